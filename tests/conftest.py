@@ -1,0 +1,11 @@
+import os
+
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    DO_NOT_TRACK="1",
+    PREFECT_SERVER_ANALYTICS_ENABLED="false",
+    # Tests run side by side, and OpenMP threads that spin while they wait would starve them.
+    OMP_WAIT_POLICY="passive",
+)
+
+pytest_plugins = ["tests.fixtures.cluster", "tests.fixtures.s3", "tests.fixtures.prefect"]
