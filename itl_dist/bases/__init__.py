@@ -1,0 +1,1 @@
+"""Finite feature maps: Φ(x) for inputs, and Ψ(θ) for levels."""

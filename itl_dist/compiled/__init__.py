@@ -1,0 +1,1 @@
+"""Numba routines on plain arrays. Each has a NumPy oracle in the tests."""
