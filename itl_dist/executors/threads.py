@@ -1,0 +1,81 @@
+"""Blocks on the threads of this process. Compiled routines release the interpreter lock."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+import pyarrow as pa
+
+from itl_dist.bases.base import SumBasis
+from itl_dist.blocks import Block, boundaries
+from itl_dist.executors.base import add_in_tree, add_sums
+from itl_dist.objective import Query, Sums, block_sums
+from itl_dist.records import Array
+from itl_dist.rows import Source
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+def ordered_map(function: Callable[[S], T], items: Iterable[S], threads: int) -> Iterator[T]:
+    """`map` on several threads, never more than a few results ahead of its reader."""
+    items = list(items)
+    if threads == 1 or len(items) == 1:
+        yield from map(function, items)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[T]] = deque()
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) >= 2 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+@dataclass(frozen=True)
+class LocalBlocks:
+    """Blocks in this process's memory."""
+
+    blocks: list[Block]
+    threads: int = 1
+
+    def sums(self, query: Query) -> Sums:
+        """See `Resident`."""
+        each = ordered_map(lambda block: block_sums(block, query), self.blocks, self.threads)
+        return add_in_tree(list(each), add_sums)
+
+    def release(self) -> None:
+        """See `Resident`."""
+        self.blocks.clear()
+
+
+@dataclass(frozen=True)
+class ThreadExecutor:
+    """An `Executor` with no cluster."""
+
+    threads: int
+
+    def scan(
+        self, source: Source, columns: list[str], function: Callable[[pa.Table, int], T]
+    ) -> Iterator[T]:
+        """See `Executor`."""
+        return ordered_map(
+            lambda rows: function(source.reader(*rows, columns)(), rows[0]),
+            boundaries(source.rows, len(columns)),
+            self.threads,
+        )
+
+    def load(
+        self,
+        source: Source,
+        columns: list[str],
+        encode: Callable[[pa.Table, int], Array],
+        width: int,
+        basis: SumBasis,
+    ) -> LocalBlocks:
+        """See `Executor`."""
+        blocks = self.scan(source, columns, lambda *block: Block.build(encode(*block), basis))
+        return LocalBlocks(list(blocks), self.threads)

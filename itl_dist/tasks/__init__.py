@@ -1,0 +1,6 @@
+"""The task families. Nothing outside this package asks which family it has."""
+
+from itl_dist.tasks.base import Task
+from itl_dist.tasks.quantile import QuantileTask
+
+TASKS: dict[str, type[Task]] = {task.name: task for task in (QuantileTask,)}

@@ -1,0 +1,50 @@
+"""Calibration of quantile curves on held-out targets u."""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import ndtr, ndtri
+
+from itl_dist import weighted
+from itl_dist.curves import Curves, LevelMap, Stretch
+from itl_dist.records import Array
+
+_STRETCH_ROWS = 10_000
+_TRUST_ROWS = 15
+
+
+def fit_stretch(curves: Curves, u: Array, weight: Array, levels: Array) -> Stretch:
+    """The factor and the added slope with the least pinball loss at ``levels``."""
+    curves, u, weight = curves[:_STRETCH_ROWS], u[:_STRETCH_ROWS], weight[:_STRETCH_ROWS]
+    z = ndtri(levels)
+    middle = curves.at(np.zeros(1))
+    residual, reach = u[:, None] - middle, curves.at(z) - middle
+    unit = float(np.average(np.abs(residual[:, 0]), weights=weight)) or 1.0
+    share = weight[:, None] / weight.sum() / unit
+
+    def loss(point: Array) -> tuple[float, Array]:
+        miss = residual - point[0] * reach - point[1] * unit * z
+        pull = share * (levels - (miss < 0))
+        return (pull * miss).sum(), -np.array([(pull * reach).sum(), unit * (pull @ z).sum()])
+
+    # The least slope keeps every curve rising, so that each target has a position on it.
+    bounds = [(0.0, 10.0), (1e-3, 10.0)]
+    best = minimize(loss, [1.0, 0.1], jac=True, bounds=bounds, options={"maxfun": 12}).x
+    return Stretch(float(best[0]), float(best[1] * unit))
+
+
+def fit_level_map(curves: Curves, u: Array, weight: Array) -> LevelMap:
+    """Move each level to the position on the curves below which its share of targets lies.
+
+    A level with few held-out rows beyond it moves only as far as its inner neighbours do.
+    """
+    grid = curves.grid
+    rows = weight.sum() ** 2 / (weight**2).sum()
+    moves = weighted.quantile(curves.position(u), weight, ndtr(grid)) - grid
+    behind = rows * ndtr(-np.abs(grid))
+    trust = behind**2 / (behind**2 + _TRUST_ROWS**2)
+    center = int(np.abs(grid).argmin())
+    moves[center] *= trust[center]
+    for k in [*range(center + 1, len(grid)), *range(center - 1, -1, -1)]:
+        inner = moves[k - 1 if k > center else k + 1]
+        moves[k] = inner + trust[k] * (moves[k] - inner)
+    return LevelMap(np.sort(grid + moves))

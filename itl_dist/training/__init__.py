@@ -1,0 +1,1 @@
+"""Minimising the objective for fixed bases and settings."""

@@ -1,0 +1,74 @@
+"""One solve after another, each warm-started, checkpointed and accounted for."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from itl_dist.model import Penalty
+from itl_dist.records import record
+from itl_dist.training import lbfgs
+from itl_dist.training.context import Clock, Journal, Monitor
+from itl_dist.training.problem import Objective, Point, Problem
+
+
+@record("solution")
+class Solution:
+    """Where a solve ended and why. ``values`` is the objective at each iteration."""
+
+    penalty: Penalty
+    point: Point
+    stop: lbfgs.Stop
+    values: tuple[float, ...]
+    passes: int
+    scale: float
+
+    def account(self) -> dict[str, Any]:
+        """The solve, for the model's summary."""
+        return {"stop": self.stop, "iterations": len(self.values) - 1, "objective": self.values}
+
+
+@dataclass
+class Solver:
+    """Runs the solves of one fit, and counts their passes."""
+
+    max_iter: int
+    monitor: Monitor = field(default_factory=Monitor)
+    journal: Journal = field(default_factory=Journal)
+    clock: Clock = field(default_factory=Clock)
+    solves: int = 0
+    passes: int = 0
+
+    def solve(
+        self,
+        problem: Problem,
+        penalty: Penalty,
+        start: Solution | Point | None,
+        tol: float,
+        with_held: bool = False,
+        time_share: float = 1.0,
+    ) -> Solution:
+        """Minimise, until ``time_share`` of the time budget is spent at the latest."""
+        self.solves += 1
+        key = f"solve-{self.solves}"
+        kept = self.journal.recall(key)
+        if not isinstance(kept, Solution):
+            scale = start.scale if isinstance(start, Solution) else 0.1
+            point = start.point if isinstance(start, Solution) else start or problem.start(penalty)
+            objective = Objective(problem, penalty, problem.curvature(point, penalty), with_held)
+            first = kept or lbfgs.State.at(objective, objective.pack(point), scale)
+            state = self._run(objective, first, key, tol, time_share)
+            point, stop = objective.unpack(state.x), state.stop or "time_budget"
+            kept = Solution(penalty, point, stop, state.values, state.evaluations, state.scale)
+            self.journal.keep(key, kept)
+        self.passes += kept.passes
+        return kept
+
+    def _run(
+        self, objective: Objective, first: lbfgs.State, key: str, tol: float, time_share: float
+    ) -> lbfgs.State:
+        state = first
+        for state in lbfgs.iterate(objective, first, tol, self.max_iter):
+            self.monitor.step(state.values[-1])
+            self.journal.keep(key, state, final=False)
+            if self.clock.past(time_share):
+                break
+        return state
