@@ -1,0 +1,107 @@
+"""The penalty, chosen on held-out rows along warm-started paths, one direction at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from itl_dist.errors import InputError
+from itl_dist.fitting.design import part_names
+from itl_dist.fitting.trials import Outcome, Trial
+from itl_dist.model import Penalty
+from itl_dist.settings import Settings, kernel_names
+from itl_dist.tasks import Task
+from itl_dist.training.problem import Point
+from itl_dist.training.solver import Solution, Solver
+
+Move = Callable[[Penalty, float], Penalty]
+
+STEP = 4.0
+_LONGEST_PATH = 6
+_PRIORS = {"partition": (1.0, 0.05), "spread": (0.03, 10.0), "linear": (0.1, 0.3)}
+_SMOOTH_PRIOR = (1.0, 0.3)
+
+
+def first_penalty(task: Task, settings: Settings, rows: float, residual_scale: float) -> Penalty:
+    """The user's values, and for the rest a start from which the search is short."""
+    names = part_names(settings)
+    priors = [_PRIORS.get(name, _SMOOTH_PRIOR) for name in names]
+
+    def by_part(key: str, default: list[float]) -> tuple[float, ...]:
+        given = getattr(settings, key)
+        if given is None:
+            return tuple(default)
+        if len(given) != len(names):
+            raise InputError(f"{key}: give one for each part of the kernel {settings.kernel!r}")
+        return tuple(given[kernel_names(settings.kernel or "").index(name)] for name in names)
+
+    smooth = settings.level_kernel == "smooth"
+    return Penalty(
+        settings.regularization or residual_scale / rows,
+        settings.smoothing or task.default_smoothing(residual_scale),
+        settings.crossing_penalty,
+        by_part("kernel_weights", [it[0] if len(names) > 1 else 1.0 for it in priors]),
+        by_part("level_weights", [it[1] if smooth else 1.0 for it in priors]),
+    )
+
+
+def loosen(penalty: Penalty, factor: float) -> Penalty:
+    """Divide λ."""
+    return replace(penalty, regularization=penalty.regularization / factor)
+
+
+def moves(task: Task, settings: Settings) -> list[Move]:
+    """The directions that the user has left free, those that matter most first."""
+    parts = range(len(part_names(settings)))
+    shapes = settings.level_weights is None and settings.level_kernel == "smooth"
+
+    def scale(part: int, weight: int, level_weight: int) -> Move:
+        def move(penalty: Penalty, factor: float) -> Penalty:
+            weights, level_weights = list(penalty.weights), list(penalty.level_weights)
+            weights[part] *= factor**weight
+            level_weights[part] *= factor**level_weight
+            return replace(penalty, weights=tuple(weights), level_weights=tuple(level_weights))
+
+        return move
+
+    found: list[Move] = [loosen] if settings.regularization is None else []
+    if settings.kernel_weights is None and len(parts) > 1:
+        found += [scale(part, 1, -1 if shapes else 0) for part in parts]
+    if shapes:
+        found += [scale(part, 0, 1) for part in parts]
+    if settings.smoothing is None and task.tunes_smoothing:
+        found.append(lambda it, factor: replace(it, smoothing=it.smoothing * factor**0.5))
+    return found
+
+
+@dataclass(frozen=True)
+class Search:
+    """Looks for the penalty with the least held-out loss, within a share of the time budget."""
+
+    trials: Sequence[Trial]
+    solver: Solver
+    calibrate: bool
+    tol: float
+    time_share: float
+
+    def attempt(self, penalty: Penalty, starts: Sequence[Solution | Point | None]) -> Outcome:
+        """Solve every trial at one penalty."""
+        solutions = [
+            self.solver.solve(trial.problem, penalty, start, self.tol, time_share=self.time_share)
+            for trial, start in zip(self.trials, starts, strict=True)
+        ]
+        return Outcome.of(self.trials, solutions, self.calibrate)
+
+    def improve(self, best: Outcome, directions: Sequence[Move]) -> Outcome:
+        """Follow each direction, one way or the other, for as long as the loss falls."""
+        for move in directions:
+            for factor in (STEP, 1 / STEP):
+                before = best
+                for _ in range(_LONGEST_PATH):
+                    if self.solver.clock.past(self.time_share):
+                        return best
+                    found = self.attempt(move(best.solutions[0].penalty, factor), best.solutions)
+                    if not found.beats(best, 0.5):
+                        break
+                    best = found
+                if best is not before:
+                    break
+        return best

@@ -1,0 +1,90 @@
+"""Problems on the driver's sample, and the scores of their solutions on held-out rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from itl_dist.bases.base import Features
+from itl_dist.blocks import Block, boundaries, row_matrix
+from itl_dist.curves import Adjustment, Curves, adjust
+from itl_dist.executors.base import Resident
+from itl_dist.executors.threads import LocalBlocks, ordered_map
+from itl_dist.model import Model
+from itl_dist.records import Array
+from itl_dist.rows import Rows
+from itl_dist.training.problem import Problem
+from itl_dist.training.solver import Solution
+
+PROBE_ROWS = 4096
+
+
+def local_blocks(model: Model, rows: Rows, threads: int) -> LocalBlocks:
+    """Blocks of the driver's own rows."""
+    matrix = row_matrix(rows, model.task)
+    spans = boundaries(*matrix.shape)
+    blocks = ordered_map(
+        lambda span: Block.build(matrix[slice(*span)], model.basis), spans, threads
+    )
+    return LocalBlocks(list(blocks), threads)
+
+
+def pose(model: Model, blocks: Resident, sample: Rows) -> Problem:
+    """The problem on ``blocks``, preconditioned from a sample of their rows."""
+    basis, some = model.basis, sample[:PROBE_ROWS]
+    whitenings = tuple(part.whitening(some.X, basis.dtype) for part in basis.parts)
+    return Problem(
+        model, whitenings, blocks, Block.build(row_matrix(some[:1024], model.task), basis)
+    )
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A problem, and rows that neither its bases nor its blocks have seen."""
+
+    problem: Problem
+    held: Rows
+    features: Features
+
+    @classmethod
+    def of(cls, problem: Problem, held: Rows) -> "Trial":
+        """Compute the held-out rows' features once."""
+        return cls(problem, held, problem.model.basis.features(held.X))
+
+    def curves(self, solution: Solution) -> Curves:
+        """The held-out rows' curves, before calibration."""
+        return self.problem.model_at(solution.point, solution.penalty).ordered(self.features)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One solution for each trial, and how they do together on their held-out rows."""
+
+    solutions: Sequence[Solution]
+    calibration: tuple[Adjustment, ...]
+    curves: Curves
+    held: Rows
+    losses: Array
+
+    @classmethod
+    def of(
+        cls, trials: Sequence[Trial], solutions: Sequence[Solution], calibrate: bool
+    ) -> "Outcome":
+        """Pool the held-out rows, calibrate on them, and score them."""
+        task, held = trials[0].problem.model.task, Rows.join([trial.held for trial in trials])
+        each = [trial.curves(it) for trial, it in zip(trials, solutions, strict=True)]
+        curves = Curves(each[0].grid, np.vstack([it.values for it in each]))
+        calibration = task.calibrate(curves, held.y, held.weight) if calibrate else ()
+        curves = adjust(curves, calibration)
+        return cls(solutions, calibration, curves, held, task.criterion(curves, held.y))
+
+    @property
+    def score(self) -> float:
+        """The mean held-out loss."""
+        return float(np.average(self.losses, weights=self.held.weight))
+
+    def beats(self, other: "Outcome", errors: float) -> bool:
+        """Whether this loss is lower, by more than so many standard errors of the difference."""
+        share = self.held.weight / self.held.weight.sum()
+        gains, gain = other.losses - self.losses, other.score - self.score
+        return bool(gain > errors * np.linalg.norm(share * (gains - gain)))
