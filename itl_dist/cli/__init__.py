@@ -1,0 +1,1 @@
+"""The ``itl`` command. Results go to standard output, and all else to standard error."""

@@ -1,0 +1,89 @@
+"""Progress, notices and summaries on the terminal."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+from itl_dist.training.context import Monitor
+
+notes = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+class Bars(Monitor):
+    """One bar for each stage on a terminal, and one line for each in a log."""
+
+    def __init__(self, progress: Progress) -> None:
+        self.progress, self.passes = progress, 0
+        self.bar: TaskID | None = None
+
+    def stage(self, name: str) -> None:
+        """See `Monitor`."""
+        self.finish()
+        self.bar, self.passes = self.progress.add_task(name, total=None, detail=""), 0
+        if not notes.is_terminal:
+            notes.print(name)
+
+    def step(self, objective: float) -> None:
+        """See `Monitor`."""
+        self.passes += 1
+        if self.bar is not None:
+            self.progress.update(self.bar, detail=f"pass {self.passes}, objective {objective:.5g}")
+
+    def inform(self, text: str) -> None:
+        """See `Monitor`."""
+        notes.print(text)
+
+    def notice(self, text: str) -> None:
+        """See `Monitor`."""
+        notes.print(f"notice: {text}")
+
+    def finish(self) -> None:
+        """Fill the current bar."""
+        if self.bar is not None:
+            self.progress.update(self.bar, total=1, completed=1)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Monitor]:
+    """A monitor that draws on standard error."""
+    columns = (
+        "{task.description}",
+        BarColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[detail]}"),
+    )
+    with Progress(
+        *columns, console=notes, disable=not notes.is_terminal, redirect_stdout=False
+    ) as progress:
+        bars = Bars(progress)
+        yield bars
+        bars.finish()
+
+
+def show_summary(summary: Mapping[str, Any]) -> None:
+    """The closing lines of a fit."""
+    solver, chosen = summary["solver"], summary["chosen"]
+    notes.print(f"Fitted {summary['rows']:,} rows in {summary['seconds']:.1f} s.")
+    notes.print(f"Kernel {chosen['kernel']}, regularization {chosen['regularization']:.3g}.")
+    notes.print(f"Solver: {solver['stop']}, after {solver['passes']} passes with tuning.")
+    if summary["held_out"]:
+        notes.print("Scores on the rows that were held out for tuning and calibration:")
+        show_scores(summary["held_out"], notes)
+
+
+def show_scores(scores: Mapping[str, Any], console: Console) -> None:
+    """Single scores a line each, then a table of those that have a value for each level."""
+    by_level = {name: it for name, it in scores.items() if isinstance(it, list)}
+    for name, value in scores.items():
+        if name not in by_level:
+            text = f"{value:.5g}" if isinstance(value, float) else value
+            console.print(f"  {name.replace('_', ' '):<16} {text}")
+    names = sorted(by_level, key=lambda name: name != "levels")
+    table = Table(*(name.replace("_by_level", "").replace("_", " ") for name in names), box=None)
+    for row in zip(*(by_level[name] for name in names), strict=True):
+        table.add_row(*(f"{value:.5g}" for value in row))
+    console.print(table)

@@ -1,0 +1,37 @@
+"""The entry point: its commands, and the one line that a failure prints."""
+
+import os
+import sys
+
+import typer
+
+from itl_dist import __version__
+from itl_dist.cli import fit, run, score
+from itl_dist.errors import ItlError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for command in (fit.fit, score.predict, score.evaluate, run.run):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def itl(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    """One model for every quantile, expectile, misclassification cost or outlier share.
+
+    Start with: itl fit sales.csv --target units --out model.zarr
+
+    Then: itl predict model.zarr tomorrow.csv --levels 0.05,0.5,0.95
+    """
+    if version:
+        typer.echo(f"itl-dist {__version__}")
+        raise typer.Exit
+
+
+def main() -> None:
+    """Run the command line."""
+    try:
+        app(prog_name="itl")
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (ItlError, OSError) as error:
+        sys.exit(f"error: {' '.join(str(error).split())}")

@@ -1,0 +1,18 @@
+"""The scikit-learn estimators: one thin class for each task family."""
+
+import os
+
+from itl_dist.estimators.base import InfiniteEstimator
+from itl_dist.estimators.quantile import InfiniteQuantileRegressor
+
+ESTIMATORS: dict[str, type[InfiniteEstimator]] = {
+    estimator.task_type.name: estimator for estimator in (InfiniteQuantileRegressor,)
+}
+
+
+def load(path: str | os.PathLike[str]) -> InfiniteEstimator:
+    """The fitted estimator that is stored at a local path or an fsspec URL."""
+    from itl_dist.store.models import load_model  # xarray and zarr are slow to import.
+
+    model = load_model(path)
+    return ESTIMATORS[model.task.name]._around(model)

@@ -1,0 +1,1 @@
+"""The stages behind the command line and the flows, free of Prefect."""

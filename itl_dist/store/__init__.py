@@ -1,0 +1,1 @@
+"""Models as xarray datasets in zarr, locally or in an object store."""
