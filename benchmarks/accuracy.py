@@ -1,0 +1,83 @@
+"""Default quantile fits against four tree ensembles, on the nine real sets.
+
+Each fit runs in a process of its own. XGBoost, CatBoost and the forest are stopped after ten
+minutes of processor time for each thread. Results are merged
+into the output file, so a later run may repeat some methods only.
+"""
+
+import argparse
+import json
+import multiprocessing
+import resource
+import time
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import peers, suite
+
+METHODS = ["itl", *peers.PEERS]
+UNLIMITED = ["itl", "lightgbm"]
+TIME_LIMIT = 600
+
+
+def run_itl(data: suite.Split, threads: int, **settings: Any) -> tuple[peers.Outcome, Any]:
+    """Time a default fit, with the compiled code already loaded."""
+    from itl_dist import InfiniteQuantileRegressor
+
+    model = InfiniteQuantileRegressor(random_state=0, n_jobs=threads, **settings)
+    model.fit(data.X_train[:3000], data.y_train[:3000]).predict(data.X_test[:10])
+    start, used = time.perf_counter(), time.process_time()
+    model.fit(data.X_train, data.y_train)
+    fitted, used = time.perf_counter(), time.process_time() - used
+    quantiles = model.predict(data.X_test, levels=suite.LEVELS)
+    seconds = fitted - start, used, time.perf_counter() - fitted
+    return peers.Outcome(quantiles, *seconds, suite.crossing_share(quantiles)), model
+
+
+def measure(folder: Path, name: str, method: str, threads: int) -> dict[str, float]:
+    """Scores and times of one method on one set."""
+    if method not in UNLIMITED:
+        resource.setrlimit(resource.RLIMIT_CPU, (TIME_LIMIT * threads,) * 2)
+    data = suite.split(folder, "quantile", name)
+    outcome = run_itl(data, threads)[0] if method == "itl" else peers.run(method, data, threads)
+    return {
+        "pinball": suite.pinball(data.y_test, outcome.quantiles),
+        "coverage_error": suite.coverage_error(data.y_test, outcome.quantiles),
+        "coverage_bound": 0.01 + 4.5 / np.sqrt(len(data.y_train) + len(data.y_test)),
+        "crossing_share": outcome.crossing_share,
+        "fit_seconds": outcome.fit_seconds,
+        "fit_core_seconds": outcome.fit_core_seconds,
+        "predict_seconds": outcome.predict_seconds,
+    }
+
+
+def main() -> None:
+    """Run the chosen methods on the chosen sets."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds suite.toml and real/")
+    parser.add_argument("--out", type=Path, default=Path("build/accuracy.json"))
+    parser.add_argument("--sets", nargs="*")
+    parser.add_argument("--methods", nargs="*", default=METHODS, choices=METHODS)
+    parser.add_argument("--threads", type=int, default=2)
+    args = parser.parse_args()
+    results = json.loads(args.out.read_text()) if args.out.exists() else {}
+    args.out.parent.mkdir(parents=True, exist_ok=True)
+    for name in args.sets or suite.catalogue(args.data, "quantile"):
+        for method in args.methods:
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                try:
+                    record = pool.submit(measure, args.data, name, method, args.threads).result()
+                except BrokenProcessPool:
+                    if method in UNLIMITED:
+                        raise
+                    record = None
+            results.setdefault(name, {})[method] = record
+            args.out.write_text(json.dumps(results, indent=1))
+            print(name, method, record or "stopped after ten minutes", flush=True)
+
+
+if __name__ == "__main__":
+    main()
