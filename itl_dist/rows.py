@@ -24,6 +24,10 @@ class Source(Protocol):
     def columns(self) -> list[str]:
         """The column names."""
 
+    @property
+    def fingerprint(self) -> str:
+        """A digest that changes whenever the rows may have."""
+
     def reader(self, start: int, stop: int, columns: list[str]) -> Callable[[], pa.Table]:
         """A picklable function that reads these columns of rows ``start`` to ``stop``."""
 

@@ -1,7 +1,12 @@
 """Fit the estimator of a config on a source of rows."""
 
-from dataclasses import replace
+import secrets
+from collections.abc import Callable
+from dataclasses import asdict, replace
 
+from dask.tokenize import tokenize
+
+from itl_dist import __version__
 from itl_dist.columns import require
 from itl_dist.errors import InputError
 from itl_dist.estimators.inputs import roles_for
@@ -11,6 +16,7 @@ from itl_dist.fitting.job import Job
 from itl_dist.model import Model
 from itl_dist.pipeline.config import Config
 from itl_dist.rows import Source
+from itl_dist.store.checkpoints import Checkpoints
 from itl_dist.training.context import Monitor
 
 
@@ -26,9 +32,51 @@ def plan(config: Config, source: Source, executor: Executor, monitor: Monitor) -
     return replace(estimator._job(source, roles, executor), monitor=monitor)
 
 
-def train(config: Config, job: Job) -> Model:
-    """Run a planned fit. The model is ready to be stored."""
-    model = fit(job)
-    if dropped := model.summary["dropped_rows"]:
-        job.monitor.notice(f"{dropped:,} rows have no target and were dropped")
-    return config.estimator()._adopt(model, list(job.roles.inputs))._stored()
+def train(
+    config: Config,
+    job: Job,
+    checkpoints: str | None = None,
+    previous: Model | None = None,
+    save: Callable[[Model], object] | None = None,
+) -> Model:
+    """Run a planned fit, warm-started from ``previous`` if given. The model is ready to be stored.
+
+    The fit resumes from the folder or URL ``checkpoints``. That is emptied once the model
+    exists and ``save``, if given, has returned.
+    """
+    journal = None
+    if checkpoints is not None:
+        journal = Checkpoints(checkpoints, _identity(job, previous), job.monitor)
+        job = replace(job, journal=journal)
+        if job.settings.random_state is None:  # A rerun has to draw the same rows.
+            seed = journal.remember("seed", lambda: secrets.randbits(32))
+            job = replace(job, settings=replace(job.settings, random_state=seed))
+    try:
+        model = _fit(job, previous)
+        if dropped := model.summary["dropped_rows"]:
+            job.monitor.notice(f"{dropped:,} rows have no target and were dropped")
+        model = config.estimator()._adopt(model, list(job.roles.inputs))._stored()
+        if save is not None:
+            save(model)
+    except BaseException:
+        if journal is not None:
+            journal.flush()
+        raise
+    if journal is not None:
+        journal.clear()
+    return model
+
+
+def _fit(job: Job, previous: Model | None) -> Model:
+    if previous is None:
+        return fit(job)
+    from itl_dist.fitting.warm import refit
+
+    return refit(job, previous)
+
+
+def _identity(job: Job, previous: Model | None) -> str:
+    """A digest of all that decides the model."""
+    settings = asdict(job.settings) | {"n_jobs": None}
+    start = previous and (previous.coefficients, previous.bias)
+    return tokenize(__version__, job.source.fingerprint, job.roles, job.task, settings, start)
