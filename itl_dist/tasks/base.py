@@ -142,6 +142,10 @@ class Task(ABC):
 
     # Answers.
 
+    def curves(self, grid: Array, h: Array, bias: Array) -> Curves:
+        """The curves from which answers are read, for ΦWΨᵀ (n, G) and b (G,) on the grid."""
+        return Curves(grid, h + bias).rearranged()
+
     def raw(self, h: Array) -> tuple[Array, Array]:
         """h in the user's units, and the derivative of that map."""
         return h, np.ones_like(h)
