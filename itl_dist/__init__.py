@@ -1,9 +1,36 @@
 """Infinite Task Learning: one kernel model for every quantile, cost or outlier share."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from itl_dist.errors import ItlError, ItlWarning
-from itl_dist.estimators import load
-from itl_dist.estimators.quantile import InfiniteQuantileRegressor
 
 __version__ = "0.1.0"
 
-__all__ = ["InfiniteQuantileRegressor", "ItlError", "ItlWarning", "load"]
+__all__ = [
+    "InfiniteCostClassifier",
+    "InfiniteExpectileRegressor",
+    "InfiniteOneClassSVM",
+    "InfiniteQuantileRegressor",
+    "ItlError",
+    "ItlWarning",
+    "load",
+]
+
+if TYPE_CHECKING:
+    from itl_dist.estimators import (
+        InfiniteCostClassifier,
+        InfiniteExpectileRegressor,
+        InfiniteOneClassSVM,
+        InfiniteQuantileRegressor,
+        load,
+    )
+else:
+    # Imported on first use, so that `itl --help` does not wait for scikit-learn and Numba.
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module("itl_dist.estimators"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -3,10 +3,19 @@
 import os
 
 from itl_dist.estimators.base import InfiniteEstimator
+from itl_dist.estimators.cost import InfiniteCostClassifier
+from itl_dist.estimators.expectile import InfiniteExpectileRegressor
+from itl_dist.estimators.level_set import InfiniteOneClassSVM
 from itl_dist.estimators.quantile import InfiniteQuantileRegressor
 
 ESTIMATORS: dict[str, type[InfiniteEstimator]] = {
-    estimator.task_type.name: estimator for estimator in (InfiniteQuantileRegressor,)
+    estimator.task_type.name: estimator
+    for estimator in (
+        InfiniteQuantileRegressor,
+        InfiniteExpectileRegressor,
+        InfiniteCostClassifier,
+        InfiniteOneClassSVM,
+    )
 }
 
 

@@ -34,6 +34,15 @@ class Task(ABC):
     bias_pull: ClassVar[float] = 0.0
     """The objective includes this multiple of Σ_j w_j b(θ_j)."""
 
+    # How reports name and draw things.
+
+    level_label: ClassVar[str] = "level"
+    loss_label: ClassVar[str] = "loss"
+    """What `level_losses` measures."""
+    coverage_label: ClassVar[str] = "share of targets at or below the answer"
+    fans_out: ClassVar[bool] = False
+    """Whether answers are target values that rise with the level."""
+
     # Levels.
 
     @property

@@ -1,0 +1,73 @@
+"""A decision for every ratio of the two costs, from one fit."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+
+from itl_dist.errors import InputError
+from itl_dist.estimators.base import InfiniteEstimator
+from itl_dist.records import Array
+from itl_dist.tasks.cost import CostTask, Label, Surrogate, log_odds
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class InfiniteCostClassifier(ClassifierMixin, InfiniteEstimator):
+    """Binary decisions when a miss costs (1 + θ) / 2 and a false alarm (1 - θ) / 2.
+
+    A row that is flagged as the positive class stays flagged as misses grow dearer.
+    """
+
+    task_type: ClassVar[type[CostTask]] = CostTask
+    surrogate: Surrogate = "logistic"
+    positive_class: Label | None = None
+
+    @property
+    def classes_(self) -> Array:
+        """The two labels, sorted."""
+        return np.sort(self._labels())
+
+    def predict(
+        self, X: Any, levels: ArrayLike | None = None, *, cost_ratio: ArrayLike | None = None
+    ) -> Array:
+        """Labels at ``levels``, or where a miss costs ``cost_ratio`` times a false alarm.
+
+        Either is a number, (k,) for all rows, or (n, k) for each row's own.
+        """
+        if cost_ratio is None:
+            return super().predict(X, levels)
+        if levels is not None:
+            raise InputError("give levels or cost_ratio, not both")
+        return super().predict(X, _levels_for(cost_ratio))
+
+    def decision_function(self, X: Any) -> Array:
+        """The log-odds (n,) of ``classes_[1]``."""
+        model, (negative, positive) = self._fitted(), self._labels()
+        odds = self._map(X, lambda X: log_odds(model.curves(X)))
+        return odds if negative < positive else -odds
+
+    def predict_proba(self, X: Any) -> Array:
+        """Probabilities (n, 2) of ``classes_``, from the cost ratio at which a decision turns."""
+        return np.asarray(expit(np.outer(self.decision_function(X), [-1, 1])))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _labels(self) -> Array:
+        return np.array(cast(CostTask, self._fitted().task).labels)
+
+
+def _levels_for(cost_ratio: ArrayLike) -> Array:
+    try:
+        ratio = np.asarray(cost_ratio, np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"cost_ratio must be numbers, not {cost_ratio!r}") from None
+    if len(bad := ratio[~(ratio >= 0)]):
+        raise InputError(f"cost_ratio must be 0 or more, not {bad[0]:g}")
+    return np.asarray(1 - 2 / (1 + ratio))

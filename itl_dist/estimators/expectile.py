@@ -1,0 +1,18 @@
+"""Every expectile from one fit."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from sklearn.base import RegressorMixin
+
+from itl_dist.estimators.base import InfiniteEstimator
+from itl_dist.tasks.expectile import ExpectileTask
+from itl_dist.tasks.target_scale import Bounds
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class InfiniteExpectileRegressor(RegressorMixin, InfiniteEstimator):
+    """Expectile regression at every level in (0, 1), with the mean at 0.5. Answers never cross."""
+
+    task_type: ClassVar[type[ExpectileTask]] = ExpectileTask
+    bounds: Bounds | None = None
