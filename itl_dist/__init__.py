@@ -12,6 +12,7 @@ __all__ = [
     "InfiniteExpectileRegressor",
     "InfiniteOneClassSVM",
     "InfiniteQuantileRegressor",
+    "InfiniteSVR",
     "ItlError",
     "ItlWarning",
     "load",
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
         InfiniteExpectileRegressor,
         InfiniteOneClassSVM,
         InfiniteQuantileRegressor,
+        InfiniteSVR,
         load,
     )
 else:

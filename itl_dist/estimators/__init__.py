@@ -7,6 +7,7 @@ from itl_dist.estimators.cost import InfiniteCostClassifier
 from itl_dist.estimators.expectile import InfiniteExpectileRegressor
 from itl_dist.estimators.level_set import InfiniteOneClassSVM
 from itl_dist.estimators.quantile import InfiniteQuantileRegressor
+from itl_dist.estimators.svr import InfiniteSVR
 
 ESTIMATORS: dict[str, type[InfiniteEstimator]] = {
     estimator.task_type.name: estimator
@@ -15,6 +16,7 @@ ESTIMATORS: dict[str, type[InfiniteEstimator]] = {
         InfiniteExpectileRegressor,
         InfiniteCostClassifier,
         InfiniteOneClassSVM,
+        InfiniteSVR,
     )
 }
 
