@@ -5,6 +5,8 @@ from typing import Protocol
 import numpy as np
 
 from itl_dist.compiled import pairwise
+from itl_dist.compiled.lanes import padded
+from itl_dist.compiled.products import aligned
 from itl_dist.errors import InputError
 from itl_dist.records import Array, record
 
@@ -35,7 +37,8 @@ class Kernel:
             raise InputError("the chi2 kernel needs inputs that are not negative")
         out = np.empty((len(points), len(centers)), dtype)
         scaled = np.ascontiguousarray(np.clip(points / self.bandwidth, -1e15, 1e15), dtype)
-        columns = np.ascontiguousarray(centers.T / self.bandwidth, dtype)
+        columns = aligned((centers.shape[1], padded(len(centers))), out.dtype)
+        columns[:, : len(centers)] = np.clip(centers.T / self.bandwidth, -1e15, 1e15)
         pairwise.kernel_block(scaled, columns, PROFILES[self.name], out)
         return out
 

@@ -9,6 +9,7 @@ import functools
 import hashlib
 import inspect
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -17,12 +18,22 @@ from numba import types
 from numba.extending import register_jitable
 
 from itl_dist.compiled.fused import TILE
-from itl_dist.compiled.jit import FAST, cached
+from itl_dist.compiled.jit import FAST, F, cached
 
 Loss = Callable[[float, float, float, float, float], tuple[float, float]]
 
-pointwise = register_jitable(inline="always", **FAST)
-"""Marks a loss, or a scalar function that a loss calls. It stays callable from Python."""
+_inline = register_jitable(inline="always", **FAST)
+_POINTWISE: set[Callable[..., Any]] = set()
+_LOSS: Loss
+
+
+def pointwise(function: F) -> F:
+    """Mark a loss, or a scalar function that a loss calls. It stays callable from Python.
+
+    Write ``1.0`` for ``1``: an integer makes Numba compute in float64, at half the speed.
+    """
+    _POINTWISE.add(_inline(function))
+    return function
 
 
 @pointwise
@@ -53,28 +64,49 @@ def address(loss: Loss, dtype: np.dtype) -> int:
     return int(_compile(loss, dtype.name).address)
 
 
+def _in_precision(function: Any, real: type[np.floating]) -> Any:
+    """A copy of a pointwise function, and of those it calls, with float literals of type ``real``.
+
+    Numba reads ``0.5`` as float64, which would widen a float32 formula and halve its lanes.
+    """
+    code, scope = function.__code__, dict(function.__globals__)
+    for name in code.co_names:
+        if inspect.isfunction(scope.get(name)) and scope[name] in _POINTWISE:
+            scope[name] = _in_precision(scope[name], real)
+    constants = tuple(real(it) if isinstance(it, float) else it for it in code.co_consts)
+    code = code.replace(co_consts=constants)
+    return _inline(FunctionType(code, scope, None, function.__defaults__, function.__closure__))
+
+
 @functools.cache
 def _compile(loss: Loss, dtype: str) -> Any:
+    real = np.dtype(dtype).type
+
     def tile_loss(h_: Any, rows_: Any, anchors_: Any, pull_: Any, m: int, kappa: float) -> float:
         """Sum the weighted loss, and overwrite h with its weighted derivative."""
         h, rows = numba.carray(h_, (m, TILE)), numba.carray(rows_, (3, TILE))
         anchors, pull = numba.carray(anchors_, (m, 3)), numba.carray(pull_, m)
-        total = 0.0
+        total, smoothing = 0.0, real(kappa)
         for j in range(m):
-            level, mass, bias = anchors[j, 0], anchors[j, 1], anchors[j, 2]
-            anchor_pull = 0.0
+            level, mass, bias = real(anchors[j, 0]), real(anchors[j, 1]), real(anchors[j, 2])
+            anchor_total = anchor_pull = real(0)
             for i in range(TILE):
-                value, derivative = loss(h[j, i] + bias, rows[0, i], rows[1, i], level, kappa)
-                total += mass * rows[2, i] * value
-                anchor_pull += mass * rows[2, i] * derivative
-                h[j, i] = mass * rows[2, i] * derivative
-            pull[j] += anchor_pull
+                y, width, weight = rows[0, i], rows[1, i], rows[2, i]
+                value, derivative = _LOSS(h[j, i] + bias, y, width, level, smoothing)
+                anchor_total += weight * real(value)
+                anchor_pull += weight * real(derivative)
+                h[j, i] = mass * (weight * real(derivative))
+            total += anchors[j, 1] * anchor_total
+            pull[j] += anchors[j, 1] * anchor_pull
         return total
 
+    # The loss enters as a global, since Numba keys its cache on a closure's pickled contents.
+    scope = globals() | {"_LOSS": _in_precision(loss, real)}
+    bound = FunctionType(tile_loss.__code__, scope, closure=tile_loss.__closure__)
     # Numba names cache files after the function, and would not notice an edit to the loss.
     source = inspect.getsource(inspect.getmodule(loss) or loss).encode()
-    tile_loss.__qualname__ = f"{loss.__name__}_{dtype}_{hashlib.sha256(source).hexdigest()[:8]}"
+    bound.__qualname__ = f"{loss.__name__}_{dtype}_{hashlib.sha256(source).hexdigest()[:8]}"
     doubles = types.CPointer(types.float64)
     values = types.CPointer(getattr(types, dtype))
-    signature = types.float64(values, doubles, doubles, doubles, types.intp, types.float64)
-    return cached(functools.partial(numba.cfunc, signature), tile_loss, **FAST)
+    signature = types.float64(values, values, doubles, doubles, types.intp, types.float64)
+    return cached(functools.partial(numba.cfunc, signature), bound, **FAST)

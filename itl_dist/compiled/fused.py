@@ -72,7 +72,7 @@ def fused_pass(
     per_term = len(anchors) // len(losses)
     transposed = np.zeros((rank, TILE), coefficients.dtype)
     h = np.empty((len(anchors), TILE), coefficients.dtype)
-    tile_rows = np.zeros((3, TILE))
+    tile_rows = np.zeros((3, TILE), coefficients.dtype)
     latent[:count] = 0
     gather(leaves, offsets, coefficients, latent)
     total = 0.0

@@ -10,7 +10,7 @@ from itl_dist.records import Array
 def _between(low: float, high: float, share: float) -> float:
     value = low + share * (high - low)
     # Rounding must not carry a value past the knot at which the next piece starts.
-    return min(value, high) if share <= 1 and low <= high else value
+    return high if (share <= 1) & (low <= high) & (high < value) else value
 
 
 @jit
@@ -25,14 +25,33 @@ def _piece(knots: Array, x: float) -> int:
 
 
 @jit
+def _cell(x: float, origin: float, scale: float, cells: int) -> np.uintp:
+    """The cell of an even grid that holds ``x``, or the nearest. NaN gets the first."""
+    place = (x - origin) * scale
+    return np.uintp(np.int32(min(place if place > 0 else 0.0, cells - 1.0)))
+
+
+@jit
 def interpolate(knots: Array, values: Array, x: Array) -> Array:
     """One map at the points ``x`` (n,). A repeated inner knot is a jump."""
+    # An even grid, finer than the knots, names each point's piece or the one before it. Only
+    # where knots crowd is a search needed, whose branches the processor cannot guess.
+    last, cells = np.uintp(len(knots) - 2), min(4 * len(knots), len(x) + 1)
+    origin, scale, one = knots[0], cells / (knots[-1] - knots[0]), np.uintp(1)
+    guide = np.zeros(cells + 1, np.uintp)
+    for knot in knots[1:-1]:
+        guide[_cell(knot, origin, scale, cells) + one] += one
+    guide = np.cumsum(guide)
+    ends = knots[1:].copy()
+    ends[last] = np.nan  # No point, not even infinity, passes the last piece.
     out = np.empty(len(x))
-    k = 0
     for i in range(len(x)):
-        if not knots[k] <= x[i] < knots[k + 1]:
-            k = _piece(knots, x[i])
-        out[i] = _between(values[k], values[k + 1], (x[i] - knots[k]) / (knots[k + 1] - knots[k]))
+        k = guide[_cell(x[i], origin, scale, cells)]
+        k += np.uintp(ends[k] <= x[i])
+        if ends[k] <= x[i]:
+            k = np.uintp(_piece(knots, x[i]))
+        share = (x[i] - knots[k]) / (knots[k + one] - knots[k])
+        out[i] = _between(values[k], values[k + one], share)
     return out
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import models, register_model
 
 from itl_dist.compiled.jit import intrinsic
@@ -79,11 +80,35 @@ def splat(_: Any, array: Any, position: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Start to bring ``position`` into the second-level cache. It may lie past the array's end."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        byte, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        prototype = ir.FunctionType(ir.VoidType(), [byte, flag, flag, flag])
+        hint = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+        pointer = builder.bitcast(_element(context, builder, signature, arguments), byte)
+        builder.call(hint, [pointer, flag(0), flag(2), flag(1)])
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
 def add(_: Any, left: Any, right: Any) -> Any:
     """``left + right``."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.fadd(*arguments)
+
+    return left(left, left), emit
+
+
+@intrinsic
+def subtract(_: Any, left: Any, right: Any) -> Any:
+    """``left - right``."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fsub(*arguments)
 
     return left(left, left), emit
 

@@ -6,7 +6,7 @@ Every routine adds to ``out``. A row's result does not depend on the rows around
 import numpy as np
 
 from itl_dist.compiled.jit import jit
-from itl_dist.compiled.lanes import WIDTH, add, load, multiply_add, splat, store
+from itl_dist.compiled.lanes import WIDTH, add, load, multiply_add, prefetch, splat, store
 from itl_dist.records import Array
 
 
@@ -75,6 +75,7 @@ def multiply(left: Array, right: Array, out: Array) -> None:
             s6, s7 = load(out, at + 6 * width), load(out, at + 7 * width)
             for k in range(inner):
                 factor, entry = load(right, k * width + lane), i * inner + k
+                prefetch(left, (i + 8) * inner + 8 * k)  # The next eight rows.
                 s0 = multiply_add(splat(left, entry), factor, s0)
                 s1 = multiply_add(splat(left, entry + inner), factor, s1)
                 s2 = multiply_add(splat(left, entry + 2 * inner), factor, s2)

@@ -18,15 +18,26 @@ _BATCH = 1024
 def assign_bins(X: Array, edges: Array, starts: Array, missing: Array) -> Array:
     """Bin each value as one plus the count of its column's edges that lie below it."""
     bins = np.empty(X.shape, np.uint16)
-    for j in range(X.shape[1]):
-        own = edges[starts[j] : starts[j + 1]]
-        for i in range(len(X)):
-            value, low, size = X[i, j], 0, len(own)
-            while size > 1:  # A binary search without branches on the data.
-                half = size >> 1
-                low += half * (own[np.uintp(low + half - 1)] < value)
-                size -= half
-            bins[i, j] = missing[j] if np.isnan(value) else 1 + low + (size and own[low] < value)
+    values, low, one = np.empty(_BATCH), np.empty(_BATCH, np.uintp), np.uintp(1)
+    for start in range(0, len(X), _BATCH):
+        rows, found = X[start : start + _BATCH], bins[start : start + _BATCH]
+        for j in range(X.shape[1]):
+            own = edges[starts[j] : starts[j + 1]]
+            for i in range(len(rows)):
+                values[i], low[i] = rows[i, j], 0
+            # The rows' binary searches advance together, and each finds one bit of its count.
+            # Written with halving bounds, they compile to branches that cannot be guessed.
+            size, step = np.uintp(len(own)), np.uintp(1)
+            while step <= size:
+                step += step
+            while step := step >> one:
+                for i in range(len(rows)):
+                    twice = low[i] + low[i]
+                    low[i] = twice + np.uintp(
+                        own[min((twice + one) * step, size) - one] < values[i]
+                    )
+            for i in range(len(rows)):
+                found[i, j] = missing[j] if np.isnan(values[i]) else min(low[i], size) + one
     return bins
 
 
@@ -37,22 +48,24 @@ def walk(bins: Array, splits: Array, starts: Array, masks: Array) -> Array:
     Rows descend one level together, so the processor overlaps their memory reads and never
     guesses a branch.
     """
-    count = len(bins)
+    count, width = len(bins), np.uintp(bins.shape[1])
     leaves = np.empty((len(starts) - 1, count), np.uint16)
     row, node = np.empty(_BATCH, np.uint32), np.empty(_BATCH, np.uint32)
-    for t in range(len(leaves)):
-        tree, found = splits[starts[t] : starts[t + 1]], leaves[t]
-        for start in range(0, count, _BATCH):
+    cells, entries = bins.ravel(), splits.ravel()
+    for start in range(0, count, _BATCH):
+        for t in range(len(leaves)):
+            tree, found = entries[4 * starts[t] : 4 * starts[t + 1]], leaves[t]
             active = min(_BATCH, count - start)
             for k in range(active):
                 row[k], node[k] = start + k, 0
             while active:
                 kept = 0
                 for k in range(active):
-                    i, at = row[k], node[k]
-                    bit = np.uint32(tree[at, 1] + bins[i, np.uint32(tree[at, 0])])
+                    i, at = row[k], 4 * node[k]
+                    value = cells[i * width + np.uint32(tree[np.uintp(at)])]
+                    bit = np.uint32(tree[np.uintp(at + 1)] + value)
                     right = (masks[np.uintp(bit >> 3)] >> (bit & 7)) & 1
-                    child = tree[at, np.uintp(2 + right)]
+                    child = tree[np.uintp(at + 2 + right)]
                     found[i] = ~child
                     row[np.uintp(kept)], node[np.uintp(kept)] = i, child
                     kept += child >= 0
