@@ -1,0 +1,1 @@
+"""The paper's tables and figures, and each task family against its peers."""
