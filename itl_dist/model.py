@@ -99,8 +99,8 @@ class Model:
     def ordered(self, features: Features) -> Curves:
         """Rearranged curves, before calibration."""
         level_features, bias = self._on_grid
-        values = product(features.times(self.coefficients), level_features) + bias
-        return Curves(self.anchors.grid, values).rearranged()
+        h = product(features.times(self.coefficients), level_features)
+        return self.task.curves(self.anchors.grid, h, bias)
 
     def curves(self, X: Array) -> Curves:
         """The rearranged and calibrated curves of encoded rows."""

@@ -14,7 +14,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from itl_dist.errors import ItlError
-from itl_dist.fitting import pilot
+from itl_dist.fitting import pilot, unsupervised
 from itl_dist.fitting.anchors import place_anchors
 from itl_dist.fitting.design import Designer, part_names
 from itl_dist.fitting.job import Job, thread_count
@@ -66,7 +66,10 @@ class Fit:
         """Settle all that needs no solve."""
         rows, count = sample.rows, sample.effective_rows
         variants = sample.task.variants(rows.y, rows.weight)
-        settings = pilot.with_sizes(job.settings, sample.task, sample.total)
+        settings = job.settings
+        if not sample.task.supervised:
+            settings = unsupervised.settle(rows, sample.encoder.fields, settings)
+        settings = pilot.with_sizes(settings, sample.task, sample.total)
         task, scale = variants[0], pilot.UNTUNED_SCALE
         if len(sample.cutoffs):
             rows = sample.split(0)[0] if len(sample.cutoffs) == 1 else rows
