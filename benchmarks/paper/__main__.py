@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import warnings
 from pathlib import Path
 
 PARTS = ["table1", "table2", "figures", "costs", "level_sets", "scale"]
@@ -21,6 +22,7 @@ def main() -> None:
     add("--workers", type=int, default=2, help="the size of the Dask cluster")
     add("--images", type=Path, default=Path("docs/images"), help="where figures go")
     args = parser.parse_args()
+    warnings.filterwarnings("ignore", "level .* has too few")
     for part in args.parts:
         importlib.import_module(f"benchmarks.paper.{part}").run(args)
 

@@ -29,8 +29,8 @@ _SURE = 30.0
 @pointwise
 def hinge(h: float, y: float, width: float, level: float, smoothing: float) -> tuple[float, float]:
     """(1 + θ y) / 2 · ψ₊(1 - y h), for y = ±1."""
-    cost = 0.5 * (1 + level * y)
-    value, slope = positive_part(1 - y * h, smoothing)
+    cost = 0.5 * (1.0 + level * y)
+    value, slope = positive_part(1.0 - y * h, smoothing)
     return cost * value, -cost * y * slope
 
 
@@ -39,9 +39,9 @@ def logistic(
     h: float, y: float, width: float, level: float, smoothing: float
 ) -> tuple[float, float]:
     """(1 + θ y) / 2 · log(1 + exp(-y h)), for y = ±1."""
-    cost, margin = 0.5 * (1 + level * y), y * h
+    cost, margin = 0.5 * (1.0 + level * y), y * h
     small = np.exp(-abs(margin))
-    wrong = (small if margin > 0 else 1.0) / (1 + small)
+    wrong = (small if margin > 0 else 1.0) / (1.0 + small)
     return cost * (max(-margin, 0.0) + np.log1p(small)), -cost * y * wrong
 
 

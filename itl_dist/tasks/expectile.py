@@ -22,8 +22,8 @@ def asymmetric_square(
     h: float, y: float, width: float, level: float, smoothing: float
 ) -> tuple[float, float]:
     """|θ - 1[y < h]| (y - h)²."""
-    side = 1 - level if y < h else level
-    return side * (h - y) * (h - y), 2 * side * (h - y)
+    side = 1.0 - level if y < h else level
+    return side * (h - y) * (h - y), 2.0 * side * (h - y)
 
 
 @pointwise
@@ -32,7 +32,7 @@ def squared_crossing(
 ) -> tuple[float, float]:
     """max(0, -∂h/∂θ)², the penalty on a curve that falls."""
     fall = min(slope, 0.0)
-    return fall * fall, 2 * fall
+    return fall * fall, 2.0 * fall
 
 
 @record("expectile_task")
