@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-
 from itl_dist.errors import InputError
 from itl_dist.model import CHUNK_ROWS, Model
 from itl_dist.records import Array

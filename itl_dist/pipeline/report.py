@@ -1,0 +1,92 @@
+"""Score a model on a source of rows, and write the HTML page about it."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from itl_dist import locations
+from itl_dist.errors import InputError
+from itl_dist.estimators.labelled import draw_rows
+from itl_dist.executors.base import Executor
+from itl_dist.model import Model
+from itl_dist.pipeline.score import evaluate
+from itl_dist.rows import Roles, Source
+from itl_dist.training.context import Monitor
+
+
+class Transcript(Monitor):
+    """Keeps notices for the page, and passes each on to a ``listener`` if there is one."""
+
+    def __init__(self, listener: Monitor | None = None) -> None:
+        self.listener = listener
+        self.notices: list[str] = []
+
+    def notice(self, text: str) -> None:
+        """See `Monitor`."""
+        self.notices.append(text)
+        if self.listener is not None:
+            self.listener.notice(text)
+
+
+def write_report(
+    model: Model,
+    source: Source,
+    executor: Executor,
+    monitor: Monitor,
+    location: str,
+    current: Model | None = None,
+    roles: Roles | None = None,
+    notes: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Write the page to a path or URL, and return the scores of `evaluate`.
+
+    ``current`` is scored on the same rows for comparison. ``notes`` head the page.
+    """
+    from itl_dist.reports.page import PAGE_ROWS, render  # Matplotlib is slow to import.
+
+    if roles is None:
+        weight = model.summary["weight"] if model.summary["weight"] in source.columns else None
+        roles = Roles(tuple(model.encoder.names), model.summary["target"], weight)
+    roles, heard = replace(roles, inputs=tuple(model.encoder.names)), Transcript(monitor)
+    scores = evaluate(model, source, executor, heard, roles)
+    rival = None
+    if current is not None:
+        try:
+            rival = _scores_to_compare(current, scores, source, executor, roles)
+        except InputError as error:
+            heard.notice(f"the report leaves out the current version: {error}")
+    sample = draw_rows(model, source, roles, executor, PAGE_ROWS).rows
+    _write(str(location), render(model, scores, rival, sample, [*notes, *heard.notices]))
+    return scores
+
+
+def _scores_to_compare(
+    current: Model, scores: dict[str, Any], source: Source, executor: Executor, roles: Roles
+) -> dict[str, Any]:
+    if (current.task.name, current.summary["target"]) != (scores["task"], roles.target):
+        raise InputError("it has another task or another target")
+    own = replace(roles, inputs=tuple(current.encoder.names))
+    rival = evaluate(current, source, executor, Transcript(), own)
+    if (rival["levels"], rival.keys()) != (scores["levels"], scores.keys()):
+        raise InputError("it is scored at other levels or in another way")
+    return rival
+
+
+def _write(location: str, page: str) -> None:
+    """Never leave half a page. An object store writes whole objects as it is."""
+    with locations.explained(location):
+        fs, path = locations.filesystem(location)
+        if not locations.is_local(fs):
+            fs.pipe_file(path, page.encode())
+            return
+        if fs.isdir(path):
+            raise InputError(f"{location} is a folder: name a file for the report")
+        fs.makedirs(fs._parent(path), exist_ok=True)
+        draft = f"{path}.{secrets.token_hex(4)}.part"
+        try:
+            fs.pipe_file(draft, page.encode())
+            fs.mv(draft, path)
+        finally:
+            if fs.exists(draft):
+                fs.rm_file(draft)

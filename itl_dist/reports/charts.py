@@ -1,0 +1,177 @@
+"""Each picture, drawn on given axes from numbers that are already computed."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
+from matplotlib.dates import ConciseDateFormatter
+from matplotlib.ticker import MaxNLocator
+
+from itl_dist.errors import InputError
+from itl_dist.model import Model
+from itl_dist.records import Array
+from itl_dist.reports.segments import as_times, column_values
+from itl_dist.tasks import Task
+
+Scores = Mapping[str, Any]
+
+BLUE, ORANGE, GREY = "#1f5fa8", "#d9730d", "#6b7280"
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+"""Options for any text that holds a user's words, which may contain dollar signs."""
+FAN_LEVELS = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
+MOST_COLUMNS = 15
+_LONGEST_LABEL = 40
+
+
+def fan(
+    ax: Axes, model: Model, X: Array, y: Array | None, along: str | None, levels: Array
+) -> None:
+    """Each row's answers as nested bands, in the order of a column or of the middle answer."""
+    task, curves, levels = model.task, model.curves(X), np.unique(levels)
+    answers = task.answer(curves, levels)
+    if along is None:
+        middle = task.answer(curves, np.array([task.default_level]))[:, 0]
+        order = np.lexsort((answers.mean(axis=1), middle))
+        x: Array = np.arange(1, len(X) + 1)
+        ax.set_xlabel(f"rows, in the order of their answer at {task.default_level:g}")
+    else:
+        column, values = column_values(model, X, along)
+        if column.kind == "category":
+            raise InputError(f"along: {along!r} holds categories, which have no order")
+        order = np.argsort(values)[: np.isfinite(values).sum()]
+        x = as_times(values[order]) if column.kind == "timestamp" else values[order]
+        ax.set_xlabel(label(along), **LITERAL)
+    answers, pairs = answers[order], len(levels) // 2
+    for k, shade in enumerate(colormaps["Blues"](np.linspace(0.18, 0.55, pairs))):
+        name, step = f"{levels[k]:g} to {levels[-1 - k]:g}", None if along else "mid"
+        low, high = answers[:, k], answers[:, -1 - k]
+        ax.fill_between(x, low, high, color=shade, linewidth=0, step=step, label=name)  # type: ignore[arg-type]
+    if len(levels) % 2:
+        ax.plot(x, answers[:, pairs], color="#0b2f5e", linewidth=1.5, label=f"{levels[pairs]:g}")
+    if y is not None:
+        ax.plot(x, y[order], ".", color=ORANGE, markersize=4, label="observed")
+    if x.dtype.kind == "M":
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    ax.set_ylabel(label(model.summary["target"]), **LITERAL)
+    ax.margins(x=0.005)
+    _finish(ax, "upper left")
+
+
+def calibration(ax: Axes, task: Task, scores: Scores, current: Scores | None = None) -> None:
+    """The share that each level delivers against the share that it promises, on logit axes."""
+    levels, rows = np.array(scores["levels"]), scores["rows"]
+    edge = min(levels.min(), 1 - levels[levels < 1].max()) / 4
+
+    def inside(shares: Any) -> Array:
+        return np.asarray(np.clip(shares, edge, 1 - edge))
+
+    x, noise = inside(levels), 2 * np.sqrt(levels * (1 - levels) / rows)
+    band = inside(levels - noise), inside(levels + noise)
+    ax.fill_between(x, *band, color=GREY, alpha=0.18, linewidth=0, label="± 2 standard errors")
+    ax.plot(x, x, "--", color=GREY, linewidth=1, label="promised")
+    if current is not None:
+        ax.plot(x, inside(current["coverage"]), "s-", color=ORANGE, ms=4, label="current version")
+    ax.plot(x, inside(scores["coverage"]), "o-", color=BLUE, ms=4, label="this model")
+    ax.set(xscale="logit", yscale="logit", xlabel=task.level_label, ylabel=task.coverage_label)
+    ax.set_xticks(x, _names(levels))
+    ax.set_yticks(x, _names(levels))
+    ax.minorticks_off()
+    _finish(ax)
+
+
+def segments(ax: Axes, task: Task, name: str, scores: Mapping[str, Scores]) -> None:
+    """Delivered minus promised share in points, pale wherever chance would explain it."""
+    levels = task.score_levels
+    miss = np.array([it["coverage"] for it in scores.values()]) - levels
+    rows = np.array([[it["rows"]] for it in scores.values()])
+    beyond_chance = np.abs(miss) > 2 * np.sqrt(levels * (1 - levels) / rows)
+    shades = colormaps["RdBu_r"](Normalize(-0.15, 0.15)(miss * beyond_chance))
+    names = [f"{label(text)}  ({it['rows']:,})" for text, it in scores.items()]
+    _grid(ax, task, names, shades, 100 * miss, "+z.1f")
+    ax.set_title(f"{label(name)}: delivered minus promised share, in points", size=10, **LITERAL)
+
+
+def losses(ax: Axes, task: Task, scores: Scores, current: Scores | None = None) -> None:
+    """The loss at each level, beside a constant's and the current version's."""
+    x = _level_axis(ax, task)
+    ax.plot(x, scores["constant_by_level"], "--", color=GREY, label="constant")
+    if current is not None:
+        ax.plot(x, current["loss_by_level"], "s-", color=ORANGE, ms=4, label="current version")
+    ax.plot(x, scores["loss_by_level"], "o-", color=BLUE, ms=4, label="this model")
+    ax.update_datalim([(0, 0)])
+    ax.set_ylabel(task.loss_label)
+    _finish(ax)
+
+
+def own_curves(scores: Scores) -> dict[str, list[float]]:
+    """The scores by level that are the family's own, such as a classifier's error rates."""
+    shared = "levels", "loss_by_level", "constant_by_level", "coverage"
+    return {name: it for name, it in scores.items() if isinstance(it, list) and name not in shared}
+
+
+def rates(ax: Axes, task: Task, scores: Scores) -> None:
+    """`own_curves` against the level."""
+    x = _level_axis(ax, task)
+    for name, values in own_curves(scores).items():
+        ax.plot(x, np.array(values, float), "o-", ms=4, label=name.replace("_", " "))
+    _finish(ax)
+
+
+def convergence(ax: Axes, solver: Scores) -> None:
+    """The objective at each iteration of the last solve."""
+    ax.plot(solver["objective"], ".-", color=BLUE, label=solver["stop"].replace("_", " "))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.ticklabel_format(axis="y", useOffset=False)
+    ax.set(xlabel="iteration of the last solve", ylabel="objective")
+    _finish(ax)
+
+
+def importance(ax: Axes, task: Task, names: Sequence[str], rises: Array, loss: Array) -> None:
+    """The leading columns' ``rises`` in loss (columns, levels), in percent of ``loss``."""
+    top = np.argsort(-rises.mean(axis=1), kind="stable")[:MOST_COLUMNS]
+    percent = 100 * np.divide(rises, np.abs(loss), out=np.zeros_like(rises), where=loss != 0)[top]
+    depth = np.sqrt(np.maximum(percent, 0) / max(percent.max(), 10))
+    _grid(
+        ax, task, [label(names[k]) for k in top], colormaps["Blues"](0.8 * depth), percent, "z.0f"
+    )
+    ax.set_title(f"rise in {task.loss_label} when a column is shuffled, in percent", size=10)
+
+
+def label(text: str) -> str:
+    """A user's words on one short line, without the control characters that SVG forbids."""
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+
+
+def _grid(ax: Axes, task: Task, names: list[str], shades: Array, values: Array, form: str) -> None:
+    """A table with a row for each name and a column for each level."""
+    ax.pcolormesh(*(np.arange(size + 1) - 0.5 for size in values.shape[::-1]), shades)
+    for (row, column), value in np.ndenumerate(values):
+        ink = "white" if shades[row, column, :3].mean() < 0.5 else "black"
+        ax.text(column, row, format(value, form), ha="center", va="center", color=ink, size=8)
+    _level_axis(ax, task)
+    ax.set_yticks(range(len(names)), names, **LITERAL)
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+
+
+def _level_axis(ax: Axes, task: Task) -> Array:
+    """Space the scored levels evenly, so that those in the tails stay apart."""
+    x = np.arange(len(task.score_levels))
+    ax.set_xticks(x, _names(task.score_levels))
+    ax.set_xlabel(task.level_label)
+    return x
+
+
+def _names(levels: Array) -> list[str]:
+    return [f"{level:.3g}" for level in levels]
+
+
+def _finish(ax: Axes, legend: str = "best") -> None:
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(alpha=0.25, linewidth=0.6)
+    ax.legend(frameon=False, fontsize=9, loc=legend)

@@ -1,0 +1,132 @@
+"""One HTML page about a model, with no scripts and nothing to fetch."""
+
+import base64
+import io
+import math
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+import numpy as np
+from matplotlib import style
+from matplotlib.figure import Figure
+
+from itl_dist.importance import IMPORTANCE_ROWS, permutation_importance
+from itl_dist.metrics import Totals
+from itl_dist.model import Model
+from itl_dist.reports import charts
+from itl_dist.reports.charts import Scores
+from itl_dist.reports.segments import segment_scores
+from itl_dist.rows import Rows
+
+PAGE_ROWS = 50_000
+"""The size of the sample behind the segments."""
+_FAN_ROWS = 200
+_SEGMENTED_COLUMNS = 4
+_SHUFFLED_ROWS = 400_000
+"""About how many rows are predicted in all to rank the columns."""
+
+# Text stays text, so that the browser finds a font for any alphabet.
+_STYLE = ["default", {"svg.fonttype": "none", "svg.hashsalt": "itl", "font.size": 9.5}]
+_STYLING = threading.Lock()  # Matplotlib's style belongs to the whole process.
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An SVG image in base 64, and the words that stand for it."""
+
+    description: str
+    data: str
+
+
+def render(
+    model: Model, scores: Scores, current: Scores | None, sample: Rows, notes: Sequence[str]
+) -> str:
+    """The page for the ``scores`` of all rows, and a ``sample`` of them in random order."""
+    task, names = model.task, model.encoder.names
+    shuffled = sample[: min(max(_SHUFFLED_ROWS // len(names), 500), IMPORTANCE_ROWS)]
+    rises = permutation_importance(model, shuffled, 1, 0)
+    loss = np.array(Totals.of(model, shuffled).scores(task)["loss_by_level"])
+    leading = np.argsort(-rises.mean(axis=1), kind="stable")[:_SEGMENTED_COLUMNS]
+    segments = {names[k]: segment_scores(model, sample, names[k]) for k in leading}
+
+    half, few, tall = (5.2, 3.6), sample[:_FAN_ROWS], min(len(names), charts.MOST_COLUMNS)
+    pictures = {
+        "loss": _picture("Loss by level", half, charts.losses, task, scores, current),
+        "convergence": _picture("Convergence", half, charts.convergence, model.summary["solver"]),
+        "importance": _picture(
+            "Column importance", _table(tall), charts.importance, task, names, rises, loss
+        ),
+    }
+    if task.fans_out:
+        arguments = model, few.X, few.y, None, np.array(charts.FAN_LEVELS)
+        pictures["fan"] = _picture("Answers and targets", (10.4, 4), charts.fan, *arguments)
+    if charts.own_curves(scores):
+        pictures["rates"] = _picture("Rates by level", half, charts.rates, task, scores)
+    misses = {}
+    if "coverage" in scores:
+        pictures["coverage"] = _picture(
+            "Calibration", half, charts.calibration, task, scores, current
+        )
+        misses = {
+            name: _picture(
+                "Calibration by segment", _table(len(it)), charts.segments, task, name, it
+            )
+            for name, it in segments.items()
+        }
+    return _template().render(
+        task=task,
+        summary=model.summary,
+        scores=scores,
+        current=current,
+        single=[name for name, it in scores.items() if isinstance(it, float)],
+        by_level=[name for name in scores if name == "coverage"] + [*charts.own_curves(scores)],
+        segments=segments,
+        misses=misses,
+        pictures=pictures,
+        notes=notes,
+        rows={"fan": len(few), "segments": len(sample), "importance": len(shuffled)},
+    )
+
+
+def _table(rows: int) -> tuple[float, float]:
+    """The size in inches of a picture that is a table."""
+    return 10.4, 0.9 + 0.27 * rows
+
+
+def _picture(
+    description: str, size: tuple[float, float], draw: Callable[..., None], *arguments: Any
+) -> Picture:
+    svg = io.BytesIO()
+    with _STYLING, style.context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        figure = Figure(size, layout="constrained")
+        draw(figure.add_subplot(), *arguments)
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return Picture(description, base64.b64encode(svg.getvalue()).decode())
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("itl_dist.reports", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["shown"] = _shown
+    return environment.get_template("page.html")
+
+
+def _shown(value: Any) -> str:
+    """A score or a setting as a reader wants it."""
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_shown, value))
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "–"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+    return f"{value:,}" if type(value) is int else str(value)

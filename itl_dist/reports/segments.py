@@ -1,0 +1,84 @@
+"""Rows grouped by the values of one column, and each group's scores."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from itl_dist.columns import DAY, Column, require
+from itl_dist.metrics import Totals
+from itl_dist.model import Model
+from itl_dist.records import Array
+from itl_dist.rows import Rows
+
+MOST_VALUES = 8
+"""A column with more values than this has its rare categories pooled, or is cut into quarters."""
+
+
+def column_values(model: Model, X: Array, name: str) -> tuple[Column, Array]:
+    """A column of encoded rows as floats: numbers, category codes, or days on its wall clock."""
+    encoder = model.encoder
+    require(encoder.names, [name])
+    column = encoder.columns[encoder.names.index(name)]
+    fields = [(field, X[:, k]) for k, field in enumerate(encoder.fields) if field.column == name]
+    if column.kind != "timestamp":
+        return column, fields[0][1]
+    date = next(values for field, values in fields if field.trend)
+    hour = next(values for field, values in fields if field.period == 24)
+    return column, date + hour / 24
+
+
+def as_times(days: Array) -> Array:
+    """Days since 1970 as NumPy times."""
+    return np.rint(days * DAY / 1e6).astype("datetime64[s]")
+
+
+def segment_scores(model: Model, rows: Rows, name: str) -> dict[str, dict[str, Any]]:
+    """The family's scores for each segment of a column that holds some rows, by its label."""
+    column, values = column_values(model, rows.X, name)
+    known = ~np.isnan(values)
+    if column.categories is not None:
+        groups = _categories(column.categories, values) | {"(missing or new)": ~known}
+    else:
+        groups = _ranges(values, column.kind == "timestamp") | {"(missing)": ~known}
+    return {
+        label: Totals.of(model, rows[members]).scores(model.task)
+        for label, members in groups.items()
+        if members.any()
+    }
+
+
+def _categories(names: Array, codes: Array) -> dict[str, Array]:
+    found, counts = np.unique(codes[~np.isnan(codes)], return_counts=True)
+    ranked = found[np.argsort(-counts, kind="stable")]
+    groups = {str(names[int(code)]): codes == code for code in ranked[:MOST_VALUES]}
+    rare = ranked[MOST_VALUES:]
+    return groups | {f"({len(rare):,} more)": np.isin(codes, rare)}
+
+
+def _ranges(values: Array, times: bool) -> dict[str, Array]:
+    known = values[~np.isnan(values)]
+    distinct = np.unique(known)
+    if len(distinct) <= MOST_VALUES:
+        return {text: values == it for it, text in _texts(distinct, times).items()}
+    cuts = np.unique(np.quantile(known, [0.25, 0.5, 0.75], method="lower"))
+    edges = itertools.pairwise([-np.inf, *cuts[cuts < distinct[-1]], np.inf])
+    groups = [(low < values) & (values <= high) for low, high in edges]
+    ends = np.array([(values[it].min(), values[it].max()) for it in groups])
+    texts = _texts(np.unique(ends), times)
+    return {
+        texts[low] if low == high else f"{texts[low]} to {texts[high]}": members
+        for (low, high), members in zip(ends, groups, strict=True)
+    }
+
+
+def _texts(values: Array, times: bool) -> dict[float, str]:
+    """Short texts for distinct values, with enough detail to tell them apart."""
+    if times:
+        choices = [as_times(values).astype(f"datetime64[{it}]").astype(str) for it in "Dms"]
+    else:
+        least = len(f"{np.abs(values).max(initial=0):.0f}")  # Whole numbers keep all their digits.
+        widths = min(max(least, 3), 9), 9, 17
+        choices = [np.array([f"{it:.{digits}g}" for it in values]) for digits in widths]
+    texts = next((it for it in choices if len(set(it)) == len(it)), choices[-1])
+    return dict(zip(values, texts.tolist(), strict=True))
