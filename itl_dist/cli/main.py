@@ -1,17 +1,19 @@
 """The entry point: its commands, and the one line that a failure prints."""
 
 import os
+import signal
 import sys
 
 import typer
 
 from itl_dist import __version__
-from itl_dist.cli import fit, run, score
+from itl_dist.cli import fit, models, run, score
 from itl_dist.errors import ItlError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (fit.fit, score.predict, score.evaluate, run.run):
+for command in (fit.fit, score.predict, score.evaluate, run.run, run.schedule):
     app.command()(command)
+app.add_typer(models.app, name="models")
 
 
 @app.callback(invoke_without_command=True)
@@ -29,6 +31,8 @@ def itl(version: bool = typer.Option(False, "--version", help="Print the version
 
 def main() -> None:
     """Run the command line."""
+    # Leave through every `with` block, so that servers stop and staged files are removed.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         app(prog_name="itl")
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.

@@ -1,19 +1,94 @@
-"""``itl run``."""
+"""``itl run`` and ``itl schedule``."""
 
-from typing import Annotated
+import os
+from typing import Annotated, Any
 
-from typer import Argument
+from typer import Argument, Exit, Option
 
-from itl_dist.cli.display import show_summary
+from itl_dist.cli import options
 from itl_dist.errors import InputError
-from itl_dist.pipeline.config import Config
+
+HELD = 3
+"""The exit code of a run whose candidate was kept but not promoted."""
+
+ConfigPath = Annotated[str, Argument(metavar="CONFIG", help="A YAML config.")]
 
 
-def run(config: Annotated[str, Argument(metavar="CONFIG", help="A YAML config.")]) -> None:
-    """Run the Prefect flow once, on a Dask cluster."""
-    registry = Config.read(config).registry
-    if registry is None:
-        raise InputError("registry: name the folder that keeps the models")
-    from itl_dist.flows.training import train  # Prefect takes seconds to import.
+def run(
+    config: ConfigPath,
+    force: Annotated[
+        bool, Option("--force", help="Fit even if nothing changed, or the columns did.")
+    ] = False,
+    workers: options.Workers = None,
+    memory_limit: options.MemoryLimit = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Retrain once, and promote the new model unless the gate holds it.
 
-    show_summary(train(config, registry))
+    This is a Prefect flow on a Dask cluster. It starts both on this machine, unless
+    PREFECT_API_URL and --scheduler name running ones. Exit codes: 0 if the model was promoted
+    or nothing had changed, 3 if it was held, 1 on an error.
+
+    The smallest config, whose paths are relative to its own folder:
+
+    \b
+        data: {source: sales.csv, target: units}
+        registry: models
+    """
+    from itl_dist.cli.display import notes, progress_bars
+    from itl_dist.cli.models import show_version
+    from itl_dist.pipeline.account import headline
+
+    cluster = {"workers": workers, "memory_limit": memory_limit, "scheduler": scheduler}
+    _read(config, cluster)
+    with progress_bars() as monitor:
+        monitor.stage("Starting the flow")
+        from itl_dist.flows.retraining import retrain
+        from itl_dist.flows.runner import server_explained, shown_on
+
+        with shown_on(monitor), server_explained():
+            outcome: Any = retrain(os.path.abspath(config), force, scheduler, workers, memory_limit)
+    if outcome.status != "unchanged":
+        show_version(outcome.version, notes)
+    if outcome.report:
+        notes.print(f"Report: {outcome.report}")
+    print(headline(outcome))
+    if outcome.status in ("held", "overtaken"):
+        raise Exit(HELD)
+
+
+def schedule(
+    config: ConfigPath,
+    workers: options.Workers = None,
+    memory_limit: options.MemoryLimit = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Retrain on the config's schedule, until interrupted.
+
+    Unless PREFECT_API_URL names a Prefect server, one is started on this machine's loopback.
+    A run that falls due while another is going is cancelled. The config needs one of:
+
+    \b
+        schedule: {interval: 86400}
+        schedule: {cron: "0 2 * * *", timezone: Europe/Paris}
+    """
+    cluster = {"workers": workers, "memory_limit": memory_limit, "scheduler": scheduler}
+    when = _read(config, cluster).schedule
+    if when is None:
+        raise InputError('schedule: say when, as in {interval: 86400} or {cron: "0 2 * * *"}')
+    from itl_dist.cli.display import notes
+    from itl_dist.flows.runner import server_explained
+    from itl_dist.flows.serving import serve_retraining
+
+    with server_explained():
+        serve_retraining(config, when, cluster, notes.print)
+
+
+def _read(path: str, cluster: dict[str, Any]) -> Any:
+    """Refuse a bad config now, since Prefect takes seconds to start."""
+    from itl_dist.pipeline.config import Config
+    from itl_dist.pipeline.retrain import registry_of
+
+    config = Config.read(path, cluster=cluster)
+    registry_of(config)
+    return config

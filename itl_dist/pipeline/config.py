@@ -1,18 +1,32 @@
 """Typed YAML configs, whose errors name the key."""
 
+import os
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-import yaml
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from itl_dist.errors import InputError
 from itl_dist.estimators import ESTIMATORS
 from itl_dist.estimators.base import InfiniteEstimator
 from itl_dist.pipeline.data import Data
+from itl_dist.pipeline.policy import Gate, Retrain, Schedule
 from itl_dist.pipeline.resources import Cluster
 from itl_dist.pipeline.section import Section
+from itl_dist.pipeline.yaml_file import read_yaml
 from itl_dist.settings import checked
+
+_REASONS = {
+    "extra_forbidden": "no such key",
+    "model_type": "this takes keys and values, indented below it",
+    "dict_type": "this takes keys and values, indented below it",
+}
+_RIVALS = {
+    "scheduler": ("workers", "memory_limit"),
+    "workers": ("scheduler",),
+    "memory_limit": ("scheduler",),
+}
+"""A flag that chooses one kind of cluster sets aside the file's keys for the other."""
 
 
 class Config(Section):
@@ -21,23 +35,31 @@ class Config(Section):
     data: Data = Data()
     model: dict[str, Any] = {}
     cluster: Cluster = Cluster()
-    registry: str | None = None
+    registry: Annotated[str, Field(min_length=1)] | None = None
+    retrain: Retrain = Retrain()
+    gate: Gate = Gate()
+    schedule: Schedule | None = None
 
     @classmethod
     def read(cls, path: str | Path | None, **overrides: dict[str, Any]) -> "Config":
-        """The config in a file, if any, under the overrides of each section that are not None."""
-        values = {} if path is None else _read_yaml(Path(path))
-        for section, given in overrides.items():
-            if isinstance(current := values.get(section) or {}, dict):
-                values[section] = current | {k: v for k, v in given.items() if v is not None}
+        """The config in a file, if any, under the overrides of each section that are not None.
+
+        Paths in the file are relative to its folder, so it means the same wherever it is run.
+        """
+        values = {} if path is None else _anchored(read_yaml(Path(path)), Path(path).parent)
+        for section, flags in overrides.items():
+            if isinstance(current := values.get(section, {}), dict):
+                given = {key: value for key, value in flags.items() if value is not None}
+                beaten = {rival for key in given for rival in _RIVALS.get(key, ())}
+                values[section] = {k: v for k, v in current.items() if k not in beaten} | given
         try:
             config = cls.model_validate(values)
         except ValidationError as error:
             first = error.errors()[0]
-            reason = "no such key" if first["type"] == "extra_forbidden" else first["msg"]
-            key = ".".join(map(str, first["loc"]))
-            raise InputError(f"{key}: {reason.removeprefix('Value error, ')}") from None
-        config.estimator()
+            reason = _REASONS.get(first["type"], first["msg"]).removeprefix("Value error, ")
+            raise InputError(f"{'.'.join(map(str, first['loc']))}: {reason}") from None
+        if config.estimator().time_column is None and config.retrain.window is not None:
+            raise InputError("retrain.window: this needs model.time_column")
         return config
 
     def estimator(self) -> InfiniteEstimator:
@@ -49,13 +71,12 @@ class Config(Section):
         return ESTIMATORS[task](**checked(ESTIMATORS[task], settings, "model."))
 
 
-def _read_yaml(path: Path) -> dict[str, Any]:
-    try:
-        values = yaml.safe_load(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"cannot read the config {path}: {error.strerror}") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from None
-    if not isinstance(values, dict):
-        raise InputError(f"{path} must hold keys such as data, model and registry")
+def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The file's sections, without empty ones, and with absolute paths."""
+    values = {key: value for key, value in values.items() if value is not None}
+    data = values.get("data")
+    for section, key in ((values, "registry"), (data, "source"), (data, "staging")):
+        path = section.get(key) if isinstance(section, dict) else None
+        if section and isinstance(path, str) and path and "://" not in path:
+            section[key] = os.path.abspath(folder / os.path.expanduser(path))
     return values

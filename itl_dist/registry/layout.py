@@ -56,6 +56,17 @@ class Index(Stored):
         return "current" if number == self.current else "retired"
 
 
+class Rule(Stored):
+    """A version never saw the rows whose key over ``columns`` is in the lowest ``share``.
+
+    With ``count_copies``, equal rows get different keys, by their number among their copies.
+    """
+
+    columns: list[str]
+    count_copies: bool
+    share: float
+
+
 class Verdict(Stored):
     """The gate's reasons to hold a candidate, none if it passed, and what else it noted."""
 
@@ -71,8 +82,9 @@ class Version(Stored):
     fingerprint: str = ""
     config: dict[str, Any] = Field(default_factory=dict)
     rows: int = 0
+    new_rows: int = 0
     start: str = "cold"
-    gate_rule: dict[str, Any] = Field(default_factory=dict)
+    gate_rule: Rule | None = None
     profile: dict[str, Any] = Field(default_factory=dict)
     drift: dict[str, float] = Field(default_factory=dict)
     scores: dict[str, Any] = Field(default_factory=dict)

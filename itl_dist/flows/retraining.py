@@ -1,0 +1,53 @@
+"""The flow that retrains a model, and promotes it unless the gate holds it."""
+
+import html
+import re
+
+from prefect import flow, get_run_logger
+from prefect.artifacts import create_markdown_artifact, create_table_artifact
+from prefect.states import Completed, State
+
+from itl_dist.flows.runner import TaskRunner, artifact_key
+from itl_dist.pipeline import account
+from itl_dist.pipeline import retrain as stages
+from itl_dist.pipeline.config import Config
+from itl_dist.pipeline.stages import Outcome
+
+
+@flow(name="itl-retrain", persist_result=False)
+def retrain(
+    config: str,
+    force: bool = False,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    memory_limit: str | None = None,
+) -> State[Outcome]:
+    """Retrain by the config file at ``config``. The run ends in a state named for its outcome."""
+    cluster = {"scheduler": scheduler, "workers": workers, "memory_limit": memory_limit}
+    settings = Config.read(config, cluster=cluster)
+    runner = TaskRunner(config, stages.STAGES)
+    outcome = stages.retrain(settings, runner, force)
+    headline = account.headline(outcome)
+    if outcome.status != "unchanged":
+        _publish(config, outcome)
+    runner.finish(_literal(headline))
+    logger = get_run_logger()
+    (logger.warning if outcome.status == "held" else logger.info)(headline)
+    return Completed(name=outcome.status.capitalize(), message=headline, data=outcome)
+
+
+def _publish(config: str, outcome: Outcome) -> None:
+    version = outcome.version
+    lines = [account.headline(outcome), *account.details(version)]
+    if outcome.report:
+        lines.append(f"Report: {outcome.report}")
+    create_markdown_artifact("\n\n".join(map(_literal, lines)), artifact_key(config, "verdict"))
+    tables = {"scores": account.score_rows(version), "drift": account.drift_rows(version)}
+    for kind, rows in tables.items():
+        if rows:
+            create_table_artifact(rows, artifact_key(config, kind))
+
+
+def _literal(text: str) -> str:
+    """Markdown that shows this text, which may quote the data, as it is."""
+    return re.sub(r"([\\`*_\[\]])", r"\\\1", html.escape(text, quote=False))

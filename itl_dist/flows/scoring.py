@@ -1,0 +1,43 @@
+"""The flow that writes the current version's predictions for a batch of rows."""
+
+from contextlib import ExitStack
+
+from prefect import flow
+
+from itl_dist.errors import InputError
+from itl_dist.flows.runner import TaskRunner
+from itl_dist.pipeline.config import Config
+from itl_dist.pipeline.resources import open_executor
+from itl_dist.pipeline.score import predict
+from itl_dist.registry.resolve import load_current
+from itl_dist.tables.output import check_output, write_tables
+
+
+@flow(name="itl-score", persist_result=False)
+def score(
+    config: str,
+    data: str,
+    out: str,
+    levels: list[float] | None = None,
+    keep: list[str] | None = None,
+) -> int:
+    """Predict ``data`` into ``out`` with the config's registry and cluster, and count the rows."""
+    settings = Config.read(config, data={"source": data})
+    if (registry := settings.registry) is None:
+        raise InputError("registry: name the folder that keeps the models")
+    check_output(out, [data, registry])
+    runner = TaskRunner(config, ("load model", "find data", "start cluster", "predict"))
+    model, kept = runner.run("load model", lambda: load_current(registry)), keep or []
+    with ExitStack() as stack:
+        source = runner.run(
+            "find data", lambda: stack.enter_context(settings.data.open(runner, model, kept))
+        )
+        executor = runner.run(
+            "start cluster", lambda: stack.enter_context(open_executor(settings.cluster))
+        )
+        rows = runner.run(
+            "predict",
+            lambda: write_tables(predict(model, source, executor, runner, levels, kept), out),
+        )
+    runner.finish(f"Wrote {rows:,} rows.")
+    return rows

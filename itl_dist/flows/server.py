@@ -1,0 +1,69 @@
+"""A Prefect server on loopback. Unlike the embedded one, it runs schedules and has pages."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+import httpx
+
+from itl_dist.errors import ItlError
+
+USUAL_PORT = 4200
+START_SECONDS = 240
+
+
+@contextmanager
+def local_server(port: int = USUAL_PORT, env: Mapping[str, str] | None = None) -> Iterator[str]:
+    """The API's URL of a new server, on ``port`` or, if that is 0 or taken, on a free one."""
+    port = _free_port(port)
+    url = f"http://127.0.0.1:{port}/api"
+    command = ["-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port)]
+    settings = {**os.environ, **(env or {}), "PREFECT_API_URL": url}
+    with tempfile.TemporaryFile("w+") as log:
+        # In a session of its own it outlives Ctrl-C, for long enough to hear of the shutdown.
+        server = subprocess.Popen(
+            [sys.executable, *command],
+            env=settings,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+        try:
+            if not _wait(server, url):
+                log.seek(0)
+                last = log.read().strip().rpartition("\n")[2]
+                raise ItlError(f"Prefect's server did not start; its log ends with: {last}")
+            yield url
+        finally:
+            server.terminate()
+            try:
+                server.wait(15)
+            except subprocess.TimeoutExpired:
+                server.kill()
+                server.wait()
+
+
+def _free_port(wanted: int) -> int:
+    with socket.socket() as probe:
+        try:
+            probe.bind(("127.0.0.1", wanted))
+        except OSError:
+            probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def _wait(server: subprocess.Popen[bytes], url: str) -> bool:
+    deadline = time.monotonic() + START_SECONDS
+    with httpx.Client(trust_env=False) as client:
+        while server.poll() is None and time.monotonic() < deadline:
+            with suppress(httpx.TransportError):
+                if client.get(f"{url}/health").is_success:
+                    return True
+            time.sleep(0.25)
+    return False

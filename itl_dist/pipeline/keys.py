@@ -1,0 +1,63 @@
+"""A 64-bit key for each row, from its content alone.
+
+Registries rely on these keys to know which rows a stored version never saw, so they must stay
+the same in every release, and for the same values in any file format, type or order.
+"""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from itl_dist.columns import kind_of, moments, numbers, texts
+from itl_dist.records import Array
+
+_MISSING = np.uint64(2**64 - 1)
+
+
+def mix(bits: Array) -> Array:
+    """The SplitMix64 step, after which each bit depends on all the others."""
+    bits = bits + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ (bits >> shift)) * np.uint64(factor)
+    return np.asarray(bits ^ (bits >> 31))
+
+
+def row_keys(table: pa.Table, columns: Sequence[str]) -> Array:
+    """Equal keys for rows that are equal in these columns."""
+    keys = np.zeros(len(table), np.uint64)
+    for name in sorted(columns):
+        keys = mix(keys ^ _bits(table[name], name))
+    return keys
+
+
+def numbered(blocks: Iterable[Array]) -> Iterator[Array]:
+    """Distinct keys for equal rows: the k-th copy of a row always gets the same one."""
+    known, counts = np.empty(0, np.uint64), np.empty(0, np.int64)
+    for keys in blocks:
+        merged, group = np.unique(np.concatenate([known, keys]), return_inverse=True)
+        before, group = np.bincount(group[: len(known)], counts, len(merged)), group[len(known) :]
+        added, order = np.bincount(group, minlength=len(merged)), np.argsort(group, kind="stable")
+        copy = np.empty(len(keys), np.int64)
+        copy[order] = np.arange(len(keys)) - (np.cumsum(added) - added)[group[order]]
+        yield mix(keys ^ (copy + before[group]).astype(np.uint64))
+        known, counts = merged, (before + added).astype(np.int64)
+
+
+def _bits(values: pa.ChunkedArray, name: str) -> Array:
+    kind = kind_of(name, values.type)
+    if kind == "category":
+        coded = texts(values).combine_chunks().dictionary_encode()
+        words = coded.dictionary.to_pylist()
+        digests = b"".join(hashlib.blake2b(it.encode(), digest_size=8).digest() for it in words)
+        found = np.append(np.frombuffer(digests, "<u8"), _MISSING)
+        if "" in words:  # CSV cannot tell empty text from none.
+            found[words.index("")] = _MISSING
+        return np.asarray(found[coded.indices.fill_null(len(words)).to_numpy()])
+    if kind == "timestamp":
+        plain = np.rint(moments(values, f"column {name!r}") * 86_400)
+    else:  # Single precision is what survives a trip through any format.
+        with np.errstate(over="ignore"):
+            plain = numbers(values, f"column {name!r}").astype(np.float32).astype(np.float64)
+    return np.where(np.isnan(plain), _MISSING, (plain + 0.0).view(np.uint64))  # -0 + 0 is 0.

@@ -1,0 +1,100 @@
+"""One retraining run, stage by stage. A `Runner` decides how each stage is run and shown."""
+
+import json
+import tempfile
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from itl_dist.errors import InputError, ItlError
+from itl_dist.executors.base import Executor
+from itl_dist.fitting.job import Job
+from itl_dist.fitting.warm import NEW_ROWS
+from itl_dist.locations import refuse_credentials
+from itl_dist.model import Model
+from itl_dist.pipeline import drift
+from itl_dist.pipeline.compare import compare
+from itl_dist.pipeline.config import Config
+from itl_dist.pipeline.gate import FEWEST_ROWS, judge
+from itl_dist.pipeline.report import write_report
+from itl_dist.pipeline.resources import open_executor
+from itl_dist.pipeline.split import GATE_ROWS, TRAINING_ROWS, Scope, Split, split
+from itl_dist.pipeline.train import plan, train
+from itl_dist.registry.layout import REPORT, SEEN, Index, Verdict, Version
+from itl_dist.registry.versions import Registry
+from itl_dist.rows import Source
+from itl_dist.training.context import Monitor
+
+from itl_dist.pipeline.stages import Outcome, Run
+
+T = TypeVar("T")
+
+STAGES = "find data", "start cluster", "check data", "fit", "compare", "promote", "report", "prune"
+
+
+class Runner(Monitor):
+    """Runs each stage as a plain call."""
+
+    def run(self, name: str, stage: Callable[[], T]) -> T:
+        """The result of a stage."""
+        return stage()
+
+
+def registry_of(config: Config) -> Registry:
+    """The registry of a config that says all that a run needs."""
+    if config.data.source is None:
+        raise InputError("data.source: name the data to read")
+    if config.data.target is None and config.estimator().task_type.supervised:
+        raise InputError("data.target: name the column to predict")
+    if config.registry is None:
+        raise InputError("registry: name the folder that keeps the models")
+    for location in (config.data.source, config.registry):
+        refuse_credentials(location)
+    return Registry.at(config.registry)
+
+
+def open_data(config: Config, monitor: Monitor) -> AbstractContextManager[Source]:
+    """The config's rows, read for training."""
+    estimator = config.estimator()
+    names = [str(it) for it in (estimator.time_column, estimator.group_column) if it is not None]
+    return config.data.open(monitor, names=names)
+
+
+def retrain(
+    config: Config, runner: Runner, force: bool = False, executor: Executor | None = None
+) -> Outcome:
+    """Fit a candidate unless nothing has changed, and promote it unless the gate holds it."""
+    run = Run(config, registry_of(config), runner, force)
+    with ExitStack() as stack:
+
+        def find() -> tuple[Source, Index]:
+            return stack.enter_context(open_data(config, runner)), run.registry.create()
+
+        source, index = runner.run("find data", find)
+        if not force and (outcome := run.unchanged(index, source.fingerprint)):
+            return outcome
+        executor = executor or runner.run(
+            "start cluster", lambda: stack.enter_context(open_executor(config.cluster, True))
+        )
+        checked = runner.run(
+            "check data", lambda: run.check(plan(config, source, executor, runner), index.current)
+        )
+        for previous in (run.start_from(checked), None):
+            model = runner.run("fit", partial(run.fit, checked, previous))
+            version = runner.run("compare", partial(run.judge, checked, model, source.fingerprint))
+            if version.start == "cold" or not version.verdict.reasons:
+                break
+            runner.inform(f"Fitting afresh, as the warm start is held: {version.verdict.reasons[0]}")
+        number, index = runner.run("promote", partial(run.publish, checked, model, version))
+        report = runner.run("report", partial(run.report, checked, model, number, version))
+    if (keep := config.retrain.keep_versions) is not None:
+        runner.run("prune", partial(run.prune, keep))
+    standing = index.versions[number]
+    status: Any = "promoted" if standing == "served" else standing
+    return Outcome(status, number, index.current, version, report)
+
+
