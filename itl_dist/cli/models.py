@@ -56,7 +56,16 @@ def show(
     reasons = "; ".join(record["verdict"]["reasons"])
     record |= {"config": json.dumps(record["config"], ensure_ascii=False)}
     record |= {"gate": f"held: {reasons}" if reasons else "passed"}
-    for name in ("version", "status", "gate", "created", "parent", "model", "fingerprint", "config"):
+    for name in (
+        "version",
+        "status",
+        "gate",
+        "created",
+        "parent",
+        "model",
+        "fingerprint",
+        "config",
+    ):
         echo(f"{name:<12} {record[name] or '-'}")
     show_version(registry.version(number), _console())
 

@@ -52,5 +52,3 @@ def _read(read: Callable[[], pa.Table], marks: dict[str, pa.Array], columns: lis
     for name, values in marks.items():
         table = table.append_column(name, values)
     return table.select(columns)
-
-

@@ -1,35 +1,21 @@
 """One retraining run, stage by stage. A `Runner` decides how each stage is run and shown."""
 
-import json
-import tempfile
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from functools import partial
-from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
-from itl_dist.errors import InputError, ItlError
+from itl_dist.errors import InputError
 from itl_dist.executors.base import Executor
-from itl_dist.fitting.job import Job
-from itl_dist.fitting.warm import NEW_ROWS
 from itl_dist.locations import refuse_credentials
-from itl_dist.model import Model
-from itl_dist.pipeline import drift
-from itl_dist.pipeline.compare import compare
 from itl_dist.pipeline.config import Config
-from itl_dist.pipeline.gate import FEWEST_ROWS, judge
-from itl_dist.pipeline.report import write_report
 from itl_dist.pipeline.resources import open_executor
-from itl_dist.pipeline.split import GATE_ROWS, TRAINING_ROWS, Scope, Split, split
-from itl_dist.pipeline.train import plan, train
-from itl_dist.registry.layout import REPORT, SEEN, Index, Verdict, Version
+from itl_dist.pipeline.stages import Outcome, Run
+from itl_dist.pipeline.train import plan
+from itl_dist.registry.layout import Index
 from itl_dist.registry.versions import Registry
 from itl_dist.rows import Source
 from itl_dist.training.context import Monitor
-
-from itl_dist.pipeline.stages import Outcome, Run
 
 T = TypeVar("T")
 
@@ -88,7 +74,9 @@ def retrain(
             version = runner.run("compare", partial(run.judge, checked, model, source.fingerprint))
             if version.start == "cold" or not version.verdict.reasons:
                 break
-            runner.inform(f"Fitting afresh, as the warm start is held: {version.verdict.reasons[0]}")
+            runner.inform(
+                f"Fitting afresh, as the warm start is held: {version.verdict.reasons[0]}"
+            )
         number, index = runner.run("promote", partial(run.publish, checked, model, version))
         report = runner.run("report", partial(run.report, checked, model, number, version))
     if (keep := config.retrain.keep_versions) is not None:
@@ -96,5 +84,3 @@ def retrain(
     standing = index.versions[number]
     status: Any = "promoted" if standing == "served" else standing
     return Outcome(status, number, index.current, version, report)
-
-

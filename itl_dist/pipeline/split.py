@@ -48,7 +48,9 @@ class Split:
     def keeping(self, mark: str) -> Job:
         """The job, on the rows that have this mark."""
         roles = self.job.roles
-        return replace(self.job, roles=replace(roles, extra=(*roles.extra, mark), keep=Marked(mark)))
+        return replace(
+            self.job, roles=replace(roles, extra=(*roles.extra, mark), keep=Marked(mark))
+        )
 
 
 @dataclass(frozen=True)

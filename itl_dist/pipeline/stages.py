@@ -2,31 +2,24 @@
 
 import json
 import tempfile
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from itl_dist.errors import InputError, ItlError
-from itl_dist.executors.base import Executor
 from itl_dist.fitting.job import Job
 from itl_dist.fitting.warm import NEW_ROWS
-from itl_dist.locations import refuse_credentials
 from itl_dist.model import Model
 from itl_dist.pipeline import drift
 from itl_dist.pipeline.compare import compare
 from itl_dist.pipeline.config import Config
 from itl_dist.pipeline.gate import FEWEST_ROWS, judge
 from itl_dist.pipeline.report import write_report
-from itl_dist.pipeline.resources import open_executor
 from itl_dist.pipeline.split import GATE_ROWS, TRAINING_ROWS, Scope, Split, split
-from itl_dist.pipeline.train import plan, train
+from itl_dist.pipeline.train import train
 from itl_dist.registry.layout import REPORT, SEEN, Index, Verdict, Version
 from itl_dist.registry.versions import Registry
-from itl_dist.rows import Source
 from itl_dist.training.context import Monitor
 
 
@@ -183,7 +176,9 @@ class Run:
         try:
             with tempfile.TemporaryDirectory() as folder:
                 page = Path(folder, REPORT)
-                write_report(model, job.source, job.executor, self.monitor, str(page), rival, job.roles)
+                write_report(
+                    model, job.source, job.executor, self.monitor, str(page), rival, job.roles
+                )
                 self.registry.attach(number, REPORT, page.read_bytes())
         except (ItlError, OSError) as error:
             self.monitor.notice(f"version {number} has no report: {error}")
