@@ -3,9 +3,11 @@
 Block and chunk boundaries depend on the data alone, never on the workers, so neither do sums.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -35,12 +37,36 @@ def boundaries(rows: int, columns: int) -> list[tuple[int, int]]:
     return [(k * rows // count, (k + 1) * rows // count) for k in range(count)]
 
 
+Arrays = tuple[Array, ...]
+Keeper = Callable[[Arrays], Callable[[], Arrays]]
+"""Puts arrays away, and returns the function that fetches them."""
+
+
+def in_memory(arrays: Arrays) -> Callable[[], Arrays]:
+    """The `Keeper` that holds on to the arrays."""
+    return functools.partial(tuple, arrays)
+
+
 @dataclass(frozen=True)
 class Chunk:
-    """Target, half-width and weight (3, n) of a few rows, and a way to get their features."""
+    """A few rows, kept as (rows, leaves, dense features), or if ``lean`` (rows, leaves, inputs)."""
 
-    rows: Array
-    features: Callable[[], Features]
+    basis: SumBasis
+    lean: bool
+    fetch: Callable[[], Arrays]
+
+    def open(self) -> tuple[Array, Features]:
+        """Target, half-width and weight (3, n), and the features."""
+        rows, leaves, last = self.fetch()
+        dense = self.basis.dense(last) if self.lean else last
+        return rows, Features(leaves, self.basis.offsets, dense)
+
+
+class Chunked(Protocol):
+    """A range of rows, wherever it is kept."""
+
+    def chunks(self, with_held: bool) -> list[Chunk]:
+        """The training rows, and then the held-out ones if they are asked for."""
 
 
 @dataclass(frozen=True)
@@ -51,37 +77,40 @@ class Block:
     held: list[Chunk]
 
     @classmethod
-    def build(cls, matrix: Array, basis: SumBasis) -> "Block":
-        """Compute the features of a row matrix. Large dense ones are recomputed in each pass."""
-        dense_columns = sum(part.size for part in basis.parts if not part.sparse)
-        keep = len(matrix) * dense_columns * np.dtype(basis.dtype).itemsize <= _DENSE_BYTES
+    def build(
+        cls,
+        matrix: Array,
+        basis: SumBasis,
+        lean: bool | None = None,
+        keep: Keeper | None = in_memory,
+    ) -> "Block":
+        """Compute the features of a row matrix, or with nowhere to ``keep`` them, do so on use.
+
+        A ``lean`` block recomputes its dense features in each pass. By default large ones are.
+        """
+        if lean is None:
+            lean = len(matrix) * dense_bytes(basis) > _DENSE_BYTES
+
+        def arrays(index: Array) -> Arrays:
+            part = matrix[index]
+            X, rows = part[:, :-ROW_FIELDS].copy(), part[:, -ROW_FIELDS:-1].T.copy()
+            return rows, basis.leaves(X), X if lean else basis.dense(X)
 
         def chunks(selected: Array) -> list[Chunk]:
             index = np.flatnonzero(selected & (matrix[:, -2] > 0))
-            found = []
-            for start in range(0, len(index), CHUNK_ROWS):
-                part = matrix[index[start : start + CHUNK_ROWS]]
-                X, rows = part[:, :-ROW_FIELDS].copy(), part[:, -ROW_FIELDS:-1].T.copy()
-                held = _Kept(basis.features(X)) if keep else _Recomputed(basis, basis.leaves(X), X)
-                found.append(Chunk(rows, held))
-            return found
+            parts = (index[k : k + CHUNK_ROWS] for k in range(0, len(index), CHUNK_ROWS))
+            return [
+                Chunk(basis, lean, keep(arrays(it)) if keep else functools.partial(arrays, it))
+                for it in parts
+            ]
 
         return cls(chunks(matrix[:, -1] == 0), chunks(matrix[:, -1] != 0))
 
-
-@dataclass(frozen=True)
-class _Kept:
-    features: Features
-
-    def __call__(self) -> Features:
-        return self.features
+    def chunks(self, with_held: bool) -> list[Chunk]:
+        """See `Chunked`."""
+        return self.training + self.held if with_held else self.training
 
 
-@dataclass(frozen=True)
-class _Recomputed:
-    basis: SumBasis
-    leaves: Array
-    X: Array
-
-    def __call__(self) -> Features:
-        return Features(self.leaves, self.basis.offsets, self.basis.dense(self.X))
+def dense_bytes(basis: SumBasis) -> int:
+    """The size of one row's dense features."""
+    return sum(it.size for it in basis.parts if not it.sparse) * np.dtype(basis.dtype).itemsize

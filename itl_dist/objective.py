@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from itl_dist import losses
-from itl_dist.blocks import Block
+from itl_dist.blocks import Chunked
 from itl_dist.compiled.fused import TILE, fused_pass
 from itl_dist.compiled.products import aligned
+from itl_dist.model import CHUNK_ROWS
 from itl_dist.records import Array
 
 
@@ -41,26 +42,24 @@ class Sums:
         )
 
 
-def block_sums(block: Block, query: Query) -> Sums:
+def block_sums(block: Chunked, query: Query) -> Sums:
     """One pass over a block, for threads and Dask workers alike."""
-    chunks = block.training + block.held if query.with_held else block.training
     (size, rank), dtype = query.coefficients.shape, query.coefficients.dtype
     addresses = np.array([losses.address(loss, dtype) for loss in query.losses], np.intp)
-    longest = max((chunk.rows.shape[1] for chunk in chunks), default=0)
-    latent, gradient = aligned((longest + TILE, rank), dtype), aligned((size, rank), dtype)
+    latent, gradient = aligned((CHUNK_ROWS + TILE, rank), dtype), aligned((size, rank), dtype)
     bias_gradient = np.zeros(len(query.anchors))
     # Arrays that crossed the network are read-only, and Numba would compile again for those.
     shared = query.coefficients, query.level_features, query.anchors
     coefficients, level_features, anchors = (a if a.flags.writeable else a.copy() for a in shared)
     weight = loss = 0.0
-    for chunk in chunks:
-        features = chunk.features()
-        weight += chunk.rows[2].sum()
+    for chunk in block.chunks(query.with_held):
+        rows, features = chunk.open()
+        weight += rows[2].sum()
         loss += fused_pass(
             features.leaves,
             features.offsets,
             features.dense,
-            chunk.rows,
+            rows,
             coefficients,
             level_features,
             anchors,

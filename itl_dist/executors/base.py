@@ -1,6 +1,6 @@
 """What training asks of an executor."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol, TypeVar
 
 import pyarrow as pa
@@ -12,14 +12,18 @@ from itl_dist.rows import Source
 
 T = TypeVar("T")
 
-FAN_IN = 8
+PATIENCE = 120.0
+"""Seconds for which a fit waits, by default, for a worker or for the scheduler."""
+
+Node = tuple[int, int]
+"""Node (level, k) of the tree of sums covers the k-th run of 2 ** level blocks."""
 
 
 class Resident(Protocol):
     """Blocks that stay where they were built, for pass after pass."""
 
     def sums(self, query: Query) -> Sums:
-        """One pass: `block_sums` of every block, added by `add_in_tree`."""
+        """One pass: `block_sums` of every block, added by `add_up`."""
 
     def release(self) -> None:
         """Free the blocks."""
@@ -40,17 +44,30 @@ class Executor(Protocol):
         encode: Callable[[pa.Table, int], Array],
         width: int,
         basis: SumBasis,
+        inform: Callable[[str], None],
     ) -> Resident:
-        """Encode each block as a row matrix of ``width`` columns, and compute its features."""
+        """Encode each block as a row matrix of ``width`` columns, and compute its features.
+
+        ``inform`` hears where they will be kept.
+        """
 
 
-def add_in_tree(items: Sequence[T], add: Callable[[Sequence[T]], T]) -> T:
-    """Combine neighbours, level by level, so that rounding depends on block order alone."""
-    while len(items) > 1:
-        items = [add(items[k : k + FAN_IN]) for k in range(0, len(items), FAN_IN)]
-    return items[0]
+def add_siblings(nodes: Iterable[tuple[Node, Sums]]) -> dict[Node, Sums]:
+    """Replace two halves by their sum as soon as both have come.
+
+    Only siblings are ever added, so rounding depends neither on the order of arrival nor on who
+    adds which. For consecutive blocks, at most two sums a level are held.
+    """
+    waiting: dict[Node, Sums] = {}
+    for (level, k), sums in nodes:
+        while (level, k ^ 1) in waiting:
+            sums, level, k = sums + waiting.pop((level, k ^ 1)), level + 1, k // 2
+        waiting[level, k] = sums
+    return waiting
 
 
-def add_sums(items: Sequence[Sums]) -> Sums:
-    """Add from left to right."""
-    return sum(items[1:], items[0])
+def add_up(nodes: Iterable[tuple[Node, Sums]]) -> Sums:
+    """The total of nodes that cover every block once."""
+    tops = add_siblings(nodes)
+    first, *rest = (tops[node] for node in sorted(tops))
+    return sum(rest, first)

@@ -1,72 +1,75 @@
-"""Blocks on the workers of a Dask cluster."""
+"""Blocks on the workers of a Dask cluster.
 
-from collections import deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+The driver gives each block to one worker, and a pass is one task for each thread. Left to
+itself, Dask would pile the blocks on the survivors of a failure and leave new workers idle.
+"""
+
+import functools
+import math
+import warnings
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
+from uuid import uuid4
 
 import dask
 import dask.array as da
 import numpy as np
 import pyarrow as pa
+from dask.optimization import cull
 from distributed import Client, Future
 
 from itl_dist.bases.base import SumBasis
-from itl_dist.blocks import Block, boundaries
-from itl_dist.executors.base import add_in_tree, add_sums
+from itl_dist.blocks import boundaries
+from itl_dist.errors import ClusterError
+from itl_dist.executors.base import PATIENCE, Node, add_siblings, add_up
+from itl_dist.executors.cache import CachedBlock
+from itl_dist.executors.crew import ATTEMPTS, Crew, Interrupted
+from itl_dist.executors.memory import Footprint, Means, Plan
 from itl_dist.objective import Query, Sums, block_sums
 from itl_dist.records import Array
 from itl_dist.rows import Source
 
 T = TypeVar("T")
 
-
-def _opaque(value: Any) -> Any:
-    """One node of the graph, which Dask neither hashes nor searches for tasks."""
-    return dask.delayed(value, traverse=False, pure=False)
+FAN_IN = 8
 
 
-def _apply(function: Callable[[pa.Table, int], T], read: Callable[[], pa.Table], start: int) -> T:
-    return function(read(), start)
-
-
-@dataclass(frozen=True)
-class ClusterBlocks:
-    """Blocks in the workers' memory. Dask rebuilds from the source any that a worker loses."""
-
-    client: Client
-    blocks: list[Future[Block]]
-
-    def sums(self, query: Query) -> Sums:
-        """See `Resident`."""
-        shared = _opaque(query)
-        each = [dask.delayed(block_sums)(block, shared) for block in self.blocks]
-        total: Sums = self.client.compute(add_in_tree(each, dask.delayed(add_sums))).result()
-        return total
-
-    def release(self) -> None:
-        """See `Resident`."""
-        self.blocks.clear()
-
-
-@dataclass(frozen=True)
 class ClusterExecutor:
-    """An `Executor` on the cluster behind ``client``."""
+    """An `Executor` on the cluster behind ``client``. `Crew` says what ``patience`` bounds."""
 
-    client: Client
+    def __init__(self, client: Client, patience: float = PATIENCE) -> None:
+        self.client, self._crew = client, Crew(client, patience)
 
     def scan(
         self, source: Source, columns: list[str], function: Callable[[pa.Table, int], T]
     ) -> Iterator[T]:
         """See `Executor`."""
-        ahead = 2 * max(1, sum(self.client.nthreads().values()))
-        running: deque[Future[T]] = deque()
-        for _, task in self._tasks(source, columns, function):
-            running.append(self.client.compute(task))
-            if len(running) >= ahead:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        spans, running = deque(boundaries(source.rows, len(columns))), deque[Any]()
+        losses = 0
+
+        def start(span: tuple[int, int]) -> tuple[tuple[int, int], str, Future[T]]:
+            workers, busy = self._crew.workers(), Counter(address for _, address, _ in running)
+            address = min(workers, key=lambda it: busy[it] / workers[it].threads)
+            task = functools.partial(_apply, function, source.reader(*span, columns), span[0])
+            return span, address, _submit(self.client, "scan", address, task)
+
+        while spans or running:
+            threads = sum(worker.threads for worker in self._crew.workers().values())
+            while spans and len(running) < 2 * threads:
+                running.append(start(spans.popleft()))
+            try:
+                result = self._crew.result(running[0][2], [running[0][1]])
+            except Interrupted as lost:
+                if (losses := losses + 1) == ATTEMPTS:
+                    raise self._crew.exhausted() from None
+                for k, (span, address, _) in enumerate(list(running)):
+                    if address in lost.addresses:
+                        running[k] = start(span)
+                continue
+            running.popleft()
+            losses = 0
+            yield result
 
     def load(
         self,
@@ -75,22 +78,141 @@ class ClusterExecutor:
         encode: Callable[[pa.Table, int], Array],
         width: int,
         basis: SumBasis,
-    ) -> ClusterBlocks:
-        """Build a Dask array of encoded rows, a block to a chunk, and each chunk's features."""
-        matrix = da.concatenate(
-            [
-                da.from_delayed(task, (rows, width), np.float64)
-                for rows, task in self._tasks(source, columns, encode)
-            ]
-        )
-        shared = _opaque(basis)
-        blocks = [dask.delayed(Block.build)(chunk, shared) for chunk in matrix.to_delayed().ravel()]
-        return ClusterBlocks(self.client, self.client.compute(blocks))
+        inform: Callable[[str], None],
+    ) -> "ClusterBlocks":
+        """Describe the encoded rows as a Dask array, whose chunks become the workers' blocks."""
+        spans, name = boundaries(source.rows, len(columns)), f"rows-{uuid4().hex}"
+        graph = {
+            (name, k, 0): (functools.partial(_apply, encode, source.reader(*it, columns), it[0]),)
+            for k, it in enumerate(spans)
+        }
+        chunks = tuple(stop - start for start, stop in spans), (width,)
+        footprint = Footprint.of(source.rows, len(columns), width, basis)
+        rows = da.Array(graph, name, chunks, np.float64)
+        return ClusterBlocks(self._crew, rows, basis, footprint, inform)
 
-    def _tasks(
-        self, source: Source, columns: list[str], function: Callable[[pa.Table, int], T]
-    ) -> Iterator[tuple[int, Any]]:
-        shared = _opaque(function)
-        for start, stop in boundaries(source.rows, len(columns)):
-            read = _opaque(source.reader(start, stop, columns))
-            yield stop - start, dask.delayed(_apply)(shared, read, start)
+
+class ClusterBlocks:
+    """The chunks of ``rows``, dealt out to the workers, and dealt again when those change."""
+
+    def __init__(
+        self,
+        crew: Crew,
+        rows: da.Array,
+        basis: SumBasis,
+        footprint: Footprint,
+        inform: Callable[[str], None],
+    ) -> None:
+        self._crew, self._basis, self._footprint, self._inform = crew, basis, footprint, inform
+        self._submit = functools.partial(_submit, crew.client)
+        graph = dict(rows.dask)
+        self._recipes = [
+            functools.partial(dask.get, cull(graph, [key])[0], key)
+            for (key,) in rows.__dask_keys__()
+        ]
+        self._shares: dict[str, list[int]] = {}
+        self._blocks: dict[int, Future[CachedBlock]] = {}
+        self._deal(crew.workers())
+
+    def sums(self, query: Query) -> Sums:
+        """See `Resident`. A pass that loses a worker starts again, so no row can count twice."""
+        losses: Counter[int] = Counter()
+        while True:
+            workers = self._crew.workers()
+            if workers.keys() != self._shares.keys():
+                self._deal(workers)
+            busy = [address for address, share in self._shares.items() if share]
+            try:
+                return add_up(self._crew.result(self._start(query, workers), busy).items())
+            except Interrupted as lost:
+                self._inform(f"Lost the worker at {', '.join(sorted(lost.addresses))}")
+                losses.update(k for address in lost.addresses for k in self._shares.pop(address))
+                if max(losses.values()) == ATTEMPTS:
+                    raise self._crew.exhausted() from None
+
+    def release(self) -> None:
+        """See `Resident`."""
+        self._blocks, self._shares, self._recipes = {}, {}, []
+
+    def _deal(self, workers: Mapping[str, Means]) -> None:
+        plan = Plan.of(self._footprint, list(workers.values()))
+        self._inform(plan.describe())
+        threads = {address: worker.threads for address, worker in workers.items()}
+        before, self._shares = self._shares, deal(len(self._recipes), threads, self._shares)
+        basis = self._submit("basis", next(iter(workers)), functools.partial(_same, self._basis))
+        for address, share in self._shares.items():
+            allowance = plan.allowance(workers[address])
+            for k in set(share) - set(before.get(address, ())):
+                block = functools.partial(CachedBlock, self._recipes[k], allowance)
+                self._blocks[k] = self._submit("block", address, block, basis)
+
+    def _start(self, query: Query, workers: Mapping[str, Means]) -> "Future[dict[Node, Sums]]":
+        """Submit a pass. The driver sends one query and gets one sum, however many workers."""
+        runs = [
+            (address, run.tolist())
+            for address, share in self._shares.items()
+            if share
+            for run in np.array_split(share, min(len(share), workers[address].threads))
+        ]
+        shared = self._submit("query", runs[0][0], functools.partial(_same, query))
+        level = []
+        for address, run in sorted(runs, key=lambda it: it[1]):
+            task, blocks = functools.partial(_pass, run), [self._blocks[k] for k in run]
+            level.append((address, self._submit("pass", address, task, shared, *blocks)))
+        while len(level) > 1:
+            groups = [level[k : k + FAN_IN] for k in range(0, len(level), FAN_IN)]
+            level = [
+                (it[0][0], self._submit("add", it[0][0], _add, *(part for _, part in it)))
+                for it in groups
+            ]
+        return level[0][1]
+
+
+def deal(
+    blocks: int, threads: Mapping[str, int], before: Mapping[str, Sequence[int]]
+) -> dict[str, list[int]]:
+    """Each worker's blocks, in proportion to its threads, with as few of them moved as can be."""
+    total = sum(threads.values())
+    due = {it: blocks * count // total for it, count in threads.items()}
+    uneven = [it for it in threads if due[it] < math.ceil(blocks * threads[it] / total)]
+    uneven.sort(key=lambda it: len(before.get(it, ())) <= due[it])
+    for address in uneven[: blocks - sum(due.values())]:
+        due[address] += 1
+    kept = {it: list(before.get(it, ()))[: due[it]] for it in threads}
+    free = iter(sorted(set(range(blocks)).difference(*kept.values())))
+    return {
+        it: sorted(share + [next(free) for _ in range(due[it] - len(share))])
+        for it, share in kept.items()
+    }
+
+
+def _submit(
+    client: Client, name: str, address: str, function: Callable[..., T], *inputs: "Future[Any]"
+) -> "Future[T]":
+    """Run on one worker only. Values travel inside ``function``, where Dask never searches them."""
+    with warnings.catch_warnings():
+        # Dask's advice is to scatter, but what is scattered dies with its worker.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        try:
+            return client.submit(function, *inputs, key=f"{name}-{uuid4().hex}", workers=[address])
+        except Exception:
+            if client.status == "running":
+                raise
+            raise ClusterError("the Dask scheduler is gone, or does not answer") from None
+
+
+def _same(value: T) -> T:
+    return value
+
+
+def _apply(function: Callable[[pa.Table, int], T], read: Callable[[], pa.Table], start: int) -> T:
+    return function(read(), start)
+
+
+def _pass(numbers: Sequence[int], query: Query, *blocks: CachedBlock) -> dict[Node, Sums]:
+    pairs = zip(numbers, blocks, strict=True)
+    return add_siblings(((0, k), block_sums(block, query)) for k, block in pairs)
+
+
+def _add(*parts: dict[Node, Sums]) -> dict[Node, Sums]:
+    return add_siblings(node for part in parts for node in part.items())

@@ -1,14 +1,18 @@
 """Start a cluster on this machine, or connect to one that is running."""
 
 import logging
+import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
-from distributed import Client, LocalCluster
+import dask
+import psutil
+from distributed import Client, LocalCluster, Security
 
 from itl_dist.errors import ClusterError
 
 CONNECT_SECONDS = 15
+CLOSE_SECONDS = 10
 
 
 @contextmanager
@@ -16,24 +20,86 @@ def connect(
     scheduler: str | None = None, workers: int | None = None, memory_limit: str | None = None
 ) -> Iterator[Client]:
     """A client of ``scheduler``, or of new single-threaded workers that listen on loopback."""
-    if scheduler is not None:
+    with ExitStack() as stack:
+        stack.enter_context(_quiet())
+        if scheduler is None:
+            client = Client(
+                stack.enter_context(_local(workers, memory_limit)), set_as_default=False
+            )
+        else:
+            client = _reach(scheduler)
         try:
-            client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise ClusterError(f"cannot reach the Dask scheduler at {scheduler}: {error}") from None
-        with client:
             yield client
-        return
-    cluster = LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        memory_limit=memory_limit or "auto",
-        host="127.0.0.1",
-        protocol="tcp://",
-        # The scheduler serves HTTP even with no dashboard, by default on every interface.
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-        silence_logs=logging.CRITICAL,
-    )
-    with cluster, Client(cluster, set_as_default=False) as client:
-        yield client
+        finally:
+            with suppress(OSError):
+                client.close(CLOSE_SECONDS)
+
+
+def _reach(scheduler: str) -> Client:
+    """Certificates come from Dask's own configuration."""
+    secure = scheduler.startswith(("tls://", "wss://"))
+    try:
+        security = Security()
+        if secure and not (security.tls_ca_file and security.tls_client_cert):
+            raise ClusterError(
+                f"the Dask scheduler at {scheduler} needs a certificate: set "
+                "DASK_DISTRIBUTED__COMM__TLS__CA_FILE, ...__TLS__CLIENT__CERT and "
+                "...__TLS__CLIENT__KEY, or the same keys in Dask's configuration"
+            )
+        try:
+            security.get_connection_args("client")
+        except OSError as error:
+            raise ClusterError(
+                f"cannot use the TLS files in Dask's configuration: {error}"
+            ) from None
+        return Client(scheduler, timeout=CONNECT_SECONDS, security=security, set_as_default=False)
+    except ClusterError:
+        raise
+    except (OSError, ValueError, RuntimeError) as error:
+        cause = error.__cause__ if isinstance(error.__cause__, ssl.SSLError) else error
+        hint = "and that it accepts this certificate" if secure else "and whether it needs tls://"
+        raise ClusterError(
+            f"cannot reach the Dask scheduler at {scheduler} ({cause}): check that it runs, {hint}"
+        ) from None
+
+
+@contextmanager
+def _local(workers: int | None, memory_limit: str | None) -> Iterator[LocalCluster]:
+    # Dask's profiler samples every thread 100 times a second, for a dashboard that is off.
+    with dask.config.set({"distributed.worker.profile.enabled": False}):
+        try:
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                memory_limit=memory_limit or "auto",
+                host="127.0.0.1",
+                protocol="tcp://",
+                # The scheduler serves HTTP even with no dashboard, by default on every interface.
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+                silence_logs=logging.CRITICAL,
+            )
+        except (OSError, RuntimeError) as error:
+            raise ClusterError(f"cannot start the workers: {error.__cause__ or error}") from None
+        try:
+            yield cluster
+        finally:
+            nannies = list(cluster.workers.values())
+            try:
+                cluster.close(CLOSE_SECONDS)
+            except (OSError, RuntimeError):  # A worker is stuck, or was being restarted.
+                for pid in filter(None, (nanny.pid for nanny in nannies)):
+                    with suppress(psutil.Error):
+                        psutil.Process(pid).kill()
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Keep Dask's logs from its own handler and from Prefect's. Failures arrive as errors."""
+    logger = logging.getLogger("distributed")
+    before = logger.handlers, logger.propagate
+    logger.handlers, logger.propagate = [logging.NullHandler()], False
+    try:
+        yield
+    finally:
+        logger.handlers, logger.propagate = before

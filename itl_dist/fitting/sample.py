@@ -16,6 +16,8 @@ from itl_dist.records import Array
 from itl_dist.rows import Roles, Rows
 from itl_dist.tasks import Task
 
+_SLICE_CELLS = 2**20
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -62,7 +64,8 @@ class Sample:
         cutoff = self.cutoffs[0] if len(self.cutoffs) else -np.inf
         encode = _Encode(job.roles, self.encoder, task, self.holdout, cutoff, self.weight_unit)
         width = len(self.encoder.fields) + ROW_FIELDS
-        return job.executor.load(job.source, job.roles.columns, encode, width, basis)
+        columns = job.roles.columns
+        return job.executor.load(job.source, columns, encode, width, basis, job.monitor.inform)
 
 
 @dataclass(frozen=True)
@@ -77,10 +80,15 @@ class _Encode:
     weight_unit: float
 
     def __call__(self, table: pa.Table, start: int) -> Array:
-        weight, _ = self.roles.weights(table, self.task)
         matrix = np.zeros((len(table), len(self.encoder.fields) + ROW_FIELDS))
+        step = max(_SLICE_CELLS // matrix.shape[1], 4096)  # Encoding makes several copies.
+        for k in range(0, len(table), step):
+            self._fill(matrix[k : k + step], table.slice(k, step), start + k)
+        return matrix
+
+    def _fill(self, matrix: Array, table: pa.Table, start: int) -> None:
+        weight, _ = self.roles.weights(table, self.task)
         table, used = table.filter(weight > 0), np.flatnonzero(weight > 0)
         X, y = self.encoder.encode(table)[0], self.roles.targets(table, self.task)
         matrix[used] = row_matrix(Rows(X, y, weight[used] / self.weight_unit), self.task)
         matrix[used, -1] = self.holdout.keys(table, start + used) <= self.cutoff
-        return matrix

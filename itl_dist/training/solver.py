@@ -1,7 +1,10 @@
 """One solve after another, each warm-started, checkpointed and accounted for."""
 
-from dataclasses import dataclass, field
+import hashlib
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any
+
+import numpy as np
 
 from itl_dist.model import Penalty
 from itl_dist.records import record
@@ -48,7 +51,7 @@ class Solver:
     ) -> Solution:
         """Minimise, until ``time_share`` of the time budget is spent at the latest."""
         self.solves += 1
-        key = f"solve-{self.solves}"
+        key = f"solve-{self.solves}-{_digest(problem, penalty, start, tol, with_held)}"
         kept = self.journal.recall(key)
         if not isinstance(kept, Solution):
             scale = start.scale if isinstance(start, Solution) else 0.1
@@ -60,7 +63,7 @@ class Solver:
             kept = Solution(penalty, point, stop, state.values, state.evaluations, state.scale)
             self.journal.keep(key, kept)
         self.passes += kept.passes
-        return kept
+        return replace(kept, penalty=penalty)
 
     def _run(
         self, objective: Objective, first: lbfgs.State, key: str, tol: float, time_share: float
@@ -72,3 +75,19 @@ class Solver:
             if self.clock.past(time_share):
                 break
         return state
+
+
+def _digest(
+    problem: Problem, penalty: Penalty, start: Solution | Point | None, *options: float
+) -> str:
+    """Tells a solve from one that had the same turn in an earlier run.
+
+    They can differ under a time budget, or if another processor built the bases.
+    """
+    reached = start.values[-1] if isinstance(start, Solution) else 0.0
+    numbers = np.hstack([*astuple(penalty), reached, *options, problem.model.basis.size])
+    digest = hashlib.sha256(numbers.tobytes())
+    for chunk in problem.probe.chunks(True)[:1]:
+        _, features = chunk.open()
+        digest.update(features.leaves[:, :32].tobytes() + features.dense[:4].tobytes())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,109 @@
+"""Blocks that are built on first use, and kept wherever their process has room.
+
+Dask does not manage this memory. Its spilling evicts the least recently used block, which in a
+cyclic scan is always the next one needed.
+"""
+
+import functools
+import mmap
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from itl_dist.bases.base import SumBasis
+from itl_dist.blocks import Arrays, Block, Chunk
+from itl_dist.executors.memory import Allowance
+from itl_dist.records import Array
+
+_ALIGNMENT = 64
+
+
+class Ledger:
+    """The bytes that the living blocks of this process hold, over all of its fits."""
+
+    def __init__(self) -> None:
+        self._held: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
+        self._lock = threading.Lock()
+
+    def reserve(self, owner: object, count: int, limit: int) -> bool:
+        """Book bytes for as long as ``owner`` lives, unless the total would pass the limit."""
+        with self._lock:
+            if fits := sum(self._held.values()) + count <= limit:
+                self._held[owner] = count
+            return fits
+
+
+class Shelf:
+    """A file with no name, which the system frees even if the process is killed."""
+
+    def __init__(self, folder: str) -> None:
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._lock = threading.Lock()
+        weakref.finalize(self, self._file.close)
+
+    def keep(self, arrays: Arrays) -> Callable[[], Arrays]:
+        """A `Keeper`."""
+        with self._lock:
+            start, layout = self._skip_to(mmap.ALLOCATIONGRANULARITY), []
+            for array in arrays:
+                at = self._skip_to(_ALIGNMENT) - start if array.size else 0
+                layout.append((array.shape, array.dtype, at))
+                self._file.write(array.ravel().data)
+            self._file.flush()
+            length = max(at + dtype.itemsize * int(np.prod(shape)) for shape, dtype, at in layout)
+            return functools.partial(self._fetch, start, length, layout)
+
+    def _skip_to(self, multiple: int) -> int:
+        return self._file.seek(-self._file.tell() % multiple, 1)
+
+    def _fetch(self, start: int, length: int, layout: list[tuple[Any, Any, int]]) -> Arrays:
+        # Mapped pages count against a worker's limit, so a map lasts only as long as its arrays.
+        # A private map is writable, which spares Numba a second compilation.
+        pages = mmap.mmap(self._file.fileno(), length, access=mmap.ACCESS_COPY, offset=start)
+        return tuple(np.ndarray(shape, dtype, pages, at) for shape, dtype, at in layout)
+
+
+_MEMORY, _DISK = Ledger(), Ledger()
+# Blocks share a file, since a process may hold more of them than it may open files.
+_SHELVES: weakref.WeakValueDictionary[Allowance, Shelf] = weakref.WeakValueDictionary()
+
+
+class CachedBlock:
+    """The block of the row matrix that ``read`` returns. A copy carries the recipe alone."""
+
+    def __init__(self, read: Callable[[], Array], allowance: Allowance, basis: SumBasis) -> None:
+        self._read, self._allowance, self._basis = read, allowance, basis
+        self._block: Block | None = None
+        self._tried = False
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CachedBlock, (self._read, self._allowance, self._basis)
+
+    def chunks(self, with_held: bool) -> list[Chunk]:
+        """See `Chunked`."""
+        with self._lock:
+            if (block := self._block) is None:
+                matrix = self._read()
+                pa.default_memory_pool().release_unused()
+                if not self._tried:
+                    self._block, self._tried = self._keep(matrix), True
+                block = self._block or Block.build(matrix, self._basis, False, None)
+        return block.chunks(with_held)
+
+    def _keep(self, matrix: Array) -> Block | None:
+        allowed = self._allowance
+        count = len(matrix) * allowed.row_bytes
+        if _MEMORY.reserve(self, count, allowed.memory):
+            return Block.build(matrix, self._basis, allowed.lean)
+        if _DISK.reserve(self, count, allowed.disk):
+            with suppress(OSError):  # Something else has filled the disk.
+                shelf = _SHELVES.setdefault(allowed, Shelf(allowed.folder))
+                return Block.build(matrix, self._basis, allowed.lean, shelf.keep)
+        return None

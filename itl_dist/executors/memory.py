@@ -1,0 +1,176 @@
+"""The memory plan: where the features of a fit are kept between passes."""
+
+import math
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import psutil
+
+from itl_dist.bases.base import SumBasis
+from itl_dist.blocks import ROW_FIELDS, boundaries, dense_bytes
+from itl_dist.errors import InputError
+from itl_dist.model import CHUNK_ROWS
+
+LIBRARIES = 300_000_000
+"""The bytes that a worker holds before it has any rows."""
+LEAST_WORKER = 500_000_000
+# Dask starts to spill at 60% of a worker's limit, and pauses the worker at 80%.
+_CACHE_SHARE, _PAUSE_SHARE = 0.6, 0.8
+_DISK_SHARE = 0.8
+_CGROUP_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+
+Place = Literal["memory", "disk", "source"]
+
+
+def size(count: float) -> str:
+    """Bytes, for people."""
+    power = min(int(math.log10(max(count * 1.001, 1))) // 3, 5)
+    return f"{count / 1000**power:.3g} {('B', 'kB', 'MB', 'GB', 'TB', 'PB')[power]}"
+
+
+def machine_memory() -> int:
+    """The bytes that this machine has, or this container."""
+    limits = [psutil.virtual_memory().total]
+    for path in _CGROUP_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return int(min(limits))
+
+
+def free_disk(folder: str) -> int:
+    """The bytes that may be written under a folder: none if its files would live in memory."""
+    try:
+        path = Path(folder).resolve()
+        mounts = [it for it in psutil.disk_partitions(True) if path.is_relative_to(it.mountpoint)]
+        mount = max(reversed(mounts), key=lambda it: len(it.mountpoint), default=None)
+        if mount is not None and mount.fstype in ("tmpfs", "ramfs"):
+            return 0
+        return int(_DISK_SHARE * shutil.disk_usage(path).free)
+    except OSError:
+        return 0
+
+
+@dataclass(frozen=True)
+class Means:
+    """A worker's threads, its bytes of memory, and the bytes that it may write to ``folder``."""
+
+    threads: int
+    memory: int
+    disk: int
+    folder: str
+
+    @classmethod
+    def here(cls, threads: int, folder: str) -> "Means":
+        """What this process could still take."""
+        unused = machine_memory() - psutil.Process().memory_info().rss
+        free = min(psutil.virtual_memory().available, unused)
+        return cls(threads, max(free, 0) + LIBRARIES, free_disk(folder), folder)
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """Bytes a row with all features and with lean ones, and the bytes of a thread at work."""
+
+    rows: int
+    blocks: int
+    full: int
+    lean: int
+    working: int
+
+    @classmethod
+    def of(cls, rows: int, columns: int, width: int, basis: SumBasis) -> "Footprint":
+        """For ``columns`` of a source, encoded as row matrices of ``width`` columns."""
+        blocks = len(boundaries(rows, columns))
+        longest = math.ceil(rows / blocks)
+        common = 3 * 8 + 2 * len(basis.offsets)
+        full, lean = common + dense_bytes(basis), common + 8 * (width - ROW_FIELDS)
+        # A block's table and row matrix, a chunk's features, and the gradients in the tree.
+        gradients = (4 + 2 * blocks.bit_length()) * 32 * basis.size
+        working = 8 * longest * (columns + width) + 2 * min(longest, CHUNK_ROWS) * full + gradients
+        return cls(rows, blocks, full, lean, working)
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What one process may keep, in bytes. A block that fits nowhere is read again in each pass."""
+
+    lean: bool
+    row_bytes: int
+    memory: int
+    disk: int
+    folder: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The fastest ``place`` with room for every worker's share of the rows.
+
+    A cache that held part of them would gain little over the page cache, at a cost in memory
+    that rises with the rows.
+    """
+
+    footprint: Footprint
+    workers: Sequence[Means]
+    place: Place
+    lean: bool
+
+    @classmethod
+    def of(cls, footprint: Footprint, workers: Sequence[Means]) -> "Plan":
+        """The plan for these workers, or an error if one could not even work on a block."""
+        for worker in workers:
+            needed = _in_use(footprint, worker) / _PAUSE_SHARE
+            if needed > worker.memory:
+                fewer = ", or fewer threads" if worker.threads > 1 else ""
+                raise InputError(
+                    f"a worker with {size(worker.memory)} of memory is too small for this fit: "
+                    f"give each {size(math.ceil(needed / 1e8) * 1e8)}{fewer}"
+                )
+        # Dense features are quicker to compute again than to read from a disk.
+        lean = footprint.lean < footprint.full
+        options: list[tuple[Place, bool]] = [("memory", False), ("memory", lean), ("disk", lean)]
+        plans = (cls(footprint, workers, *option) for option in options)
+        return next((it for it in plans if it._fits()), cls(footprint, workers, "source", lean))
+
+    @property
+    def row_bytes(self) -> int:
+        """The bytes kept for each row."""
+        return self.footprint.lean if self.lean else self.footprint.full
+
+    def allowance(self, worker: Means) -> Allowance:
+        """A worker's bounds. They hold even if it inherits the blocks of others."""
+        room = int(_CACHE_SHARE * worker.memory) - _in_use(self.footprint, worker)
+        memory = max(room, 0) if self.place == "memory" else 0
+        return Allowance(self.lean, self.row_bytes, memory, worker.disk, worker.folder)
+
+    def describe(self) -> str:
+        """The plan in one line."""
+        rows, count = self.footprint.rows, len(self.workers)
+        where = {
+            "memory": "cached in memory",
+            "disk": "mapped from disk",
+            "source": "recomputed from the source in each pass, as far as the disk is too small",
+        }[self.place]
+        dense = ", with the dense ones recomputed" if self.lean and self.place != "source" else ""
+        least = size(min(worker.memory for worker in self.workers))
+        return (
+            f"Memory plan for {rows:,} rows on {count} worker{'s' * (count > 1)} of {least}: "
+            f"{size(rows * self.row_bytes)} of features ({self.row_bytes} bytes a row) "
+            f"{where}{dense}"
+        )
+
+    def _fits(self) -> bool:
+        blocks, threads = self.footprint.blocks, sum(worker.threads for worker in self.workers)
+        block = math.ceil(self.footprint.rows / blocks) * self.row_bytes
+        return all(
+            math.ceil(blocks * it.threads / threads) * block
+            <= (self.allowance(it).memory if self.place == "memory" else it.disk)
+            for it in self.workers
+        )
+
+
+def _in_use(footprint: Footprint, worker: Means) -> int:
+    return LIBRARIES + min(worker.threads, footprint.blocks) * footprint.working
