@@ -60,7 +60,7 @@ class Crew:
 
     def result(self, future: "Future[T]", needed: Collection[str]) -> T:
         """A task's result or its error, or `Interrupted` if one of the ``needed`` workers goes."""
-        allowed = self.patience / 8
+        allowed = 2.0
         while True:
             try:
                 error = future.exception(timeout=_LOOK_SECONDS)
