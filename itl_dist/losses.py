@@ -17,6 +17,7 @@ import numpy as np
 from numba import types
 from numba.extending import register_jitable
 
+from itl_dist.compiled.elementary import decay, log1p
 from itl_dist.compiled.fused import TILE
 from itl_dist.compiled.jit import FAST, F, cached
 
@@ -24,7 +25,7 @@ Loss = Callable[[float, float, float, float, float], tuple[float, float]]
 
 _inline = register_jitable(inline="always", **FAST)
 _POINTWISE: set[Callable[..., Any]] = set()
-_LOSS: Loss
+_LOSS: Any = None  # Each compiled copy of the tile loss has its own.
 
 
 def pointwise(function: F) -> F:
@@ -48,6 +49,13 @@ def absolute_value(x: float, smoothing: float) -> tuple[float, float]:
     """ψ₁(x) and its derivative: x² / 2κ within κ of 0, and |x| - κ / 2 beyond."""
     slope = min(max(x / smoothing, -1.0), 1.0)
     return slope * (x - 0.5 * smoothing * slope), slope
+
+
+@pointwise
+def softplus(x: float) -> tuple[float, float]:
+    """log(1 + exp(x)) and its derivative."""
+    small = decay(abs(x))
+    return max(x, 0.0) + log1p(small), (small if x < 0 else 1.0) / (1.0 + small)
 
 
 @pointwise

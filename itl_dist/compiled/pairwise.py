@@ -1,43 +1,19 @@
 """Kernel values between rows and centres, distance and profile in one sweep."""
 
-import math
-from typing import Any
-
 import numpy as np
-from numba import types
 
-from itl_dist.compiled.jit import fast_jit, intrinsic, jit
+from itl_dist.compiled.elementary import decay
+from itl_dist.compiled.jit import fast_jit, jit
 from itl_dist.compiled.lanes import WIDTH, load, multiply_add, splat, store, subtract
 from itl_dist.records import Array
 
 GAUSSIAN, LAPLACE, MATERN, CHI2 = range(4)
 
 
-@intrinsic
-def _from_bits(_: Any, bits: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(types.float32))
-
-    return types.float32(types.int32), emit
-
-
 @fast_jit
 def _decay(values: Array) -> None:
-    """Replace each non-negative value v by exp(-v)."""
-    if values.itemsize == 8:
-        for c in range(len(values)):
-            values[c] = math.exp(-values[c])
-        return
-    # The C library's exp is not vectorised. This is 2^k exp(f) with |f| <= ln(2) / 2, where
-    # seven Taylor terms are exact to float32 rounding. The cap avoids slow subnormal products.
-    one = np.float32(1)
     for c in range(len(values)):
-        x = -min(values[c], np.float32(50))
-        k = np.floor(x * np.float32(1.4426950408889634) + np.float32(0.5))
-        f = x - k * np.float32(0.6931471805599453)
-        series = np.float32(1 / 24) + f * (np.float32(1 / 120) + f * np.float32(1 / 720))
-        series = one + f * (one + f * (np.float32(1 / 2) + f * (np.float32(1 / 6) + f * series)))
-        values[c] = series * _from_bits((np.int32(k) + 127) << 23)
+        values[c] = decay(values[c])
 
 
 @jit

@@ -1,32 +1,40 @@
 """What every estimator shares: fitting, answering at any level, and saving."""
 
 import dataclasses
+import functools
 import os
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
+from itl_dist.calibration import CALIBRATION_ROWS, recalibrate
 from itl_dist.errors import InputError, ItlWarning
-from itl_dist.estimators.inputs import encode, training_table
+from itl_dist.estimators.inputs import encode, labelled_source
+from itl_dist.estimators.labelled import labelled_rows
+from itl_dist.estimators.mapping import RowMap
 from itl_dist.executors.base import Executor
-from itl_dist.executors.threads import ThreadExecutor, ordered_map
+from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.fitting.fit import fit
 from itl_dist.fitting.job import Job, thread_count
-from itl_dist.model import CHUNK_ROWS, Model
+from itl_dist.importance import IMPORTANCE_ROWS, permutation_importance
+from itl_dist.model import Model
 from itl_dist.records import Array
-from itl_dist.rows import Roles, Source
+from itl_dist.rows import Roles, Rows, Source
 from itl_dist.settings import Settings, checked
-from itl_dist.tables.memory import TableSource, has_names
+from itl_dist.tables.memory import has_names, is_collection
 from itl_dist.tasks import Task
 
 if TYPE_CHECKING:
     from distributed import Client
+
+MAX_LEVELS = 100_000
 
 
 class InfiniteEstimator(Settings, BaseEstimator):
@@ -41,16 +49,9 @@ class InfiniteEstimator(Settings, BaseEstimator):
         self, X: Any, y: Any = None, sample_weight: Any = None, *, client: "Client | None" = None
     ) -> Self:
         """Fit on this process's threads, or with a Dask ``client`` on its workers."""
-        if y is None and self.task_type.supervised:
-            raise InputError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None"
-            )
-        table, roles = training_table(
-            X, y if self.task_type.supervised else None, sample_weight, self
-        )
-        job = self._job(TableSource(table), roles, self._executor(client))
-        columns = [name for name in table.column_names if name not in (roles.target, roles.weight)]
-        model = fit(job)
+        with labelled_source(X, self._target(y), sample_weight, self, client) as (source, roles):
+            model = fit(self._job(source, roles, self._executor(client)))
+        columns = [name for name in source.columns if name not in (roles.target, roles.weight)]
         if dropped := model.summary["dropped_rows"]:
             warnings.warn(f"{dropped:,} rows have no target and were dropped", ItlWarning, 2)
         return self._adopt(model, columns, has_names(X))
@@ -73,6 +74,30 @@ class InfiniteEstimator(Settings, BaseEstimator):
 
         return self._by_level(X, self._levels(levels), raw)
 
+    def calibrate(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, client: "Client | None" = None
+    ) -> Self:
+        """Adjust the answers to fresh rows, which the fit has not seen. h itself stays."""
+        rows = self._draw(X, y, sample_weight, CALIBRATION_ROWS, client=client)
+        self._model = self._calibrated(rows)
+        return self
+
+    def column_importance(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        n_repeats: int = 3,
+        client: "Client | None" = None,
+    ) -> pd.DataFrame:
+        """The rise in loss when one column is shuffled: a row a column, and a column a level."""
+        model = self._fitted()
+        rows = self._draw(X, y, sample_weight, IMPORTANCE_ROWS, client=client)
+        rises = permutation_importance(model, rows, n_repeats, self.random_state)
+        levels = pd.Index(model.task.score_levels, name="level")
+        return pd.DataFrame(rises, pd.Index(model.encoder.names, name="column"), levels)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Store the model as zarr, at a local path or an fsspec URL."""
         from itl_dist.store.models import save_model  # xarray and zarr are slow to import.
@@ -91,6 +116,32 @@ class InfiniteEstimator(Settings, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+    def _calibrated(self, rows: Rows) -> Model:
+        return recalibrate(self._fitted(), rows)
+
+    def _draw(
+        self,
+        X: Any,
+        y: Any,
+        weight: Any,
+        limit: int,
+        labelled: bool = True,
+        client: "Client | None" = None,
+    ) -> Rows:
+        """At most ``limit`` encoded rows in random order, with their targets if ``labelled``."""
+        model, target = self._fitted(), self._target(y) if labelled else None
+        with labelled_source(X, target, weight, Settings(), client) as (source, roles):
+            executor = self._executor(client)
+            return labelled_rows(model, source, roles, executor, limit, has_names(X), self.unseen)
+
+    def _target(self, y: Any) -> Any:
+        """y, which a family with a target requires, and one without ignores."""
+        if y is None and self.task_type.supervised:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        return y if self.task_type.supervised else None
 
     def _job(self, source: Source, roles: Roles, executor: Executor) -> Job:
         """The fit that this estimator's arguments describe."""
@@ -139,6 +190,11 @@ class InfiniteEstimator(Settings, BaseEstimator):
         asked = task.check_levels(task.default_level if levels is None else levels)
         if asked.ndim > 2 or asked.shape[-1:] == (0,):
             raise InputError(f"levels must be a number, or of shape (k,) or (n, k): {asked.shape}")
+        if asked.ndim and asked.shape[-1] > MAX_LEVELS:
+            raise InputError(
+                f"{asked.shape[-1]:,} levels are more than the {MAX_LEVELS:,} that one call may "
+                "ask: for one level a row, give them the shape (n, 1)"
+            )
         if (thin := task.thin_levels(asked, rows)).any():
             text = f"level {asked[thin][0]:g} has too few of the {rows:,} training rows beyond it"
             warnings.warn(f"{text}, so its answer is extrapolated", ItlWarning, stacklevel=3)
@@ -152,26 +208,20 @@ class InfiniteEstimator(Settings, BaseEstimator):
         answers = self._map(X, lambda X: function(X, shared))
         return answers if levels.ndim else answers[:, 0]
 
-    def _map(self, X: Any, function: Callable[..., Array], *per_row: Array) -> Array:
-        """Apply a function to encoded rows and their own arguments, a chunk at a time."""
-        model, owner = self._fitted(), type(self).__name__
-        matrix = encode(X, model.encoder, model.summary["columns"], self.unseen, owner)
-        for argument in per_row:
-            if len(argument) != len(matrix):
-                raise InputError(
-                    f"X has {len(matrix):,} rows, but {len(argument):,} were asked about"
-                )
-        if len(matrix) <= CHUNK_ROWS:
-            return function(matrix, *per_row)
-        spans = [slice(k, k + CHUNK_ROWS) for k in range(0, len(matrix), CHUNK_ROWS)]
-        parts = ordered_map(
-            lambda span: function(matrix[span], *(argument[span] for argument in per_row)),
-            spans,
-            thread_count(self.n_jobs),
+    def _map(
+        self, X: Any, function: Callable[..., Array], *per_row: Any, numbered: bool = False
+    ) -> Array:
+        """Apply a function to encoded rows and their own arguments; see `RowMap`.
+
+        For a Dask collection, the result is a lazy Dask array.
+        """
+        model = self._fitted()
+        encoder = functools.partial(
+            encode,
+            encoder=model.encoder,
+            columns=model.summary["columns"],
+            unseen=self.unseen,
+            owner=type(self).__name__,
         )
-        first = next(parts)
-        out = np.empty((len(matrix), *first.shape[1:]), first.dtype)
-        out[spans[0]] = first
-        for span, part in zip(spans[1:], parts, strict=True):
-            out[span] = part
-        return out
+        row_map = RowMap(encoder, function, numbered, thread_count(self.n_jobs))
+        return row_map.lazy(X, per_row) if is_collection(X) else row_map.now(X, per_row)

@@ -1,9 +1,11 @@
 """The arguments of `fit` and `predict` as sources of rows and as encoded matrices."""
 
+import functools
 import warnings
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,29 +14,59 @@ from sklearn.utils.validation import column_or_1d
 from itl_dist.columns import Encoder, numbers
 from itl_dist.errors import InputError, ItlWarning
 from itl_dist.records import Array
-from itl_dist.rows import Roles
+from itl_dist.rows import Roles, Source
 from itl_dist.settings import Settings
-from itl_dist.tables.memory import has_names, to_column, to_table
+from itl_dist.tables.collections import CollectionSource, Staged, staged
+from itl_dist.tables.memory import TableSource, has_names, is_collection, to_column, to_table
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
-def training_table(X: Any, y: Any, weight: Any, settings: Settings) -> tuple[pa.Table, Roles]:
-    """Inputs, target and weight side by side. Rows of no weight are left out."""
-    table = to_table(X)
-    inputs, names = table.column_names, {}
-    for role, values in {"target": y, "weight": weight}.items():
-        if values is None:
-            continue
-        name = getattr(values, "name", None)
-        name = name if isinstance(name, str) and name else role
-        while name in table.column_names:
+@contextmanager
+def labelled_source(
+    X: Any, y: Any, weight: Any, settings: Settings, client: "Client | None" = None
+) -> Iterator[tuple[Source, Roles]]:
+    """Inputs, target and weight side by side, matched by the position of their rows."""
+    given = {role: it for role, it in {"target": y, "weight": weight}.items() if it is not None}
+    if not is_collection(X):
+        table = to_table(X)
+        names = _names(given, table.column_names)
+        for role, name in names.items():
+            table = table.append_column(name, _column(given[role], role, len(table)))
+        if "weight" in names:
+            weights = numbers(table[names["weight"]], "sample_weight")
+            if len(weights) and not weights.any():
+                raise InputError("sample_weight: every weight is zero")
+            table = table.filter(weights != 0)
+        roles = roles_for(table.column_names, names.get("target"), names.get("weight"), settings)
+        yield TableSource(table), roles
+        return
+    if X.ndim != 2:
+        raise InputError(f"X must have two dimensions, rows and columns, but has {X.ndim}")
+    names = _names(given, [str(name) for name in getattr(X, "columns", ())])
+    convert = {role: functools.partial(_one_column, role, name) for role, name in names.items()}
+    lazy = [role for role in given if is_collection(given[role])]
+    with staged([(X, to_table), *((given[it], convert[it]) for it in lazy)], client) as groups:
+        for role, group in zip(lazy, groups[1:], strict=True):
+            _require_rows(groups[0].rows, role, group.rows)
+        for role in [it for it in given if it not in lazy]:
+            column = _column(given[role], role, groups[0].rows)
+            groups.append(Staged.of_table(pa.table([column], [names[role]])))
+        source = CollectionSource(groups, client is not None)
+        yield source, roles_for(source.columns, names.get("target"), names.get("weight"), settings)
+
+
+def _names(given: Mapping[str, Any], inputs: list[str]) -> dict[str, str]:
+    """A column name for each role: the series' own, unless an input has it."""
+    names: dict[str, str] = {}
+    for role, values in given.items():
+        name = None if hasattr(values, "chunks") else getattr(values, "name", None)
+        name = name if isinstance(name, str) and name and not name.isdigit() else role
+        while name in (*inputs, *names.values()):
             name += "_"
-        table, names[role] = table.append_column(name, _column(values, role, len(table))), name
-    if "weight" in names:
-        weights = numbers(table[names["weight"]], "sample_weight")
-        if len(weights) and not weights.any():
-            raise InputError("sample_weight: every weight is zero")
-        table = table.filter(weights != 0)
-    return table, roles_for(inputs, names.get("target"), names.get("weight"), settings)
+        names[role] = name
+    return names
 
 
 def roles_for(
@@ -49,14 +81,24 @@ def roles_for(
 
 
 def _column(values: Any, role: str, rows: int) -> pa.ChunkedArray:
+    if is_collection(values):
+        values = values.compute()
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         if np.ndim(np.asarray(values)) == 0:
             values = np.full(rows, values) if role == "weight" else [values]
-        if getattr(values, "ndim", None) != 1 or np.iscomplexobj(np.asarray(values)):
+        if len(getattr(values, "shape", ())) != 1 or np.iscomplexobj(np.asarray(values)):
             values = column_or_1d(values, warn=True)
-    if len(values) != rows:
-        raise InputError(f"X has {rows:,} rows, but the {role} has {len(values):,}")
+    _require_rows(rows, role, len(values))
     return to_column(values, f"the {role}")
+
+
+def _one_column(role: str, name: str, values: Any) -> pa.Table:
+    return pa.table([_column(values, role, len(values))], [name])
+
+
+def _require_rows(rows: int, role: str, found: int) -> None:
+    if found != rows:
+        raise InputError(f"X has {rows:,} rows, but the {role} has {found:,}")
 
 
 def encode(X: Any, encoder: Encoder, columns: list[str], unseen: str, owner: str) -> Array:
@@ -75,7 +117,7 @@ def encode(X: Any, encoder: Encoder, columns: list[str], unseen: str, owner: str
         table = table.rename_columns(columns)
     matrix, strangers = encoder.encode(table)
     for text in describe_unseen(strangers, unseen):
-        warnings.warn(text, ItlWarning, stacklevel=4)
+        warnings.warn(text, ItlWarning, stacklevel=6)
     return matrix
 
 

@@ -1,6 +1,7 @@
 """Arrays and frames of this process as Arrow tables."""
 
 import functools
+import hashlib
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ import pyarrow as pa
 from sklearn.utils import check_array
 
 from itl_dist.errors import InputError
+
+_DIGEST_ROWS = 2**16
 
 
 @dataclass(frozen=True)
@@ -30,17 +33,45 @@ class TableSource:
         """See `Source`."""
         return list(self.table.column_names)
 
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """See `Source`."""
+        return digest(self.table)
+
     def reader(self, start: int, stop: int, columns: list[str]) -> Callable[[], pa.Table]:
-        """See `Source`. The rows are copied, since a pickled slice carries the whole table."""
-        return functools.partial(_same, self.table.select(columns).take(np.arange(start, stop)))
+        """See `Source`."""
+        return functools.partial(_same, copy_rows(self.table.select(columns), start, stop))
 
 
 def _same(table: pa.Table) -> pa.Table:
     return table
 
 
+def copy_rows(table: pa.Table, start: int, stop: int) -> pa.Table:
+    """Rows in buffers of their own. A slice would keep, and pickle, the whole table."""
+    rows = table.slice(start, stop - start)
+    return rows.take(np.arange(len(rows)))
+
+
+def digest(table: pa.Table) -> str:
+    """A hash of the names, types and values."""
+    table, found = table.replace_schema_metadata(), hashlib.sha256()
+    for start in range(0, max(len(table), 1), _DIGEST_ROWS):
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(copy_rows(table, start, start + _DIGEST_ROWS))
+        found.update(sink.getvalue())
+    return found.hexdigest()
+
+
+def is_collection(value: Any) -> bool:
+    """Whether this is a Dask array, frame or series. Asking does not import Dask."""
+    return type(value).__module__.startswith("dask.") and hasattr(value, "_meta")
+
+
 def has_names(X: Any) -> bool:
     """Whether columns are to be matched by name, not by position."""
+    X = X._meta if is_collection(X) else X
     if isinstance(X, pd.DataFrame):
         return not isinstance(X.columns, pd.RangeIndex)
     return hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns")
@@ -54,6 +85,7 @@ def to_table(X: Any) -> pa.Table:
         table = pa.table(columns, names)
     elif has_names(X):
         table = X.to_arrow() if hasattr(X, "to_arrow") else pa.table(X)
+        table = pa.table([_without_views(it) for it in table.columns], table.column_names)
     else:
         if isinstance(X, list | tuple):
             X = np.array(X, dtype=object)
@@ -68,11 +100,17 @@ def to_table(X: Any) -> pa.Table:
 def to_column(values: Any, what: str) -> pa.ChunkedArray:
     """One-dimensional values, with NaN and None as missing. ``what`` names them in errors."""
     if isinstance(values, pa.ChunkedArray):
-        return values
+        return _without_views(values)
     if hasattr(values, "to_arrow"):
         values = values.to_arrow()
     try:
         array = values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
     except (pa.ArrowException, TypeError, OverflowError) as error:
         raise InputError(f"{what} must hold values of one type: {error}") from None
-    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+    whole = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+    return _without_views(whole)
+
+
+def _without_views(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Arrow cannot filter or take from a string view."""
+    return values.cast(pa.large_string()) if values.type == pa.string_view() else values
