@@ -22,8 +22,8 @@ ESTIMATORS: dict[str, type[InfiniteEstimator]] = {
 
 
 def load(path: str | os.PathLike[str]) -> InfiniteEstimator:
-    """The fitted estimator that is stored at a local path or an fsspec URL."""
-    from itl_dist.store.models import load_model  # xarray and zarr are slow to import.
+    """The fitted estimator at a local path or an fsspec URL, or a registry's current one."""
+    from itl_dist.registry.resolve import load_current  # xarray and zarr are slow to import.
 
-    model = load_model(path)
+    model = load_current(path)
     return ESTIMATORS[model.task.name]._around(model)
