@@ -4,127 +4,163 @@ import json
 import os
 import re
 import uuid
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import fsspec
-import xarray as xr
-from fsspec.implementations.local import LocalFileSystem
-from zarr.core.buffer.cpu import Buffer
-from zarr.storage import MemoryStore
 
 from itl_dist.errors import StoreError
-from itl_dist.store.dataset import FORMAT, FORMAT_VERSION, from_dataset
+from itl_dist.locations import Location, explained, filesystem, is_local, retried
+from itl_dist.store.encoding import check_attributes, check_version, deserialize, serialize
+from itl_dist.store.format import FORMAT, ROOT, Unreadable
 
-ROOT = "zarr.json"
-_ARRAY_FILE = re.compile(r"([^/]+)/(zarr\.json|c(/\d+)*)")
+__all__ = ["ROOT", "Folder", "serialize"]
 
+T = TypeVar("T")
 
-def serialize(dataset: xr.Dataset) -> dict[str, bytes]:
-    """The files of a dataset's zarr store, with one chunk to an array."""
-    files: dict[str, Any] = {}
-    encoding = {name: {"chunks": array.shape} for name, array in dataset.variables.items()}
-    dataset.to_zarr(MemoryStore(files), zarr_format=3, consolidated=False, encoding=encoding)
-    return {key: buffer.to_bytes() for key, buffer in files.items()}
+_ARRAY_FILE = re.compile(r"([^/]+)/(zarr\.json|c(/0)*)")
+_DRAFT = re.compile(r"\.itl-[0-9a-f]{32}\.tmp")
 
 
 @dataclass(frozen=True)
 class Folder:
-    """A place for one store. Its root file names the arrays, and only those are ever deleted."""
+    """A place for one store. Its root file names the arrays, and only those are ever deleted.
+
+    Paths go to fsspec one at a time, since it would expand the brackets in a list as globs.
+    """
 
     fs: fsspec.AbstractFileSystem
     path: str
 
     @classmethod
-    def at(cls, location: str | os.PathLike[str]) -> "Folder":
+    def at(cls, location: Location) -> "Folder":
         """The folder at a local path or an fsspec URL."""
-        fs, path = fsspec.core.url_to_fs(os.fspath(location))
-        return cls(fs, path.rstrip("/"))
+        return cls(*filesystem(location))
+
+    @property
+    def name(self) -> str:
+        """The absolute path or URL."""
+        return self.path if is_local(self.fs) else str(self.fs.unstrip_protocol(self.path))
 
     def attributes(self) -> dict[str, Any] | None:
         """The root's attributes, if a store of this package is here, whole or not."""
+        with explained(self.name):
+            root = self._get(ROOT)
         try:
-            found = json.loads(self.fs.cat_file(f"{self.path}/{ROOT}"))["attributes"]
+            found = json.loads(root or b"")["attributes"]
             return dict(found) if found["format"] == FORMAT else None
-        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError):
             return None
 
     def read(self) -> Any:
         """The stored records, verified."""
         attributes = self.attributes()
-        if attributes is None:
-            found = self.fs.exists(self.path)
-            raise StoreError(
-                f"its {ROOT} is missing, damaged or not a model's" if found else "nothing is there"
-            )
-        if attributes.get("incomplete"):
-            raise StoreError("its save was cut short")
-        version = attributes.get("format_version")
-        if not isinstance(version, int) or version > FORMAT_VERSION:
-            raise StoreError(
-                f"its format version, {version}, is newer than {FORMAT_VERSION}: upgrade itl-dist"
-            )
-        keys = [ROOT, *self._array_files()]
-        found = self.fs.cat([f"{self.path}/{key}" for key in keys])
-        files: dict[str, Any] = {
-            key[len(self.path) + 1 :]: Buffer.from_bytes(it) for key, it in found.items()
-        }
-        try:
-            dataset = xr.open_zarr(
-                MemoryStore(files), chunks=None, consolidated=False, decode_cf=False
-            )
-        except (ValueError, KeyError, TypeError) as error:
-            raise StoreError(f"its zarr metadata is damaged: {error}") from None
-        return from_dataset(dataset)
+        with explained(self.name):
+            if attributes is None:
+                self.fs.info(self.path)
+                raise Unreadable(f"its {ROOT} is missing, damaged or not a model's")
+            check_attributes(attributes)
+            keys = self._array_files(attributes["checksums"])
+            found = zip(keys, self._each(self._get, keys), strict=True)
+        return deserialize(attributes, {key: it for key, it in found if it is not None})
 
     def check_writable(self) -> None:
-        """Refuse a place that holds something other than a store of this package."""
-        if self.attributes() is None and self.fs.find(self.path):
-            raise StoreError(f"{self.path} holds files that are not a model's, or a damaged {ROOT}")
+        """Refuse a place that holds something other than a store that this release can replace."""
+        attributes = self.attributes()
+        if attributes is not None:
+            check_version(attributes)
+            return
+        with explained(self.name), suppress(FileNotFoundError):
+            found = self.fs.ls(self.path, detail=False)
+            names = (it.rpartition("/")[2] for it in found if it != f"{self.path}/")
+            if not all(map(_DRAFT.fullmatch, names)):
+                raise StoreError(
+                    f"{self.name} holds files that are not a model's, or a damaged {ROOT}: "
+                    "choose another path, or delete it"
+                )
+
+    def probe(self) -> None:
+        """Fail now if a write would fail later, for want of a bucket or a permission."""
+        with explained(self.name):
+            if not is_local(self.fs):
+                draft = self._draft()
+                self.fs.pipe_file(draft, b"")
+                self.fs.rm_file(draft)
+                return
+            nearest = self.path
+            while not os.path.lexists(nearest):
+                nearest = os.path.dirname(nearest)
+            if not (os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)):
+                raise StoreError(f"{nearest} is not a folder that can be written to")
 
     def write(self, files: dict[str, bytes]) -> None:
         """Mark the store as incomplete, replace its arrays, and write its root last."""
-        self._empty({key.split("/")[0] for key in files} - {ROOT})
-        for key, data in sorted(files.items(), key=lambda item: item[0] == ROOT):
-            self._put(key, data)
+        keys = sorted(files.keys() - {ROOT})
+        with explained(self.name):
+            self._empty({key.split("/")[0] for key in keys})
+            self._each(lambda key: self._put(key, files[key]), keys)
+            self._put(ROOT, files[ROOT])
 
     def remove(self) -> None:
         """Delete the store, and its folder if that leaves it empty."""
         if self.attributes() is not None:
-            self._empty(set())
-            self.fs.rm_file(f"{self.path}/{ROOT}")
-            self._prune()
+            with explained(self.name):
+                self._empty(set())
+                self._delete(ROOT)
+            self._prune([""])
 
-    def _names(self) -> set[str]:
-        return set((self.attributes() or {}).get("checksums", ()))
+    def _keys(self) -> list[str]:
+        found = retried(lambda: self.fs.find(self.path))
+        return [path[len(self.path) + 1 :] for path in found]
 
-    def _array_files(self) -> list[str]:
-        self.fs.invalidate_cache()
-        names, keys = self._names(), (it[len(self.path) + 1 :] for it in self.fs.find(self.path))
-        return [key for key in keys if (match := _ARRAY_FILE.fullmatch(key)) and match[1] in names]
+    def _array_files(self, names: Iterable[str]) -> list[str]:
+        matches, names = map(_ARRAY_FILE.fullmatch, self._keys()), set(names)
+        return [match[0] for match in matches if match and match[1] in names]
 
     def _empty(self, coming: set[str]) -> None:
-        marker = {"format": FORMAT, "incomplete": True, "checksums": sorted(self._names() | coming)}
+        names = sorted(set((self.attributes() or {}).get("checksums", ())) | coming)
+        marker = {"format": FORMAT, "incomplete": True, "checksums": names}
         self._put(ROOT, json.dumps({"attributes": marker}).encode())
-        if stale := self._array_files():
-            self.fs.rm([f"{self.path}/{key}" for key in stale])
-        self._prune()
+        stale = self._array_files(names)
+        self._each(self._delete, [*stale, *filter(_DRAFT.fullmatch, self._keys())])
+        own = (name for name in names if name.isidentifier())
+        self._prune(f"{name}{below}" for name in own for below in ("/c/0", "/c", ""))
 
-    def _prune(self) -> None:
-        if isinstance(self.fs, LocalFileSystem):
-            for folder, _, _ in os.walk(self.path, topdown=False):
+    def _prune(self, folders: Iterable[str]) -> None:
+        if is_local(self.fs):
+            for folder in folders:
                 with suppress(OSError):
-                    os.rmdir(folder)
+                    os.rmdir(f"{self.path}/{folder}")
+
+    def _each(self, action: Callable[[str], T], keys: list[str]) -> list[T]:
+        if is_local(self.fs):
+            return [action(key) for key in keys]
+        with ThreadPoolExecutor(8) as pool:
+            return list(pool.map(lambda key: retried(lambda: action(key)), keys))
+
+    def _get(self, key: str) -> bytes | None:
+        try:
+            return bytes(self.fs.cat_file(f"{self.path}/{key}"))
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            return None
+
+    def _delete(self, key: str) -> None:
+        with suppress(FileNotFoundError):
+            self.fs.rm_file(f"{self.path}/{key}")
+
+    def _draft(self) -> str:
+        return f"{self.path}/.itl-{uuid.uuid4().hex}.tmp"
 
     def _put(self, key: str, data: bytes) -> None:
         path = f"{self.path}/{key}"
-        if not isinstance(self.fs, LocalFileSystem):
-            self.fs.pipe_file(path, data)
+        if not is_local(self.fs):
+            retried(lambda: self.fs.pipe_file(path, data))
             return
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        # The draft lies beside the folder, so that a kill leaves no stranger inside it.
-        draft = f"{self.path}.{uuid.uuid4().hex}.tmp"
+        draft = self._draft()
         try:
             with open(draft, "wb") as file:
                 file.write(data)
