@@ -1,7 +1,8 @@
 """From named, typed columns to the numeric matrix that the bases read."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Literal
@@ -12,12 +13,17 @@ import pyarrow.compute as pc
 
 from itl_dist.errors import InputError
 from itl_dist.records import Array, record
+from itl_dist.spelling import BOOLEANS, MISSING, fold, match_names, value_matcher
 
 Kind = Literal["number", "category", "timestamp"]
 
+MAX_COLUMNS = 10_000
 MAX_CATEGORIES = 100_000
 DAY = 86_400e6
 YEAR_DAYS = 365.2425
+
+_OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
+_IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|key|index|row|rownames|unnamed: 0)$)|[a-z]I[dD]$")
 
 
 @dataclass(frozen=True)
@@ -38,12 +44,34 @@ def kind_of(name: str, dtype: pa.DataType) -> Kind:
     is_ = pa.types
     if is_.is_timestamp(dtype) or is_.is_date(dtype):
         return "timestamp"
-    if is_.is_dictionary(dtype) or dtype in (pa.string(), pa.large_string(), pa.string_view()):
+    if is_.is_dictionary(dtype) or _is_text(dtype):
         return "category"
     numeric = is_.is_integer(dtype) or is_.is_floating(dtype) or is_.is_decimal(dtype)
     if numeric or is_.is_boolean(dtype) or is_.is_null(dtype) or is_.is_temporal(dtype):
         return "number"
     raise InputError(f"column {name!r} has the type {dtype}, which cannot be an input: drop it")
+
+
+def _is_text(dtype: pa.DataType) -> bool:
+    return dtype in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def _plain(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The values outside any dictionary, and text in one type."""
+    if pa.types.is_dictionary(values.type):
+        chunks = [_plain(chunk.dictionary).take(chunk.indices) for chunk in _chunks(values)]
+        return pa.chunked_array(chunks)
+    return values.cast(pa.large_string()) if _is_text(values.type) else values
+
+
+def _chunks(values: pa.ChunkedArray) -> list[pa.Array]:
+    return getattr(values, "chunks", [values]) or [values.combine_chunks()]
+
+
+def _words(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Text that stands for numbers or dates, trimmed, and null where it means missing."""
+    values = pc.utf8_trim_whitespace(values)
+    return pc.if_else(pc.is_in(values, pa.array(MISSING, values.type)), None, values)
 
 
 def select(table: pa.Table, name: str) -> pa.ChunkedArray:
@@ -54,15 +82,33 @@ def select(table: pa.Table, name: str) -> pa.ChunkedArray:
 
 def require(present: Sequence[str], needed: Sequence[str]) -> None:
     """Refuse a table that lacks some of the needed columns."""
-    if absent := [name for name in needed if name not in present]:
-        shown = ", ".join(present[:20]) + (", ..." if len(present) > 20 else "")
-        raise InputError(f"no column {', '.join(map(repr, absent))}; the data has: {shown}")
+    there = set(present)
+    if absent := [repr(name) for name in needed if name not in there]:
+        raise InputError(f"no column {listing(absent)}; the data has: {listing(present)}")
+
+
+def listing(names: Sequence[str], most: int = 20) -> str:
+    """The first few names, for a message."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(name if len(name) <= 80 else name[:77] + "..." for name in names[:most]) + rest
+
+
+def check_column_count(count: int) -> None:
+    """Refuse a table with more columns than a fit can use."""
+    if count > MAX_COLUMNS:
+        raise InputError(f"the data has {count:,} columns, and the limit is {MAX_COLUMNS:,}")
 
 
 def numbers(values: pa.ChunkedArray, what: str) -> Array:
     """Finite float64 values, NaN where missing. ``what`` names the column in errors."""
-    if pa.types.is_dictionary(values.type):
-        values = values.cast(values.type.value_type)
+    values = _plain(values)
+    if pa.types.is_decimal(values.type):  # Only by way of text is it rounded as other readers do.
+        values = values.cast(pa.large_string())
+    elif _is_text(values.type):
+        values = _words(values)
+        word = pc.index_in(pc.ascii_lower(values), pa.array(list(BOOLEANS), values.type))
+        if word.null_count == values.null_count:
+            values = pa.array(list(BOOLEANS.values())).take(word)
     if pa.types.is_duration(values.type) or pa.types.is_time(values.type):
         seconds = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[values.type.unit]
         return numbers(values.cast(f"int{values.type.bit_width}"), what) / seconds
@@ -77,14 +123,24 @@ def numbers(values: pa.ChunkedArray, what: str) -> Array:
 
 def texts(values: pa.ChunkedArray) -> pa.ChunkedArray:
     """Category values as text, so that neither their storage nor their codes matter."""
+    values = _plain(values)
     if pa.types.is_floating(values.type):
         values = pc.if_else(pc.is_nan(values), None, values)
-    return values.cast(pa.large_string())
+    try:
+        return values.cast(pa.large_string())
+    except pa.ArrowException:
+        raise InputError(f"values of the type {values.type} cannot be categories") from None
 
 
 def days(values: pa.ChunkedArray, what: str, zone: str | None = None) -> Array:
     """Days since 1970 on the wall clock of ``zone``, or of the column's own zone."""
+    values = _plain(values)
     try:
+        if _is_text(values.type):
+            values = _words(values)
+            zoned = zone and pc.any(pc.match_substring_regex(values, _OFFSET)).as_py()
+            values = values if zoned else pc.replace_substring_regex(values, _OFFSET, r"\1")
+            values = values.cast(pa.timestamp("us", zone if zoned else None))
         if not pa.types.is_timestamp(values.type):
             if kind_of(what, values.type) == "number" and values.null_count < len(values):
                 raise pa.ArrowInvalid(f"found {values.type}")
@@ -113,7 +169,7 @@ def count_categories(table: pa.Table, names: Sequence[str]) -> dict[str, Counter
             found = pc.value_counts(texts(table[name]).drop_null())
             check_category_count(name, len(found))
             pairs = zip(found.field(0).to_pylist(), found.field(1).to_pylist(), strict=True)
-            counts[name] = Counter(dict(pairs))
+            counts[name] = Counter({value: count for value, count in pairs if value.strip()})
     return counts
 
 
@@ -124,6 +180,31 @@ def check_category_count(name: str, count: int) -> None:
             f"column {name!r} has over {MAX_CATEGORIES:,} distinct values: drop it if it is an "
             "identifier, or group its values"
         )
+
+
+def doubts(sample: pa.Table, names: Sequence[str]) -> list[str]:
+    """Notices about the named inputs that look like identifiers, or that spell a value twice."""
+    notices = []
+    for name in names:
+        values = sample[name][:50_000].drop_null()
+        kind = kind_of(name, values.type)
+        unique = False
+        if kind == "category":
+            distinct = pc.unique(texts(values)).drop_null().to_pylist()
+            unique = len(distinct) > 0.9 * len(values)
+            first: dict[str, str] = {}
+            if twins := [it for it in distinct if first.setdefault(fold(it), it) != it]:
+                one, other = sorted([first[fold(twins[0])], twins[0]])
+                notices.append(f"column {name!r} has both {one!r} and {other!r}, as two categories")
+        elif kind == "number" and _IDENTIFIER.search(name):
+            found = numbers(values, f"column {name!r}")
+            unique = not (found % 1).any() and len(np.unique(found)) > 0.9 * len(found)
+        if unique and len(values) >= 20:
+            notices.append(
+                f"column {name!r} looks like an identifier, with a new value in nearly every row: "
+                "drop it, unless it says something about new rows"
+            )
+    return notices
 
 
 @record("column")
@@ -149,15 +230,32 @@ class Column:
     def _known(self) -> pa.Array:
         return pa.array(self.categories, pa.large_string())
 
+    @cached_property
+    def _find(self) -> Callable[[str], int | None]:
+        return value_matcher(self._known.to_pylist())
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: it for name, it in vars(self).items() if not name.startswith("_")}
+
+    def _codes(self, text: pa.ChunkedArray) -> tuple[Array, list[str]]:
+        codes = pc.index_in(text, self._known)
+        if codes.null_count == text.null_count:
+            return numbers(codes, self.name), []
+        others = pc.unique(text.filter(codes.is_null()).drop_null())
+        found = {value: self._find(value) for value in others.to_pylist()}
+        near = pa.array(found.values(), codes.type).take(pc.index_in(text, others))
+        new = [it for it, code in found.items() if code is None and it.strip() not in MISSING]
+        strangers = text.filter(pc.is_in(text, pa.array(new, text.type)))
+        return numbers(pc.coalesce(codes, near), self.name), strangers.to_pylist()
+
     def encode(self, values: pa.ChunkedArray) -> tuple[list[Array], list[str]]:
         """One array for each field, and the category values that training never saw."""
         what = f"column {self.name!r}"
         if self.kind == "number":
             return [numbers(values, what)], []
         if self.kind == "category":
-            text = texts(values)
-            codes = pc.index_in(text, self._known)
-            return [numbers(codes, what)], text.filter(codes.is_null()).drop_null().to_pylist()
+            codes, strangers = self._codes(texts(values))
+            return [codes], strangers
         elapsed = days(values, what, self.zone)
         date = np.floor(elapsed)
         season = [date % YEAR_DAYS] if self.seasonal else []
@@ -167,7 +265,7 @@ class Column:
 
 @record("encoder")
 class Encoder:
-    """The input columns of a model, matched by name."""
+    """The input columns of a model, matched by name, whatever its case and spacing."""
 
     columns: tuple[Column, ...]
 
@@ -176,6 +274,7 @@ class Encoder:
         cls, sample: pa.Table, names: Sequence[str], counts: Mapping[str, Counter[str]]
     ) -> "Encoder":
         """Take types from a sample of the rows, and categories from the counts over all."""
+        check_column_count(len(names))
         columns = []
         for name in names:
             values = sample[name]
@@ -209,10 +308,11 @@ class Encoder:
 
     def encode(self, table: pa.Table) -> tuple[Array, dict[str, Counter[str]]]:
         """The (n, fields) matrix, and by column the unseen categories, encoded as missing."""
-        require(table.column_names, self.names)
+        found = match_names(table.column_names, self.names)
+        require(table.column_names, [found.get(name, name) for name in self.names])
         arrays, unseen = [], {}
         for column in self.columns:
-            encoded, strangers = column.encode(table[column.name])
+            encoded, strangers = column.encode(table[found[column.name]])
             arrays += encoded
             if strangers:
                 unseen[column.name] = Counter(strangers)

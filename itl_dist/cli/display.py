@@ -11,6 +11,7 @@ from rich.table import Table
 from itl_dist.training.context import Monitor
 
 notes = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+results = Console(markup=False, highlight=False, emoji=False)
 
 
 class Bars(Monitor):
@@ -48,8 +49,8 @@ class Bars(Monitor):
 
 
 @contextmanager
-def progress_bars() -> Iterator[Monitor]:
-    """A monitor that draws on standard error."""
+def progress_bars(hidden: bool = False) -> Iterator[Monitor]:
+    """A monitor that draws on standard error. Hide the bars if they would overwrite results."""
     columns = (
         "{task.description}",
         BarColumn(),
@@ -57,7 +58,7 @@ def progress_bars() -> Iterator[Monitor]:
         TextColumn("{task.fields[detail]}"),
     )
     with Progress(
-        *columns, console=notes, disable=not notes.is_terminal, redirect_stdout=False
+        *columns, console=notes, disable=hidden or not notes.is_terminal, redirect_stdout=False
     ) as progress:
         bars = Bars(progress)
         yield bars
@@ -78,10 +79,11 @@ def show_summary(summary: Mapping[str, Any]) -> None:
 def show_scores(scores: Mapping[str, Any], console: Console) -> None:
     """Single scores a line each, then a table of those that have a value for each level."""
     by_level = {name: it for name, it in scores.items() if isinstance(it, list)}
+    width = max(map(len, scores.keys() - by_level.keys()), default=0)
     for name, value in scores.items():
         if name not in by_level:
             text = f"{value:.5g}" if isinstance(value, float) else value
-            console.print(f"  {name.replace('_', ' '):<16} {text}")
+            console.print(f"  {name.replace('_', ' '):<{width}} {text}")
     names = sorted(by_level, key=lambda name: name != "levels")
     table = Table(*(name.replace("_by_level", "").replace("_", " ") for name in names), box=None)
     for row in zip(*(by_level[name] for name in names), strict=True):

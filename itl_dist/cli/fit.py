@@ -1,60 +1,85 @@
-"""``itl fit``."""
+"""``itl fit``. Imports wait until it runs, so that ``--help`` is quick."""
 
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from itl_dist.cli import options
-from itl_dist.cli.display import notes, progress_bars, show_summary
-from itl_dist.estimators import ESTIMATORS
-from itl_dist.pipeline.config import Config
-from itl_dist.pipeline.resources import open_executor
-from itl_dist.pipeline.train import plan, train
-from itl_dist.store.models import check_destination, save_model
 
 
 def fit(
+    context: Context,
     data: options.Data,
-    out: Annotated[str, Option(metavar="MODEL", help="Where to store the model.")],
-    target: Annotated[str | None, Option(metavar="COL", help="The column to predict.")] = None,
+    out: Annotated[str, Option(metavar="MODEL", help="Where to store the model: a path or URL.")],
+    target: Annotated[
+        str | None, Option(metavar="COL", help="The column to predict. Level sets need none.")
+    ] = None,
     task: Annotated[
-        str | None, Option(help=f"{', '.join(ESTIMATORS)}. The first is the default.")
+        str | None,
+        Option(metavar="NAME", help="quantile (the default), expectile, cost, level-set or svr."),
     ] = None,
     drop: Annotated[
-        list[str] | None, Option(metavar="COL", help="Not an input. Repeatable.")
+        list[str] | None, Option(metavar="COL", help="Not an input, as an identifier. Repeatable.")
     ] = None,
     weight: Annotated[str | None, Option(metavar="COL", help="The rows' weights.")] = None,
     time: Annotated[
-        str | None, Option(metavar="COL", help="Hold out the newest rows by this.")
+        str | None, Option(metavar="COL", help="Hold out the newest rows by this, to forecast.")
     ] = None,
     seed: Annotated[
-        int | None, Option(help="The seed of every random choice: 0 by default.")
+        int | None, Option(metavar="N", help="The seed of every random choice: 0 by default.")
     ] = None,
     config: Annotated[str | None, Option(metavar="FILE", help="YAML settings. Flags win.")] = None,
+    checkpoints: Annotated[
+        str | None,
+        Option(metavar="FOLDER", help="Where progress is kept: MODEL.checkpoints by default."),
+    ] = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    header_line: options.HeaderLine = None,
+    date_order: options.DateOrder = None,
+    missing: options.Missing = None,
+    types: options.Types = None,
     workers: options.Workers = None,
     memory_limit: options.MemoryLimit = None,
     scheduler: options.Scheduler = None,
+    staging: options.Staging = None,
 ) -> None:
     """Fit one model that answers at every level.
 
-    Every column but the target is an input, unless it is dropped. Settings tune themselves on
-    held-out rows. With no cluster option, the fit runs on this machine's cores.
+    Every column but the target is an input, unless it is dropped.
+    Settings tune themselves on held-out rows.
+    With no cluster option, the fit runs on this machine's cores.
+    After an interruption, the same command resumes.
 
-    Example: itl fit sales.csv --target units --drop order_id --time day --out model.zarr
+    Example: itl fit sales.csv --target units --drop order_id --out model.zarr
     """
+    from itl_dist.cli.display import notes, progress_bars, show_summary
+    from itl_dist.pipeline.config import Config
+    from itl_dist.pipeline.resources import open_executor
+    from itl_dist.pipeline.train import plan, train
+    from itl_dist.store.models import check_destination, save_model
+
+    roles = {"target": target, "drop": drop, "weight": weight}
     settings = Config.read(
         config,
-        data={"source": data, "target": target, "drop": drop, "weight": weight},
+        data=options.data_section(context.params) | roles,
         model={"task": task, "time_column": time, "random_state": seed},
-        cluster={"workers": workers, "memory_limit": memory_limit, "scheduler": scheduler},
+        cluster=options.cluster_section(context.params),
     )
     check_destination(out)
+    estimator = settings.estimator()
+    names = estimator.time_column, estimator.group_column
     with (
         progress_bars() as monitor,
-        settings.data.open(monitor) as source,
+        settings.data.open(monitor, names=names) as source,
         open_executor(settings.cluster) as executor,
     ):
-        model = train(settings, plan(settings, source, executor, monitor))
-    save_model(model, out)
+        model = train(
+            settings,
+            plan(settings, source, executor, monitor),
+            checkpoints or f"{out.rstrip('/')}.checkpoints",
+            save=lambda model: save_model(model, out),
+        )
     show_summary(model.summary)
     notes.print(f"Saved {out}")

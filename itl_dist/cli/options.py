@@ -1,19 +1,63 @@
 """Arguments that several commands take."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-Data = Annotated[str, Argument(metavar="DATA", help="Parquet or CSV: a file, a folder or a glob.")]
-ModelPath = Annotated[str, Argument(metavar="MODEL", help="A stored model.")]
-Workers = Annotated[
-    int | None, Option(help="Start this many Dask workers here.", rich_help_panel="Cluster")
+from itl_dist.errors import InputError
+
+Data = Annotated[
+    str,
+    Argument(metavar="DATA", help="CSV, Parquet or zarr: a file, a folder, a glob or a URL."),
 ]
-MemoryLimit = Annotated[
-    str | None,
-    Option(help="Memory for each of those workers, as in 2GB.", rich_help_panel="Cluster"),
+ModelPath = Annotated[
+    str, Argument(metavar="MODEL", help="A stored model, or a registry for its current version.")
 ]
-Scheduler = Annotated[
-    str | None,
-    Option(metavar="ADDRESS", help="Use a running Dask scheduler.", rich_help_panel="Cluster"),
+
+
+def _cluster(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text, rich_help_panel="Cluster")
+
+
+Workers = Annotated[int | None, _cluster("N", "Start this many Dask workers on this machine.")]
+MemoryLimit = Annotated[str | None, _cluster("SIZE", "Memory for each of them, as in 2GB.")]
+Scheduler = Annotated[str | None, _cluster("ADDRESS", "Use a running Dask scheduler instead.")]
+Staging = Annotated[
+    str | None, _cluster("FOLDER", "A folder or URL that its workers share, for CSV rows.")
 ]
+
+
+def _reading(flag: str, metavar: str, text: str) -> Any:
+    return Option(flag, metavar=metavar, help=text, rich_help_panel="Reading (detected by default)")
+
+
+Separator = Annotated[str | None, _reading("--separator", "CHAR", "Such as ';', or tab.")]
+Decimal = Annotated[str | None, _reading("--decimal", ".|,", "The decimal mark.")]
+Encoding = Annotated[str | None, _reading("--encoding", "NAME", "Such as utf-8 or cp1251.")]
+HeaderLine = Annotated[int | None, _reading("--header-line", "N", "The line of the column names.")]
+DateOrder = Annotated[str | None, _reading("--date-order", "dmy|mdy|ymd", "How to read 01/02/24.")]
+Missing = Annotated[
+    list[str] | None, _reading("--missing", "TEXT", "Also means missing, as in -999. Repeatable.")
+]
+Types = Annotated[
+    list[str] | None,
+    _reading("--type", "COL=KIND", "A column is a number, category or timestamp. Repeatable."),
+]
+
+_READING = "separator", "decimal", "encoding", "header_line", "date_order", "missing", "staging"
+
+
+def data_section(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys of a config's ``data`` that a command's parsed flags give for reading its DATA."""
+    section = {name: flags.get(name) for name in _READING}
+    section["missing"] = list(section["missing"] or ()) or None
+    pairs = [given.rpartition("=") for given in flags.get("types") or ()]
+    if bad := [kind for name, _, kind in pairs if not name]:
+        raise InputError(f"--type takes COL=number, COL=category or COL=timestamp, not {bad[0]!r}")
+    return section | {"source": flags["data"], "types": {it[0]: it[2] for it in pairs} or None}
+
+
+def cluster_section(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys of a config's ``cluster`` that a command's parsed flags give."""
+    return {name: flags[name] for name in ("workers", "memory_limit", "scheduler")}

@@ -1,79 +1,143 @@
-"""``itl predict`` and ``itl evaluate``."""
+"""``itl predict`` and ``itl evaluate``. Imports wait until they run, so that help is quick."""
 
 import json
+import sys
 from typing import Annotated
 
-from rich.console import Console
-from typer import Option, echo
+from typer import Context, Option, echo
 
 from itl_dist.cli import options
-from itl_dist.cli.display import notes, progress_bars, show_scores
 from itl_dist.errors import InputError
-from itl_dist.pipeline import score
-from itl_dist.pipeline.config import Config
-from itl_dist.pipeline.data import Data
-from itl_dist.pipeline.resources import open_executor
-from itl_dist.store.models import load_model
-from itl_dist.tables.output import write_tables
 
 
 def predict(
+    context: Context,
     model: options.ModelPath,
     data: options.Data,
-    levels: Annotated[str | None, Option(help="Levels, as in 0.05,0.5,0.95.")] = None,
+    levels: Annotated[
+        str | None,
+        Option(metavar="LIST", help="As in 0.05,0.5,0.95. For quantiles, 0.5 by default."),
+    ] = None,
     keep: Annotated[
         list[str] | None, Option(metavar="COL", help="Copy to the output. Repeatable.")
     ] = None,
-    out: Annotated[str | None, Option(metavar="FILE", help="A .csv, .parquet or .zarr.")] = None,
+    out: Annotated[
+        str | None, Option(metavar="FILE", help="A .csv, .parquet or .zarr, here or at a URL.")
+    ] = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    header_line: options.HeaderLine = None,
+    date_order: options.DateOrder = None,
+    missing: options.Missing = None,
     workers: options.Workers = None,
     memory_limit: options.MemoryLimit = None,
     scheduler: options.Scheduler = None,
+    staging: options.Staging = None,
 ) -> None:
     """Write one row for each input row, with one column for each level.
 
-    Columns are matched by name. With no --out, CSV goes to standard output.
+    Any level can be asked, whatever was asked before.
+    Columns are matched by name, and extra ones are ignored.
+    With no --out, CSV goes to standard output.
 
-    Example: itl predict model.zarr tomorrow.csv --levels 0.05,0.5,0.95 --keep store
+    Example: itl predict model.zarr new.csv --levels 0.05,0.5,0.95 --keep store
     """
     try:
         asked = None if levels is None else [float(level) for level in levels.split(",")]
     except ValueError:
         raise InputError(f"--levels takes numbers between commas, not {levels!r}") from None
-    flags = {"workers": workers, "memory_limit": memory_limit, "scheduler": scheduler}
-    cluster, stored = Config.read(None, cluster=flags).cluster, load_model(model)
+
+    from itl_dist.cli.display import notes, progress_bars
+    from itl_dist.pipeline import score
+    from itl_dist.pipeline.config import Config
+    from itl_dist.pipeline.resources import open_executor
+    from itl_dist.registry.resolve import load_current
+    from itl_dist.tables.output import check_output, write_tables
+
+    flags, kept = context.params, keep or ()
+    settings = Config.read(
+        None, data=options.data_section(flags), cluster=options.cluster_section(flags)
+    )
+    stored = load_current(model)
+    score.output_columns(stored, asked, kept)
+    check_output(out, [data, model])
     with (
-        progress_bars() as monitor,
-        Data(source=data).open(monitor, stored) as source,
-        open_executor(cluster) as executor,
+        progress_bars(hidden=out is None and sys.stdout.isatty()) as monitor,
+        settings.data.open(monitor, stored, kept) as source,
+        open_executor(settings.cluster) as executor,
     ):
-        rows = write_tables(
-            score.predict(stored, source, executor, monitor, asked, keep or ()), out
-        )
+        monitor.stage("Predicting")
+        rows = write_tables(score.predict(stored, source, executor, monitor, asked, kept), out)
     if out is not None:
         notes.print(f"Wrote {rows:,} rows to {out}")
 
 
 def evaluate(
+    context: Context,
     model: options.ModelPath,
     data: options.Data,
+    target: Annotated[
+        str | None, Option(metavar="COL", help="The true values, if not named as in training.")
+    ] = None,
+    weight: Annotated[
+        str | None, Option(metavar="COL", help="The rows' weights, if not named as in training.")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print the scores as JSON.")] = False,
+    report: Annotated[
+        str | None, Option(metavar="FILE.html", help="Also write a page of scores and plots.")
+    ] = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    header_line: options.HeaderLine = None,
+    date_order: options.DateOrder = None,
+    missing: options.Missing = None,
     workers: options.Workers = None,
     memory_limit: options.MemoryLimit = None,
     scheduler: options.Scheduler = None,
+    staging: options.Staging = None,
 ) -> None:
-    """Score a model on rows that have the target, beside a model that ignores the inputs.
+    """Score a model on rows that have the target.
 
-    Example: itl evaluate model.zarr last_week.csv
+    Use rows that the fit never saw.
+    Skill is the share of the loss that the model saves,
+    against the best model that ignores the inputs.
+
+    Example: itl evaluate model.zarr last_week.csv --report report.html
     """
-    flags = {"workers": workers, "memory_limit": memory_limit, "scheduler": scheduler}
-    cluster, stored = Config.read(None, cluster=flags).cluster, load_model(model)
+    from itl_dist.cli.display import notes, progress_bars, results, show_scores
+    from itl_dist.pipeline import score
+    from itl_dist.pipeline.config import Config
+    from itl_dist.pipeline.report import write_report
+    from itl_dist.pipeline.resources import open_executor
+    from itl_dist.registry.resolve import load_current
+    from itl_dist.tables.output import check_output
+
+    stored = load_current(model)
+    if target is not None and not stored.task.supervised:
+        raise InputError(f"--target does not apply to a {stored.task.name} model")
+    named = {"target": target or stored.summary["target"], "weight": weight}
+    settings = Config.read(
+        None,
+        data=options.data_section(context.params) | named,
+        cluster=options.cluster_section(context.params),
+    )
+    check_output(report, [data, model], (".html", ".htm"))
     with (
         progress_bars() as monitor,
-        Data(source=data).open(monitor, stored) as source,
-        open_executor(cluster) as executor,
+        settings.data.open(monitor, stored) as source,
+        open_executor(settings.cluster) as executor,
     ):
-        scores = score.evaluate(stored, source, executor, monitor)
+        roles = score.roles_in(source, stored, monitor, target, weight)
+        monitor.stage("Scoring")
+        if report is None:
+            scores = score.evaluate(stored, source, executor, monitor, roles)
+        else:
+            scores = write_report(stored, source, executor, monitor, report, roles=roles)
     if as_json:
         echo(json.dumps(scores, indent=1))
     else:
-        show_scores(scores, Console(markup=False, highlight=False))
+        show_scores(scores, results)
+    if report is not None:
+        notes.print(f"Wrote {report}")

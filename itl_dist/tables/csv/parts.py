@@ -1,0 +1,139 @@
+"""Convert one block of a file, and write it to the staging folder."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from itl_dist.errors import InputError
+from itl_dist.tables.csv.forms import Agreed, Blank, Form, Numbers, Words, without
+from itl_dist.tables.csv.layout import Layout
+from itl_dist.tables.csv.text import Block
+from itl_dist.tables.request import as_written
+from itl_dist.tables.staged import write_part
+
+_EMPTY = frozenset([""])
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Part:
+    """What is known of a staged block.
+
+    ``whole`` names the columns of whole numbers. If the last row is labelled as a total,
+    ``total`` holds its place and its numbers.
+    """
+
+    rows: int
+    empty_rows: int
+    forms: Mapping[str, Form]
+    schema: pa.Schema
+    sums: dict[str, float]
+    whole: frozenset[str]
+    total: tuple[str, dict[str, float]] | None
+
+    def holds_for(self, forms: Mapping[str, Form]) -> bool:
+        """Whether these newer forms would give the same values."""
+        return all(_same(old, forms[name]) for name, old in self.forms.items())
+
+
+def _same(old: Form, new: Form) -> bool:
+    if isinstance(old, Blank):
+        return not isinstance(new, Words)
+    if isinstance(old, Numbers) and isinstance(new, Numbers):
+        return old.decimal in (None, new.decimal)
+    return old == new or (isinstance(old, Agreed) and new in old.readings)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A file's layout, and the position in it of each column that is read.
+
+    ``constants`` holds the columns that the names of the file's folders give.
+    """
+
+    layout: Layout
+    positions: Mapping[str, int]
+    constants: Mapping[str, str | None]
+    missing: frozenset[str]
+
+    def cells(self, block: Block) -> tuple[dict[str, pa.Array], int]:
+        """The text of the block's columns, and the count of the empty rows that are left out."""
+        table = self.layout.split(block)
+        columns = [column.combine_chunks() for column in table.columns]
+        if len(columns) > 1 and all(without(it, _EMPTY).null_count for it in columns):
+            filled = pa.repeat(False, len(table))
+            for column in columns:
+                filled = pc.or_(filled, without(column, _EMPTY).is_valid())
+            columns = [column.filter(filled) for column in columns]
+        names, rows = self.layout.names, len(columns[0])
+        for j in range(next(j for j, name in enumerate(names) if name), len(names)):
+            if not names[j] and len(stray := without(columns[j], _EMPTY).drop_null()):
+                value = stray[0].as_py()
+                raise InputError(
+                    f"{self.layout.locate(block, j, value)}: column {j + 1} holds {value!r}, "
+                    f"but has no name on line {self.layout.header_line}"
+                )
+        cells = {name: columns[j] for name, j in self.positions.items()}
+        for name, value in self.constants.items():
+            cells[name] = pa.repeat(pa.scalar(value, pa.string()), rows)
+        for name in cells if self.missing else ():
+            if not name.startswith(as_written("")):
+                cells[name] = without(cells[name], self.missing | _EMPTY)
+        return cells, len(table) - rows
+
+    def place(self, block: Block, name: str, value: str) -> str:
+        """Where a value of a column is, for a message."""
+        return self.layout.locate(block, self.positions.get(name, -1), value)
+
+    def stage(self, block: Block, forms: Mapping[str, Form], location: str) -> Part | list[str]:
+        """Write the block's values, or else name the columns whose forms refuse them."""
+        cells, empty_rows = self.cells(block)
+        values, refused = dict(cells), []
+        for name, form in forms.items():
+            try:
+                values[name] = form.convert(cells[name])
+            except ValueError:
+                refused.append(name)
+        if refused:
+            return refused
+        table = pa.table(values)
+        write_part(table, location)
+        numeric = {name: it for name, it in values.items() if it.type == pa.float64()}
+        sums = {name: pc.sum(it, min_count=0).as_py() for name, it in numeric.items()}
+        whole = frozenset(name for name, it in numeric.items() if _is_whole(it))
+        total = self._total(block, numeric) if len(table) else None
+        return Part(len(table), empty_rows, forms, table.schema, sums, whole, total)
+
+    def _total(
+        self, block: Block, numeric: Mapping[str, pa.Array]
+    ) -> tuple[str, dict[str, float]] | None:
+        data = block.data.rstrip(b" \t\r\n" + self.layout.syntax.separator)
+        start = max(data.rfind(b"\n"), data.rfind(b"\r", max(len(data) - 2**16, 0))) + 1
+        label = next(filter(None, self.layout.syntax.cells(data[start:])), "")
+        if not _TOTAL.fullmatch(label):
+            return None
+        last = {name: values[-1].as_py() for name, values in numeric.items()}
+        return block.place(start), {name: it for name, it in last.items() if it}
+
+
+def _is_whole(values: pa.Array) -> bool:
+    if any(it and it % 1 for it in values[:4].to_pylist()):
+        return False
+    extremes = pc.min_max(values).as_py().values()
+    exact = all(abs(it or 0) <= 2**53 for it in extremes)
+    return exact and not pc.not_equal(pc.floor(values), values).true_count
+
+
+def refuse_total(parts: list[Part]) -> None:
+    """Refuse a file whose last row is labelled as a total, and is the sum of the rest."""
+    parts = [part for part in parts if part.rows]
+    if sum(part.rows for part in parts) > 2 and parts[-1].total:
+        place, last = parts[-1].total
+        for name, value in last.items():
+            above = sum(part.sums.get(name, 0) for part in parts) - value
+            if math.isclose(above, value, rel_tol=1e-3):
+                raise InputError(f"{place}: the last row holds the totals of the rest: delete it")
