@@ -123,12 +123,16 @@ class ClusterBlocks:
                 self._deal(workers)
             busy = [address for address, share in self._shares.items() if share]
             try:
-                return add_up(self._crew.result(self._start(query, workers), busy).items())
+                nodes = self._crew.result(self._start(query, workers), busy)
             except Interrupted as lost:
                 self._inform(f"Lost the worker at {', '.join(sorted(lost.addresses))}")
                 losses.update(k for address in lost.addresses for k in self._shares.pop(address))
                 if max(losses.values()) == ATTEMPTS:
                     raise self._crew.exhausted() from None
+                self._deal(self._crew.workers())
+            else:
+                assert sum(2**level for level, _ in nodes) == len(self._recipes)
+                return add_up(nodes.items())
 
     def release(self) -> None:
         """See `Resident`."""

@@ -13,6 +13,12 @@ from itl_dist.errors import ClusterError
 
 CONNECT_SECONDS = 15
 CLOSE_SECONDS = 10
+_LOCAL_SETTINGS = {
+    # The profiler samples every thread 100 times a second, for a dashboard that is off.
+    "distributed.worker.profile.enabled": False,
+    # Dask gives up a killed worker whose successor takes 15 s to start, as on a busy machine.
+    "distributed.deploy.lost-worker-timeout": "1h",
+}
 
 
 @contextmanager
@@ -65,8 +71,7 @@ def _reach(scheduler: str) -> Client:
 
 @contextmanager
 def _local(workers: int | None, memory_limit: str | None) -> Iterator[LocalCluster]:
-    # Dask's profiler samples every thread 100 times a second, for a dashboard that is off.
-    with dask.config.set({"distributed.worker.profile.enabled": False}):
+    with dask.config.set(_LOCAL_SETTINGS):
         try:
             cluster = LocalCluster(
                 n_workers=workers,

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from itl_dist.bases.base import SumBasis
 from itl_dist.blocks import ROW_FIELDS, row_matrix
-from itl_dist.columns import Encoder
+from itl_dist.columns import Encoder, doubts
 from itl_dist.executors.base import Resident
 from itl_dist.fitting.holdout import MAX_HELD, Holdout
 from itl_dist.fitting.job import Job
@@ -39,6 +39,8 @@ class Sample:
         roles, task, found = job.roles, job.task, survey(job, seed)
         if roles.target is not None:
             task = task.bind(found.sample[roles.target], roles.target)
+        for text in doubts(found.sample, roles.inputs):
+            job.monitor.notice(text)
         encoder = Encoder.learn(found.sample, roles.inputs, found.categories)
         rows = Rows.of(found.sample, roles, encoder, task)
         holdout = Holdout.of(job.settings, seed)

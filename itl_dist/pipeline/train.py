@@ -55,6 +55,7 @@ def train(
         model = _fit(job, previous)
         if dropped := model.summary["dropped_rows"]:
             job.monitor.notice(f"{dropped:,} rows have no target and were dropped")
+        model = replace(model, summary=model.summary | {"missing": list(config.data.missing)})
         model = config.estimator()._adopt(model, list(job.roles.inputs))._stored()
         if save is not None:
             save(model)

@@ -94,6 +94,22 @@ def test_a_worker_that_leaves_during_the_survey_loses_no_rows():
         assert [*found, *scan] == [(k, 500) for k in range(0, 4000, 500)]
 
 
+def test_a_worker_that_leaves_during_a_pass_loses_no_rows(expected, monkeypatch):
+    def slow_sums(block, query, block_sums=cluster.block_sums):
+        if leaving:
+            client.loop.add_callback(leaving.pop().close, executor_wait=False)
+            time.sleep(2)
+        return block_sums(block, query)
+
+    monkeypatch.setattr(cluster, "block_sums", slow_sums)
+    with threaded_cluster(3) as client:
+        leaving = []
+        monitor = Recorder({2: lambda: leaving.append(client.cluster.workers[0])})
+        assert bits(fit_on(ClusterExecutor(client), ROWS, monitor)) == expected
+    assert monitor.said("Lost the worker")
+    assert monitor.said("on 2 workers")
+
+
 def _slow_span(table, start):
     time.sleep(0.2)
     return start, len(table)
