@@ -68,7 +68,7 @@ def _scores_to_compare(
         raise InputError("it has another task or another target")
     own = replace(roles, inputs=tuple(current.encoder.names))
     rival = evaluate(current, source, executor, Transcript(), own)
-    if (rival["levels"], rival.keys()) != (scores["levels"], scores.keys()):
+    if rival["levels"] != scores["levels"] or rival.keys() != scores.keys():
         raise InputError("it is scored at other levels or in another way")
     return rival
 

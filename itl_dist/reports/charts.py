@@ -101,7 +101,10 @@ def losses(ax: Axes, task: Task, scores: Scores, current: Scores | None = None) 
     if current is not None:
         ax.plot(x, current["loss_by_level"], "s-", color=ORANGE, ms=4, label="current version")
     ax.plot(x, scores["loss_by_level"], "o-", color=BLUE, ms=4, label="this model")
-    ax.update_datalim([(0, 0)])
+    if min(scores["loss_by_level"]) > 0 and scores["skill"] > 0.95:
+        ax.set_yscale("log")  # Or the constant would flatten the model's curve.
+    else:
+        ax.update_datalim([(0, 0)])
     ax.set_ylabel(task.loss_label)
     _finish(ax)
 
@@ -152,17 +155,18 @@ def _grid(ax: Axes, task: Task, names: list[str], shades: Array, values: Array, 
     for (row, column), value in np.ndenumerate(values):
         ink = "white" if shades[row, column, :3].mean() < 0.5 else "black"
         ax.text(column, row, format(value, form), ha="center", va="center", color=ink, size=8)
-    _level_axis(ax, task)
+    _level_axis(ax, task, 20)
     ax.set_yticks(range(len(names)), names, **LITERAL)
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
 
 
-def _level_axis(ax: Axes, task: Task) -> Array:
+def _level_axis(ax: Axes, task: Task, most_ticks: int = 10) -> Array:
     """Space the scored levels evenly, so that those in the tails stay apart."""
     x = np.arange(len(task.score_levels))
-    ax.set_xticks(x, _names(task.score_levels))
+    ticks = x[:: -(-len(x) // most_ticks)]
+    ax.set_xticks(ticks, _names(task.score_levels[ticks]))
     ax.set_xlabel(task.level_label)
     return x
 

@@ -82,14 +82,33 @@ def render(
         summary=model.summary,
         scores=scores,
         current=current,
-        single=[name for name, it in scores.items() if isinstance(it, float)],
-        by_level=[name for name in scores if name == "coverage"] + [*charts.own_curves(scores)],
+        single=_single(scores),
+        by_level=_by_level(task.level_label, scores, current),
         segments=segments,
         misses=misses,
         pictures=pictures,
         notes=notes,
         rows={"fan": len(few), "segments": len(sample), "importance": len(shuffled)},
     )
+
+
+def _single(scores: Scores) -> list[str]:
+    """The scores that are one number each. The family's own name for the loss would repeat it."""
+    numbers = {name: it for name, it in scores.items() if isinstance(it, float)}
+    loss, _, _ = (numbers.pop(name) for name in ("loss", "skill", "constant_loss"))
+    return ["loss", "skill", *(name for name, it in numbers.items() if it != loss or loss == 0)]
+
+
+def _by_level(heading: str, scores: Scores, current: Scores | None) -> dict[str, list[float]]:
+    """The columns of the table of levels."""
+    columns = {
+        heading: scores["levels"],
+        "loss": scores["loss_by_level"],
+        "current version's": current and current["loss_by_level"],
+        "constant's": scores["constant_by_level"],
+        "coverage": scores.get("coverage"),
+    } | charts.own_curves(scores)
+    return {name.replace("_", " "): values for name, values in columns.items() if values}
 
 
 def _table(rows: int) -> tuple[float, float]:

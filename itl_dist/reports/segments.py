@@ -59,26 +59,26 @@ def _categories(names: Array, codes: Array) -> dict[str, Array]:
 def _ranges(values: Array, times: bool) -> dict[str, Array]:
     known = values[~np.isnan(values)]
     distinct = np.unique(known)
+    if len(distinct) == 0:
+        return {}
     if len(distinct) <= MOST_VALUES:
-        return {text: values == it for it, text in _texts(distinct, times).items()}
+        return _labelled([values == it for it in distinct], np.c_[distinct, distinct], times)
     cuts = np.unique(np.quantile(known, [0.25, 0.5, 0.75], method="lower"))
     edges = itertools.pairwise([-np.inf, *cuts[cuts < distinct[-1]], np.inf])
     groups = [(low < values) & (values <= high) for low, high in edges]
     ends = np.array([(values[it].min(), values[it].max()) for it in groups])
-    texts = _texts(np.unique(ends), times)
-    return {
-        texts[low] if low == high else f"{texts[low]} to {texts[high]}": members
-        for (low, high), members in zip(ends, groups, strict=True)
-    }
+    return _labelled(groups, ends, times)
 
 
-def _texts(values: Array, times: bool) -> dict[float, str]:
-    """Short texts for distinct values, with enough detail to tell them apart."""
+def _labelled(groups: list[Array], ends: Array, times: bool) -> dict[str, Array]:
+    """Name each group by its ``ends`` (groups, 2), with just the detail that tells them apart."""
     if times:
-        choices = [as_times(values).astype(f"datetime64[{it}]").astype(str) for it in "Dms"]
+        choices = [as_times(ends).astype(f"datetime64[{unit}]").astype(str) for unit in "Dms"]
     else:
-        least = len(f"{np.abs(values).max(initial=0):.0f}")  # Whole numbers keep all their digits.
-        widths = min(max(least, 3), 9), 9, 17
-        choices = [np.array([f"{it:.{digits}g}" for it in values]) for digits in widths]
-    texts = next((it for it in choices if len(set(it)) == len(it)), choices[-1])
-    return dict(zip(values, texts.tolist(), strict=True))
+        whole = len(f"{np.abs(ends).max():.0f}")  # Large numbers keep their digits.
+        choices = [np.char.mod(f"%.{digits}g", ends) for digits in (min(max(whole, 3), 9), 9, 17)]
+    for texts in choices:
+        labels = [str(low) if low == high else f"{low} to {high}" for low, high in texts]
+        if len(set(labels)) == len(labels):
+            break
+    return dict(zip(labels, groups, strict=True))
