@@ -20,6 +20,10 @@ class Whitening(Protocol):
     def spectrum(self) -> Array:
         """The mean square, over rows, of the feature behind each coordinate."""
 
+    @property
+    def overlap(self) -> float:
+        """About how many of these features move together: 1 if they are uncorrelated."""
+
     def expand(self, coordinates: Array, out: Array) -> None:
         """Write W for V into ``out``, which holds zeros."""
 
@@ -52,6 +56,7 @@ class DenseWhitening:
 
     matrix: Array
     spectrum: Array
+    overlap: float = 1.0
 
     @classmethod
     def of(cls, features: Array, root: Array | None = None) -> "DenseWhitening":

@@ -88,7 +88,10 @@ class PartitionBasis:
         steps = np.c_[right, -left] * (self.amplitudes / (left + right) / np.sqrt(total))[:, None]
         leaf_shares = np.zeros(self.size)
         leaf_shares[~children[children < 0]] = self.shares[children < 0]
-        return ContrastWhitening(children, steps.astype(dtype), spectrum / total, leaf_shares)
+        overlap = len(self.leaf_counts) ** 0.5
+        return ContrastWhitening(
+            children, steps.astype(dtype), spectrum / total, leaf_shares, overlap
+        )
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,7 @@ class ContrastWhitening:
     steps: Array
     spectrum: Array
     leaf_shares: Array
+    overlap: float
 
     def expand(self, coordinates: Array, out: Array) -> None:
         """See `Whitening`."""

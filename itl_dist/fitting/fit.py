@@ -27,6 +27,7 @@ from itl_dist.rows import Rows
 from itl_dist.settings import Settings
 from itl_dist.tasks import Task
 from itl_dist.training.context import Clock
+from itl_dist.training.opening import opening
 from itl_dist.training.problem import Problem
 from itl_dist.training.solver import Solution, Solver
 
@@ -112,7 +113,8 @@ class Fit:
         model = self._blank(self.sample.rows)
         problem = pose(model, self.sample.load(self.job, self.task, model.basis), self.sample.rows)
         try:
-            solution = self.solver.solve(problem, penalty, None, self._tol, with_held=True)
+            start = opening(problem, penalty, self.solver, with_held=True)
+            solution = self.solver.solve(problem, penalty, start, self._tol, with_held=True)
         finally:
             problem.blocks.release()
         return self._finish(problem, solution, tuned)

@@ -9,6 +9,7 @@ from itl_dist.fitting.trials import Outcome, Trial
 from itl_dist.model import Penalty
 from itl_dist.settings import Settings, kernel_names
 from itl_dist.tasks import Task
+from itl_dist.training.opening import opening
 from itl_dist.training.problem import Point
 from itl_dist.training.solver import Solution, Solver
 
@@ -85,7 +86,13 @@ class Search:
     def attempt(self, penalty: Penalty, starts: Sequence[Solution | Point | None]) -> Outcome:
         """Solve every trial at one penalty."""
         solutions = [
-            self.solver.solve(trial.problem, penalty, start, self.tol, time_share=self.time_share)
+            self.solver.solve(
+                trial.problem,
+                penalty,
+                start or opening(trial.problem, penalty, self.solver),
+                self.tol,
+                time_share=self.time_share,
+            )
             for trial, start in zip(self.trials, starts, strict=True)
         ]
         return Outcome.of(self.trials, solutions, self.calibrate)

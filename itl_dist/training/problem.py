@@ -97,17 +97,19 @@ class Problem:
         features = self.level_features[0][: len(table)].astype(self.dtype)
         return Query(coefficients, features, table, tuple(losses), penalty.smoothing, with_held)
 
-    def start(self, penalty: Penalty) -> Point:
-        """V = 0, with b near the best constant for each anchor on the probe's rows."""
-        anchors, zeros = self.model.anchors, np.zeros_like(self.model.coefficients)
+    def start(self, penalty: Penalty, coordinates: Array | None = None) -> Point:
+        """V, by default zero, with b near its best value at each anchor on the probe's rows."""
+        if coordinates is None:
+            coordinates = self.contract(np.zeros_like(self.model.coefficients))
+        anchors, coefficients = self.model.anchors, self.expand(coordinates)
         count = len(anchors.levels)
         bias, pull = np.zeros(2 * count), self.model.task.bias_pull * anchors.weights
-        for step in 4 * 0.5 ** np.arange(10):  # Bisection, for all anchors at once.
-            sums = block_sums(self.probe, self.query(zeros, bias, penalty, True))
+        for step in 4 * 0.5 ** np.arange(12):  # Bisection, for all anchors at once.
+            sums = block_sums(self.probe, self.query(coefficients, bias, penalty, True))
             bias[:count] -= step * np.sign(sums.bias_gradient[:count] / sums.weight + pull)
         features = self.level_features[1][:count]
         normal = features.T @ features + 1e-3 * np.eye(features.shape[1])
-        return Point(self.contract(zeros), np.linalg.solve(normal, features.T @ bias[:count]))
+        return Point(coordinates, np.linalg.solve(normal, features.T @ bias[:count]))
 
     def curvature(self, point: Point, penalty: Penalty) -> Array:
         """The data term's second derivative at each anchor, measured on the probe's rows."""
@@ -129,6 +131,7 @@ class Objective:
     The Hessian for a feature with mean square e is about e C + P, where C = Ψᵀ diag(c) Ψ for
     the curvatures c, and P holds the ridges. One rotation for each part makes both diagonal,
     so scaling by 1 / √(e ⊗ eig(C, P) + 1) leaves a Hessian near the identity.
+    Features that overlap add up their curvatures, so e is first multiplied by the overlap.
     """
 
     def __init__(
@@ -147,7 +150,7 @@ class Objective:
             prior = weight / ridges * np.where(np.arange(len(ridges)), level_weight, 1.0)
             rotation, values = _diagonalize(psi, curvature, prior)
             rotations.append(rotation.astype(problem.dtype))
-            scales.append((np.outer(whitening.spectrum, values) + 1) ** -0.5)
+            scales.append((np.outer(whitening.overlap * whitening.spectrum, values) + 1) ** -0.5)
         self.rotations, self.scale = rotations, np.vstack(scales).astype(problem.dtype)
         prior = np.full(self.bias_features.shape[1], 1 / bias_ridge)
         self.bias_rotation, values = _diagonalize(self.bias_features, curvature, prior)
