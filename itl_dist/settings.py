@@ -29,6 +29,7 @@ def _check_kernel(kernel: str) -> str:
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 NotNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Metric = Literal["learned", "rank", "standard", "raw"]
 Rule = Literal["grid", "gauss-legendre", "sobol", "monte-carlo"]
 
 
@@ -41,9 +42,10 @@ class Settings:
     basis: Literal["nystrom", "exact", "fourier"] = "nystrom"
     n_centers: Annotated[int, Field(ge=1)] | None = None
     bandwidth: Positive | None = None
-    metric: Literal["learned", "rank", "standard", "raw"] | None = None
+    metric: Metric | None = None
     n_trees: Annotated[int, Field(ge=1, le=10_000)] | None = None
     n_leaves: Annotated[int, Field(ge=2, le=32_768)] | None = None
+    trend_steps: Annotated[int, Field(ge=1, le=1000)] | None = None
 
     regularization: Positive | None = None
     smoothing: Positive | None = None

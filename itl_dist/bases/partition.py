@@ -23,10 +23,10 @@ class Bins:
     missing: Annotated[Array, "field"]
 
     @classmethod
-    def learn(cls, X: Array, fields: Sequence[Field], count: int) -> "Bins":
-        """At most ``count`` bins of about equal share for a number, and one a category."""
+    def learn(cls, X: Array, fields: Sequence[Field], counts: Sequence[int]) -> "Bins":
+        """For a number, at most its count of bins, of about equal share. One for each category."""
         edges, missing = [], np.zeros(len(fields), np.int64)
-        for j, field in enumerate(fields):
+        for j, (field, count) in enumerate(zip(fields, counts, strict=True)):
             values = np.sort(X[~np.isnan(X[:, j]), j])
             if field.categories:
                 edges.append(np.arange(min(field.categories, MAX_BINS - 1) - 1) + 0.5)

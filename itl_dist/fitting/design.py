@@ -1,28 +1,26 @@
 """The input bases that settled settings describe, built on a sample of the rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from itl_dist.bases.base import Basis, SumBasis
 from itl_dist.bases.dense import FourierBasis, LinearBasis, NystromBasis
 from itl_dist.bases.embedding import Embedding, Scaling
-from itl_dist.bases.partition import Bins
 from itl_dist.columns import Field
-from itl_dist.fitting.job import thread_count
+from itl_dist.fitting.forest import grow_partitions
 from itl_dist.fitting.ridge import learn_metric, typical_distance
-from itl_dist.fitting.trees import Grower
 from itl_dist.kernels import Kernel
 from itl_dist.records import Array
 from itl_dist.rows import Rows
 from itl_dist.settings import TREE_KERNELS, Settings, kernel_names
 from itl_dist.tasks import Task
 
-RIDGE_ROWS = 10_000
-RIDGE_CENTERS = 384
+RIDGE_ROWS = 8000
+RIDGE_CENTERS = 320
 EMBEDDING_ROWS = 50_000
 
 
@@ -33,81 +31,59 @@ def part_names(settings: Settings) -> list[str]:
 
 @dataclass(frozen=True)
 class Designer:
-    """Builds each part of the kernel from the same rows."""
+    """Builds bases from one set of rows, and keeps the parts that other settings can reuse.
+
+    With ``held`` rows, trees stop growing once they no longer help on those.
+    """
 
     rows: Rows
     fields: Sequence[Field]
     task: Task
-    settings: Settings
     seed: int
+    held: Rows | None = None
+    _built: dict[tuple[Any, ...], Any] = field(default_factory=dict)
 
-    def basis(self) -> SumBasis:
+    def basis(self, settings: Settings) -> SumBasis:
         """The sum of the parts that the settings name."""
-        dtype = "float64" if self.settings.basis == "exact" else "float32"
-        return SumBasis(tuple(map(self._part, part_names(self.settings))), dtype)
+        parts = tuple(self._part(name, settings) for name in part_names(settings))
+        return SumBasis(parts, "float64" if settings.basis == "exact" else "float32")
 
     @cached_property
     def target(self) -> Array:
         """The target as the loss sees it."""
         return self.task.encode(self.rows.y)[0]
 
-    @cached_property
-    def embedding(self) -> Embedding:
-        """The rows' coordinates, under the settings' metric."""
-        rows, metric = self.rows[:EMBEDDING_ROWS], self.settings.metric or "standard"
-        scaling = "rank" if metric == "learned" else metric
-        embedding = Embedding.learn(rows.X, rows.weight, self.fields, scaling)
-        if metric != "learned":
-            return embedding
-        rows, target = rows[:RIDGE_ROWS], self.target[:RIDGE_ROWS]
-        found = learn_metric(embedding(rows.X), target, rows.weight, RIDGE_CENTERS)
-        return embedding.with_metric(found)
-
-    @cached_property
-    def grower(self) -> Grower:
-        """Grows trees on these rows' bins."""
-        bins = Bins.learn(self.rows.X[:200_000], self.fields, 255)
-        # OpenMP threads spin while they wait, which on a busy machine swamps small trees.
-        threads = thread_count(self.settings.n_jobs) if len(self.rows) > 100_000 else 1
-        return Grower(bins, self.fields, threads, self.seed)
-
-    def _part(self, name: str) -> Basis:
-        if name in TREE_KERNELS:
-            return self.grower.partition(self._location if name == "partition" else self._spread())
-        if name == "linear":
+    def embedding(self, metric: str) -> Embedding:
+        """The rows' coordinates under a metric."""
+        if (key := ("embedding", metric)) in self._built:
+            return self._built[key]
+        if metric == "learned":
+            rows, plain = self.rows[:RIDGE_ROWS], self.embedding("rank")
+            target = self.target[:RIDGE_ROWS]
+            found = plain.with_metric(
+                learn_metric(plain(rows.X), target, rows.weight, RIDGE_CENTERS)
+            )
+        else:
             rows = self.rows[:EMBEDDING_ROWS]
-            scaling: Scaling = "raw" if self.settings.metric == "raw" else "standard"
-            embedding = Embedding.learn(rows.X, rows.weight, self.fields, scaling)
-            return LinearBasis(embedding, embedding(rows.X[:1]).shape[1])
-        count = len(self.rows) if self.settings.basis == "exact" else self.settings.n_centers or 1
-        points = self.embedding(self.rows.X[: max(4 * count, 400)])
-        kernel = Kernel(name, self.settings.bandwidth or typical_distance(points))
-        if self.settings.basis == "fourier":
+            found = Embedding.learn(rows.X, rows.weight, self.fields, cast(Scaling, metric))
+        return self._built.setdefault(key, found)
+
+    def _part(self, name: str, settings: Settings) -> Basis:
+        if name in TREE_KERNELS:
+            if (key := ("trees", settings.n_leaves, settings.trend_steps)) not in self._built:
+                self._built[key] = grow_partitions(
+                    self.rows, self.held, self.fields, self.task, settings, self.seed
+                )
+            return self._built[key][name]
+        if name == "linear":
+            embedding = self.embedding("raw" if settings.metric == "raw" else "standard")
+            return LinearBasis(embedding, embedding(self.rows.X[:1]).shape[1])
+        count = len(self.rows) if settings.basis == "exact" else settings.n_centers or 1
+        embedding = self.embedding(settings.metric or ("raw" if name == "chi2" else "standard"))
+        points = embedding(self.rows.X[: max(4 * count, 400)])
+        kernel = Kernel(name, settings.bandwidth or typical_distance(points))
+        if settings.basis == "fourier":
             rng = np.random.default_rng(self.seed)
-            return FourierBasis.draw(self.embedding, kernel, (points.shape[1], count), rng)
+            return FourierBasis.draw(embedding, kernel, (points.shape[1], count), rng)
         distinct = np.sort(np.unique(points, axis=0, return_index=True)[1])
-        return NystromBasis(self.embedding, kernel, points[distinct[:count]])
-
-    @cached_property
-    def _data(self) -> Any:
-        binary = self.task.tree_objective == "binary"
-        return self.grower.dataset(
-            self.rows.X, self.target > 0 if binary else self.target, self.rows.weight
-        )
-
-    @cached_property
-    def _location(self) -> Any:
-        return self.grower.boost(
-            self._data,
-            self.settings.n_trees or 1,
-            objective=self.task.tree_objective,
-            num_leaves=self.settings.n_leaves,
-            learning_rate=0.1,
-            feature_fraction=0.7,
-            min_data_in_leaf=5,
-        )
-
-    def _spread(self) -> Any:
-        residual = np.abs(self.target - self._location.predict(self.grower.bins(self.rows.X)))
-        data = self.grower.dataset(self.rows.X, residual, self.rows.weight)
-        return self.grower.boost(data, 16, num_leaves=31, learning_rate=0.2, feature_fraction=0.7)
+        return NystromBasis(embedding, kernel, points[distinct[:count]])

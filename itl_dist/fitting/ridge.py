@@ -12,32 +12,39 @@ _RIDGES = np.logspace(-7, 0, 15)
 
 
 @dataclass(frozen=True)
-class Ridge:
-    """A fit at the ridge with the least leave-one-out error, and its left-out residuals."""
+class RidgeFit:
+    """A fit's coefficients at the centres, its left-out residuals, and their mean size."""
 
     coefficients: Array
     residuals: Array
     error: float
 
-    @classmethod
-    def fit(cls, kernel: Kernel, points: Array, centers: Array, u: Array, weight: Array) -> "Ridge":
-        """Regress ``u`` on the kernel's values at the centres."""
-        values, vectors = np.linalg.eigh(kernel(centers, centers))
+
+class Ridge:
+    """Regression on a kernel's values at the leading points, factored once for any target."""
+
+    def __init__(self, kernel: Kernel, points: Array, centers: int, weight: Array) -> None:
+        values, vectors = np.linalg.eigh(kernel(points[:centers], points[:centers]))
         kept = values > 1e-6 * values[-1]
-        root = vectors[:, kept] / np.sqrt(values[kept])
-        share = weight / weight.sum()
-        features = (kernel(points, centers, "float32") @ root.astype(np.float32)).astype(np.float64)
-        features = (features - share @ features) * np.sqrt(share)[:, None]
-        target = (u - share @ u) * np.sqrt(share)
-        spectrum, rotation = np.linalg.eigh(features.T @ features)
-        features = features @ rotation
-        gains = 1 / (np.maximum(spectrum, 0)[:, None] + _RIDGES)
-        solutions = gains * (target @ features)[:, None]
-        slack = np.maximum(1 - share[:, None] - features**2 @ gains, 1e-6)
-        residuals = (target[:, None] - features @ solutions) / slack / np.sqrt(share)[:, None]
-        errors = share @ np.abs(residuals)
+        root = (vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)
+        self.share = share = weight / weight.sum()
+        features = kernel(points, points[:centers], "float32") @ root
+        features -= share.astype(np.float32) @ features
+        features *= np.sqrt(share)[:, None]
+        spectrum, rotation = np.linalg.eigh((features.T @ features).astype(np.float64))
+        self.features, self.back = features @ rotation.astype(np.float32), root @ rotation
+        self.gains = (1 / (np.maximum(spectrum, 0)[:, None] + _RIDGES)).astype(np.float32)
+        self.slack = np.maximum(1 - share[:, None] - self.features**2 @ self.gains, 1e-4)
+
+    def fit(self, u: Array) -> RidgeFit:
+        """The fit at the ridge with the least leave-one-out error."""
+        root = np.sqrt(self.share)
+        target = ((u - self.share @ u) * root).astype(np.float32)
+        solutions = self.gains * (target @ self.features)[:, None]
+        residuals = (target[:, None] - self.features @ solutions) / self.slack / root[:, None]
+        errors = self.share @ np.abs(residuals)
         best = errors.argmin()
-        return cls(root @ (rotation @ solutions[:, best]), residuals[:, best], float(errors[best]))
+        return RidgeFit(self.back @ solutions[:, best], residuals[:, best], float(errors[best]))
 
 
 def typical_distance(points: Array) -> float:
@@ -52,15 +59,14 @@ def learn_metric(points: Array, u: Array, weight: Array, centers: int, rounds: i
     Each round fits a Laplace kernel under the last map, and takes the root of the average
     outer product of its gradients.
     """
-    size = points.shape[1]
-    metric = np.eye(size)
+    metric = np.eye(points.shape[1])
     for _ in range(rounds):
         mapped = points @ metric
-        kernel, some = Kernel("laplace", 2 * typical_distance(mapped)), mapped[:4000]
-        ridge = Ridge.fit(kernel, mapped, mapped[:centers], u, weight)
+        kernel, some = Kernel("laplace", 2 * typical_distance(mapped)), mapped[:2000]
+        coefficients = Ridge(kernel, mapped, centers, weight).fit(u).coefficients
         values = kernel(some, mapped[:centers])
         distances = -np.log(np.maximum(values, 1e-300))
-        pull = ridge.coefficients * values / np.where(distances > 1e-6, distances, np.inf)
+        pull = coefficients * values / np.where(distances > 1e-6, distances, np.inf)
         gradients = (pull @ mapped[:centers] - pull.sum(axis=1)[:, None] * some) @ metric.T
         strengths, directions = np.linalg.eigh(gradients.T @ gradients)
         if not strengths[-1] > 0:

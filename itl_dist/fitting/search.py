@@ -17,7 +17,8 @@ Move = Callable[[Penalty, float], Penalty]
 
 STEP = 4.0
 _LONGEST_PATH = 6
-_PRIORS = {"partition": (1.0, 0.05), "spread": (0.03, 10.0), "linear": (0.1, 0.3)}
+_FEW_ROWS = 10_000
+_PRIORS = {"partition": (1.0, 1.0), "spread": (0.12, 6.0), "linear": (0.1, 0.3)}
 _SMOOTH_PRIOR = (1.0, 0.3)
 
 
@@ -49,9 +50,9 @@ def loosen(penalty: Penalty, factor: float) -> Penalty:
     return replace(penalty, regularization=penalty.regularization / factor)
 
 
-def moves(task: Task, settings: Settings) -> list[Move]:
+def moves(task: Task, settings: Settings, rows: int) -> list[Move]:
     """The directions that the user has left free, those that matter most first."""
-    parts = range(len(part_names(settings)))
+    names = part_names(settings)
     shapes = settings.level_weights is None and settings.level_kernel == "smooth"
 
     def scale(part: int, weight: int, level_weight: int) -> Move:
@@ -64,13 +65,26 @@ def moves(task: Task, settings: Settings) -> list[Move]:
         return move
 
     found: list[Move] = [loosen] if settings.regularization is None else []
-    if settings.kernel_weights is None and len(parts) > 1:
-        found += [scale(part, 1, -1 if shapes else 0) for part in parts]
+    main = [k for k, name in enumerate(names) if name != "linear" or rows < _FEW_ROWS or k == 0]
     if shapes:
-        found += [scale(part, 0, 1) for part in parts]
+        found += [scale(part, 0, 1) for part in main if rows < _FEW_ROWS or part < 2]
+    if settings.kernel_weights is None and len(names) > 1:
+        parts = range(len(names)) if settings.time_column is not None else main
+        found += [scale(part, 1, -shapes) for part in reversed(parts) if names[part] != "spread"]
     if settings.smoothing is None and task.tunes_smoothing:
         found.append(lambda it, factor: replace(it, smoothing=it.smoothing * factor**0.5))
     return found
+
+
+def carried(penalty: Penalty, settings: Settings) -> Penalty:
+    """The penalty for a kernel that may have gained a smooth part at its end."""
+    extra = len(part_names(settings)) - len(penalty.weights)
+    weight, level_weight = _SMOOTH_PRIOR
+    return replace(
+        penalty,
+        weights=penalty.weights + (weight,) * extra,
+        level_weights=penalty.level_weights + (level_weight,) * extra,
+    )
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,12 @@ from itl_dist.bases.partition import MAX_BINS, Bins, PartitionBasis
 from itl_dist.columns import Field
 from itl_dist.errors import ItlError
 from itl_dist.records import Array
+from itl_dist.rows import Rows
 
 # Every numeric split reads this one mask, from the offset that puts the step at its threshold.
 _STEP_MASK = np.repeat(np.array([0, 255], np.uint8), MAX_BINS // 8)
+_ROUND = 16
+_LEAST_GAIN = 0.006
 
 
 @dataclass(frozen=True)
@@ -24,22 +27,43 @@ class Grower:
     threads: int
     seed: int
 
-    def dataset(self, X: Array, target: Array, weight: Array, like: Any = None) -> Any:
+    def dataset(self, rows: Rows, like: Any = None) -> Any:
         """LightGBM's form of some encoded rows."""
         return _lightgbm().Dataset(
-            self.bins(X).astype(np.float32),
-            target,
-            weight=None if np.ptp(weight) == 0 else weight / weight.mean(),
+            self.bins(rows.X).astype(np.float32),
+            rows.y,
+            weight=None if np.ptp(rows.weight) == 0 else rows.weight / rows.weight.mean(),
             reference=like,
             categorical_feature=[j for j, field in enumerate(self.fields) if field.categories],
             params=self._common,
         )
 
-    def boost(self, data: Any, trees: int, callbacks: Sequence[Any] = (), **options: Any) -> Any:
-        """A booster of at most ``trees`` trees, with LightGBM's ``options``."""
-        return _lightgbm().train(
-            self._common | options, data, trees, callbacks=[*callbacks], keep_training_booster=True
-        )
+    def boost(self, data: Any, trees: int, held: Any = None, **options: Any) -> Any:
+        """At most ``trees`` trees: fewer, if the loss on a ``held`` dataset has levelled off."""
+        share = 0.7 if len(self.fields) > 2 else 1.0
+        booster = _lightgbm().Booster(self._common | {"feature_fraction": share} | options, data)
+        if held is not None:
+            booster.add_valid(held, "held")
+        last = np.inf
+        for grown in range(1, trees + 1):
+            booster.update()
+            if held is not None and grown % _ROUND == 0:
+                loss = booster.eval_valid()[0][2]
+                if loss > last * (1 - _LEAST_GAIN):
+                    break
+                last = loss
+        return booster
+
+    def fitted(self, booster: Any) -> Array:
+        """The booster's values on its own rows, which it has at hand."""
+        found: list[Array] = []
+
+        def keep(values: Array, _: Any) -> tuple[str, float, bool]:
+            found.append(values.copy())
+            return "", 0.0, False
+
+        booster.eval_train(keep)
+        return found[0]
 
     def partition(self, booster: Any) -> PartitionBasis:
         """The booster's trees as plain arrays."""
@@ -101,8 +125,9 @@ class Grower:
 
 
 def _amplitudes(counts: Array, values: Array) -> Array:
-    """The prior size of each split's contrast, from the counts and values of its two sides."""
-    return np.ones(len(counts))
+    """The prior size of a tree's contrasts: the root of the typical step that boosting took."""
+    mass, steps = counts.prod(axis=1) / counts.sum(axis=1), values[:, 0] - values[:, 1]
+    return np.full(len(counts), max(np.average(steps**2, weights=mass), 1e-24) ** 0.25)
 
 
 def _read(tree: dict[str, str], key: str, dtype: Any) -> Array:

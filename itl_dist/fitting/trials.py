@@ -85,6 +85,12 @@ class Outcome:
 
     def beats(self, other: "Outcome", errors: float) -> bool:
         """Whether this loss is lower, by more than so many standard errors of the difference."""
-        share = self.held.weight / self.held.weight.sum()
-        gains, gain = other.losses - self.losses, other.score - self.score
-        return bool(gain > errors * np.linalg.norm(share * (gains - gain)))
+        return clear_gain(other.losses, self.losses, self.held.weight, errors)
+
+
+def clear_gain(before: Array, after: Array, weight: Array, errors: float) -> bool:
+    """Whether losses fell by more than so many standard errors, and by enough to matter."""
+    share, gains = weight / weight.sum(), before - after
+    gain = share @ gains
+    noise = np.linalg.norm(share * (gains - gain))
+    return bool(gain > max(errors * noise, 3e-4 * abs(share @ before)))

@@ -1,0 +1,124 @@
+"""The choice of bases and penalty, on folds of the driver's sample."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from itl_dist.bases.base import SumBasis
+from itl_dist.bases.partition import PartitionBasis
+from itl_dist.fitting.design import Designer, part_names
+from itl_dist.fitting.forest import most_trees
+from itl_dist.fitting.job import thread_count
+from itl_dist.fitting.pilot import LARGE
+from itl_dist.fitting.sample import Sample
+from itl_dist.fitting.search import Search, carried, moves
+from itl_dist.fitting.trials import Outcome, Trial, local_blocks, pose
+from itl_dist.model import Model, Penalty
+from itl_dist.settings import Settings
+from itl_dist.tasks import Task
+from itl_dist.training.solver import Solver
+
+TUNING_ROWS = 200_000
+SCORED_ROWS = 20_000
+TOL = 6e-4
+TIME_SHARE = 0.5
+_WORTH = 0.004
+"""Bases that cost more must lower the held-out loss by this share."""
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """Settings, their bases on each fold, and the best solutions found for them."""
+
+    settings: Settings
+    search: Search
+    outcome: Outcome
+
+    @property
+    def penalty(self) -> Penalty:
+        """The best penalty."""
+        return self.outcome.solutions[0].penalty
+
+    @property
+    def trees(self) -> int | None:
+        """How many trees the folds grew on average, if the kernel has partitions."""
+        if "partition" not in (names := part_names(self.settings)):
+            return self.settings.n_trees
+        bases = (trial.problem.model.basis for trial in self.search.trials)
+        parts = [basis.parts[names.index("partition")] for basis in bases]
+        counts = [len(it.leaf_counts) for it in parts if isinstance(it, PartitionBasis)]
+        return self.settings.n_trees or max(1, sum(counts) // len(counts))
+
+
+@dataclass(frozen=True)
+class Tuner:
+    """Tunes whatever ``asked`` leaves open. ``blank`` makes a model around a basis."""
+
+    asked: Settings
+    sample: Sample
+    task: Task
+    blank: Callable[[SumBasis], Model]
+    solver: Solver
+    seed: int
+
+    def run(self, candidates: Sequence[Settings], penalty: Penalty) -> Tuned:
+        """Follow the main directions of the penalty, try other bases there, and do the rest."""
+        best = self._improve(self._try(candidates[0], penalty), slice(2))
+        for other in candidates[1:]:
+            best = self._challenge(best, [other], 0.0)
+        for rivals in (self._without_trend, self._other_trees, self._with_smooth_part):
+            if "partition" in part_names(best.settings):
+                best = self._challenge(best, rivals(best), _WORTH)
+        return self._improve(best, slice(2, None))
+
+    def _without_trend(self, best: Tuned) -> list[Settings]:
+        """Trees answer for the future as for the last days that they saw, which can mislead."""
+        free = self.asked.time_column is not None and self.asked.trend_steps is None
+        return [replace(best.settings, trend_steps=1)] if free else []
+
+    def _other_trees(self, best: Tuned) -> list[Settings]:
+        """Larger trees if boosting never stopped gaining, and else smaller ones."""
+        if self.asked.n_leaves is not None:
+            return []
+        leaves, rows = best.settings.n_leaves or 4, len(self._designers[0].rows)
+        if (best.trees or 0) >= most_trees(rows):
+            return [replace(best.settings, n_leaves=min(4 * leaves, 1023))]
+        return [replace(best.settings, n_leaves=max(leaves // 4, 2))] if rows < 100_000 else []
+
+    def _with_smooth_part(self, best: Tuned) -> list[Settings]:
+        asked, names = self.asked, part_names(best.settings)
+        free = asked.kernel is None and asked.kernel_weights is None and asked.level_weights is None
+        wanted = free and self.sample.total > LARGE
+        return [replace(best.settings, kernel="+".join([*names, "laplace"]))] if wanted else []
+
+    def _challenge(self, best: Tuned, rivals: Sequence[Settings], worth: float) -> Tuned:
+        for settings in rivals:
+            if self.solver.clock.past(TIME_SHARE / 2):
+                break
+            rival = self._try(settings, carried(best.penalty, settings))
+            gain = best.outcome.score - rival.outcome.score
+            if rival.outcome.beats(best.outcome, 0.5) and gain > worth * abs(best.outcome.score):
+                return rival
+        return best
+
+    def _try(self, settings: Settings, penalty: Penalty) -> Tuned:
+        trials = []
+        for designer in self._designers:
+            model, rows = self.blank(designer.basis(settings)), designer.rows[:TUNING_ROWS]
+            blocks = local_blocks(model, rows, thread_count(settings.n_jobs))
+            trials.append(Trial.of(pose(model, blocks, rows), designer.held or rows))
+        search = Search(trials, self.solver, settings.calibration, TOL, TIME_SHARE)
+        return Tuned(settings, search, search.attempt(penalty, [None] * len(trials)))
+
+    def _improve(self, tuned: Tuned, which: slice) -> Tuned:
+        directions = moves(self.task, tuned.settings, self.sample.total)[which]
+        return replace(tuned, outcome=tuned.search.improve(tuned.outcome, directions))
+
+    @cached_property
+    def _designers(self) -> list[Designer]:
+        splits = map(self.sample.split, range(len(self.sample.cutoffs)))
+        fields = self.sample.encoder.fields
+        return [
+            Designer(rows, fields, self.task, self.seed, held[:SCORED_ROWS])
+            for rows, held in splits
+        ]
