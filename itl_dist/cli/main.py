@@ -7,11 +7,11 @@ import sys
 import typer
 
 from itl_dist import __version__
-from itl_dist.cli import fit, models, run, score
+from itl_dist.cli import backtest, fit, models, run, score
 from itl_dist.errors import ItlError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (fit.fit, score.predict, score.evaluate, run.run, run.schedule):
+for command in (fit.fit, score.predict, score.evaluate, backtest.backtest, run.run, run.schedule):
     app.command()(command)
 app.add_typer(models.app, name="models")
 

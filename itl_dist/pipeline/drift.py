@@ -61,6 +61,11 @@ def measure(split: Split, earlier: Mapping[str, Any]) -> tuple[dict[str, Any], d
     return profile, dict(sorted(drift.items(), key=lambda item: -item[1]))
 
 
+def notable(drift: Mapping[str, float]) -> str:
+    """The columns that have moved a lot, as text."""
+    return ", ".join(f"{name} ({it:.2f})" for name, it in drift.items() if it >= NOTABLE)
+
+
 def _schema(table: pa.Table, start: int) -> pa.Schema:
     return table.schema
 

@@ -1,10 +1,8 @@
 """The stages of a retraining run, from the check of the data to the report."""
 
 import json
-import tempfile
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any, Literal
 
 from itl_dist.errors import InputError, ItlError
@@ -110,8 +108,8 @@ class Run:
         profile, moved = drift.measure(marked, version.profile)
         if added := [name for name in job.roles.inputs if name not in model.encoder.names]:
             self.monitor.notice(f"new input columns: {', '.join(added)}")
-        if notable := [f"{name} ({it:.2f})" for name, it in moved.items() if it >= drift.NOTABLE]:
-            self.monitor.notice(f"drift since version {number} in: {', '.join(notable)}")
+        if notable := drift.notable(moved):
+            self.monitor.notice(f"drift since version {number}: {notable}")
         return Checked(marked, current, profile, moved, obstacles)
 
     def start_from(self, checked: Checked) -> Model | None:
@@ -171,19 +169,19 @@ class Run:
         """Put the report beside the version. The decision stands even if this fails."""
         if version.scores["rows"] == 0:
             return None
+        self.monitor.stage("Writing the report")
         job = checked.split.keeping(GATE_ROWS)
         rival = checked.rival if "current" in version.scores else None
+        page, moved = self.registry.path(number, REPORT), drift.notable(version.drift)
+        reasons = "; ".join(version.verdict.reasons)
+        notes = [f"Version {number} " + (f"was held: {reasons}." if reasons else "passed the gate.")]
+        notes += [f"Drift since version {version.parent}: {moved}."] if moved else []
         try:
-            with tempfile.TemporaryDirectory() as folder:
-                page = Path(folder, REPORT)
-                write_report(
-                    model, job.source, job.executor, self.monitor, str(page), rival, job.roles
-                )
-                self.registry.attach(number, REPORT, page.read_bytes())
+            write_report(model, job.source, job.executor, self.monitor, page, rival, job.roles, notes)
         except (ItlError, OSError) as error:
             self.monitor.notice(f"version {number} has no report: {error}")
             return None
-        return self.registry.path(number, REPORT)
+        return page
 
     def prune(self, keep: int) -> None:
         """Delete old versions."""

@@ -11,11 +11,11 @@ from itl_dist.errors import InputError
 MAX_BYTES = 2**20
 
 _TAG = "tag:yaml.org,2002:"
-_PLAIN_NUMBER = re.compile(r"[-+]?(?!0\d)[^:]*")
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.(0|\d*[1-9]))?")
 
 
 class _Loader(yaml.SafeLoader):
-    """Keeps ``no``, ``on``, ``010``, ``2:30`` and dates as the text that was typed.
+    """Keeps ``no``, ``on``, ``010``, ``1.10``, ``2:30`` and dates as the text that was typed.
 
     A setting that wants a boolean or a number converts the text itself.
     """
@@ -26,7 +26,7 @@ class _Loader(yaml.SafeLoader):
         surprising = (
             name == "timestamp"
             or (name == "bool" and value.lower() not in ("true", "false"))
-            or (name in ("int", "float") and not _PLAIN_NUMBER.fullmatch(value.lstrip("+-")))
+            or (name in ("int", "float") and not _PLAIN_NUMBER.fullmatch(value))
         )
         return f"{_TAG}str" if surprising else tag
 

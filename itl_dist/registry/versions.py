@@ -85,13 +85,9 @@ class Registry:
         number = self._update(issue).issued
         save_model(model, self.path(number))
         for name, data in {**files, RECORD: version.model_dump_json(indent=1).encode()}.items():
-            self.attach(number, name, data)
+            with explained(self.location):
+                swap.write(*filesystem(self.path(number, name)), data)
         return number
-
-    def attach(self, number: int, name: str, data: bytes) -> None:
-        """Put a file beside a version's model."""
-        with explained(self.location):
-            swap.write(*filesystem(self.path(number, name)), data)
 
     def commit(self, number: int) -> Index:
         """List a written version, and promote it if it passed against the one still current."""

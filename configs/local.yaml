@@ -1,0 +1,12 @@
+# One machine, and nothing to set up: itl run configs/local.yaml
+# Paths are relative to the folder of this file. docs/operations.md explains every section.
+data:
+  source: sales.csv      # A CSV or Parquet file, a folder of them, or a glob.
+  target: units
+  drop: [order_id]       # Every other column is an input.
+model:
+  task: quantile         # Settings that are left out tune themselves.
+cluster:
+  workers: 2             # By default, one for each core.
+  memory_limit: 2GB      # For each worker.
+registry: models/units

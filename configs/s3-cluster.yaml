@@ -1,0 +1,11 @@
+# Data and models on S3, and a Dask cluster that is already running (see cluster/).
+# Credentials never go here. Set the AWS_* variables for this process and for the workers.
+data:
+  source: s3://bucket/flights/
+  target: delay
+model:
+  task: quantile
+  time_budget: 3600      # Seconds. A fit that is still improving by then is held.
+cluster:
+  scheduler: tcp://dask-scheduler:8786
+registry: s3://bucket/models/delay
