@@ -41,7 +41,7 @@ def numbered(blocks: Iterable[Array]) -> Iterator[Array]:
         added, order = np.bincount(group, minlength=len(merged)), np.argsort(group, kind="stable")
         copy = np.empty(len(keys), np.int64)
         copy[order] = np.arange(len(keys)) - (np.cumsum(added) - added)[group[order]]
-        yield mix(keys ^ (copy + before[group]).astype(np.uint64))
+        yield mix(mix(keys) ^ (copy + before[group]).astype(np.uint64))
         known, counts = merged, (before + added).astype(np.int64)
 
 

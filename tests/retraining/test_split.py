@@ -24,6 +24,7 @@ TABLE = pa.table(
         "when": [datetime.datetime(2024, 2, 29), datetime.datetime(1960, 1, 1), None],
     }
 )
+KEYS = [6292916394117668744, 10273342602322624793, 11269807374177827287]
 
 
 def mark(frame, earlier=None, fraction=None, **model):
