@@ -174,10 +174,14 @@ class Run:
         rival = checked.rival if "current" in version.scores else None
         page, moved = self.registry.path(number, REPORT), drift.notable(version.drift)
         reasons = "; ".join(version.verdict.reasons)
-        notes = [f"Version {number} " + (f"was held: {reasons}." if reasons else "passed the gate.")]
+        notes = [
+            f"Version {number} " + (f"was held: {reasons}." if reasons else "passed the gate.")
+        ]
         notes += [f"Drift since version {version.parent}: {moved}."] if moved else []
         try:
-            write_report(model, job.source, job.executor, self.monitor, page, rival, job.roles, notes)
+            write_report(
+                model, job.source, job.executor, self.monitor, page, rival, job.roles, notes
+            )
         except (ItlError, OSError) as error:
             self.monitor.notice(f"version {number} has no report: {error}")
             return None

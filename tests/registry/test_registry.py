@@ -134,7 +134,7 @@ def test_pruning_spares_a_version_being_written_until_it_is_abandoned(registry, 
     monkeypatch.setattr(versions, "ABANDONED_AFTER", timedelta(0))
     registry.prune(0)
     assert not Path(registry.path(number)).exists()
-    with pytest.raises(StoreError, match="pruned"):
+    with pytest.raises(StoreError, match="has lost"):
         registry.commit(number)
 
 

@@ -82,7 +82,7 @@ def test_a_broken_file_stops_the_run(project, served):
     ],
 )
 def test_a_bad_candidate_is_held_with_its_reason(project, served, model, reason):
-    project.configure(model=model)
+    project.configure(model=model, retrain={"warm_start": False})
     outcome = project.run()
     assert outcome.status == "held"
     assert any(reason in it for it in Registry.at(project.registry).version(2).verdict.reasons)
@@ -117,7 +117,7 @@ def test_a_new_column_keeps_the_gates_rows(project, served):
     project.put(sales(3000).assign(rain=np.arange(3000) % 7))
     outcome = project.run()
     assert project.log.heard("new input columns: rain")
-    assert outcome.version.scores["current"] == pytest.approx(first.scores["candidate"])
+    assert outcome.version.scores["current"] == first.scores["candidate"]
 
 
 def test_drift_names_the_column_that_moved(project, served):
