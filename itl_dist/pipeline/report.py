@@ -10,7 +10,7 @@ from itl_dist.errors import InputError
 from itl_dist.estimators.labelled import draw_rows
 from itl_dist.executors.base import Executor
 from itl_dist.model import Model
-from itl_dist.pipeline.score import evaluate
+from itl_dist.pipeline.score import evaluate, roles_in
 from itl_dist.rows import Roles, Source
 from itl_dist.training.context import Monitor
 
@@ -45,10 +45,8 @@ def write_report(
     """
     from itl_dist.reports.page import PAGE_ROWS, render  # Matplotlib is slow to import.
 
-    if roles is None:
-        weight = model.summary["weight"] if model.summary["weight"] in source.columns else None
-        roles = Roles(tuple(model.encoder.names), model.summary["target"], weight)
-    roles, heard = replace(roles, inputs=tuple(model.encoder.names)), Transcript(monitor)
+    heard = Transcript(monitor)
+    roles = replace(roles or roles_in(source, model, heard), inputs=tuple(model.encoder.names))
     scores = evaluate(model, source, executor, heard, roles)
     rival = None
     if current is not None:
