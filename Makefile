@@ -4,6 +4,7 @@ BIN := .venv/bin
 export AWS_EC2_METADATA_DISABLED := true
 export DO_NOT_TRACK := 1
 export PREFECT_SERVER_ANALYTICS_ENABLED := false
+export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/build/minio/bin
 
 .PHONY: demo test lint
 
@@ -11,7 +12,7 @@ demo: .venv/installed
 	$(BIN)/python flows/demo.py build/demo
 
 test: .venv/installed
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile --durations 10
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -20,8 +21,10 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 .venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
 		--constraint constraints.txt --editable '.[dev,demo]'
+	@$(BIN)/python -c 'import lightgbm' || { echo "LightGBM needs an OpenMP runtime:" \
+		"apt-get install libgomp1, dnf install libgomp or brew install libomp" >&2; exit 1; }
 	touch $@

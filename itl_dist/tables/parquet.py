@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from itl_dist.columns import require
 from itl_dist.errors import InputError
-from itl_dist.tables.listing import File, fingerprint, key_columns, list_files
+from itl_dist.tables.listing import File, fingerprint, key_columns
 from itl_dist.tables.parquet_pieces import Piece, parsed, read_pieces
 
 
@@ -64,9 +64,8 @@ class ParquetSource:
     fingerprint: str
 
     @classmethod
-    def open(cls, files: Sequence[File | str]) -> "ParquetSource":
+    def open(cls, files: Sequence[File]) -> "ParquetSource":
         """Read the files' footers, and give each column a type that holds all of its values."""
-        files = [list_files(it)[0] if isinstance(it, str) else it for it in files]
         with ThreadPoolExecutor(16) as pool:
             footers = list(pool.map(Footer.read, files))
         footers = [it for it in footers if sum(it.groups)] or [it for it in footers if it.types][:1]
