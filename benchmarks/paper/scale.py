@@ -10,6 +10,7 @@ from scipy.stats import chi2, norm
 
 from benchmarks.paper.markdown import header, row
 from itl_dist.estimators import ESTIMATORS
+from itl_dist.estimators.base import InfiniteEstimator
 from itl_dist.executors.local_cluster import connect
 
 COLUMNS = 6
@@ -30,7 +31,7 @@ def normal_expectile(level: float) -> float:
     )
 
 
-def judge(family: str, model: object) -> tuple[str, float]:
+def judge(family: str, model: InfiniteEstimator) -> tuple[str, float]:
     """What is measured on fresh rows, and its value."""
     X, y, mean, deviation = simulate(100_000, 1)
     level = 0.5 if family in ("cost", "svr") else 0.1

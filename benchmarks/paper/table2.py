@@ -34,6 +34,17 @@ PUBLISHED = {
 }
 
 
+# Each method's published row, and its multiples of the penalty and of k_Θ's bandwidth.
+# IND is the same objective with an identity k_Θ, in which a level has 1/20 of the weight.
+METHODS = {
+    "∞-CSC": ("∞-CSC", 1, 1),
+    "∞-CSC, 3 λ, 2 σ_θ": ("∞-CSC", 3, 2),
+    "IND": ("IND", 20, 1),
+    "libsvm, as IND": ("IND", 20, 1),
+    "libsvm, full weight": ("IND", 1, 1),
+}
+
+
 def generate(name: str) -> tuple[np.ndarray, np.ndarray]:
     """Inputs, and labels 0 and 1."""
     if name == "moons":
@@ -50,8 +61,9 @@ def generate(name: str) -> tuple[np.ndarray, np.ndarray]:
 
 def decide(method: str, X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> np.ndarray:
     """Which test rows are flagged at each level."""
-    bandwidth, penalty = np.median(pdist(X)), 1e-3 / (2 * len(X))
-    if method == "libsvm":
+    _, stronger, wider = METHODS[method]
+    bandwidth, penalty = np.median(pdist(X)), stronger * 1e-3 / (2 * len(X))
+    if method.startswith("libsvm"):
         machines = (
             SVC(
                 C=1 / (penalty * len(X)),
@@ -73,10 +85,10 @@ def decide(method: str, X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> np.
         anchors="gauss-legendre",
         n_anchors=20,
         level_kernel="gaussian",
-        level_bandwidth=np.quantile(pdist(np.linspace(0, 1, 20)[:, None]), 0.2),
+        level_bandwidth=wider * np.quantile(pdist(np.linspace(0, 1, 20)[:, None]), 0.2),
         validation_fraction=0,
         max_iter=2000,
-        tol=1e-5,
+        tol=3e-5,
         n_jobs=1,
     )
     if method == "IND":
@@ -103,10 +115,7 @@ def run(args: Namespace) -> None:
     for name, published in PUBLISHED.items():
         if args.sets and name not in args.sets:
             continue
-        for method in [*published, "libsvm"]:
-            ours, theirs = rates(name, method, args.splits or 50), published.get(method)
-            if theirs is None:
-                row(name, method, *(f"{it:.2f}" for it in ours), "")
-                continue
+        for method, (source, _, _) in METHODS.items():
+            ours, theirs = rates(name, method, args.splits or 50), published[source]
             cells = (f"{a:.2f} ({b:.2f})" for a, b in zip(ours, theirs, strict=True))
             row(name, method, *cells, f"{np.abs(ours - theirs).max():.3f}")

@@ -1,5 +1,6 @@
 """A decision for every ratio of the two costs, from one fit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, cast
 
@@ -46,18 +47,23 @@ class InfiniteCostClassifier(ClassifierMixin, InfiniteEstimator):
 
     def decision_function(self, X: Any) -> Array:
         """The log-odds (n,) of ``classes_[1]``."""
-        model, (negative, positive) = self._fitted(), self._labels()
-        odds = self._map(X, lambda X: log_odds(model.curves(X)))
-        return odds if negative < positive else -odds
+        return self._map(X, self._odds_function())
 
     def predict_proba(self, X: Any) -> Array:
         """Probabilities (n, 2) of ``classes_``, from the cost ratio at which a decision turns."""
-        return np.asarray(expit(np.outer(self.decision_function(X), [-1, 1])))
+        odds = self._odds_function()
+        return self._map(X, lambda X: expit(np.outer(odds(X), [-1, 1])))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
+
+    def _odds_function(self) -> Callable[[Array], Array]:
+        """A function of encoded rows. It holds the model, so a later fit cannot change it."""
+        model, (negative, positive) = self._fitted(), self._labels()
+        sign = 1 if negative < positive else -1
+        return lambda X: sign * log_odds(model.curves(X))
 
     def _labels(self) -> Array:
         return np.array(cast(CostTask, self._fitted().task).labels)

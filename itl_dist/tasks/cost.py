@@ -13,8 +13,9 @@ from scipy.special import expit, logit
 from itl_dist.columns import numbers, texts
 from itl_dist.curves import Adjustment, Curves
 from itl_dist.errors import InputError
-from itl_dist.losses import Loss, pointwise, positive_part
+from itl_dist.losses import Loss, pointwise, positive_part, softplus
 from itl_dist.records import Array, record
+from itl_dist.spelling import match_values
 from itl_dist.tasks.base import Task
 
 Label = bool | int | float | str
@@ -39,10 +40,9 @@ def logistic(
     h: float, y: float, width: float, level: float, smoothing: float
 ) -> tuple[float, float]:
     """(1 + θ y) / 2 · log(1 + exp(-y h)), for y = ±1."""
-    cost, margin = 0.5 * (1.0 + level * y), y * h
-    small = np.exp(-abs(margin))
-    wrong = (small if margin > 0 else 1.0) / (1.0 + small)
-    return cost * (max(-margin, 0.0) + np.log1p(small)), -cost * y * wrong
+    cost = 0.5 * (1.0 + level * y)
+    value, slope = softplus(-y * h)
+    return cost * value, -cost * y * slope
 
 
 def log_odds(curves: Curves) -> Array:
@@ -144,12 +144,14 @@ class CostTask(Task):
     def read(self, target: pa.ChunkedArray, name: str) -> Array:
         """+1 for the positive class and -1 for the other."""
         text = texts(target)
-        codes = pc.index_in(text, pa.array(self.spellings, text.type))
-        if len(others := text.filter(codes.is_null()).drop_null()):
+        values = pc.unique(text.drop_null())
+        classes = match_values(self.spellings, values.to_pylist())
+        if None in classes:
             raise InputError(
-                f"the target {name!r} holds {others[0].as_py()!r}, but the two classes are "
-                f"{self.spellings[0]!r} and {self.spellings[1]!r}"
+                f"the target {name!r} holds {values[classes.index(None)].as_py()!r}, but the two "
+                f"classes are {self.spellings[0]!r} and {self.spellings[1]!r}"
             )
+        codes = pa.array(classes, pa.int8()).take(pc.index_in(text, values))
         return 2 * numbers(codes, name) - 1
 
     @property

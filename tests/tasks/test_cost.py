@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy.special import expit
 from sklearn.metrics import brier_score_loss, log_loss, recall_score
@@ -86,6 +87,13 @@ def test_the_positive_class_is_the_one_that_a_miss_misses(tmp_path):
     assert model.predict([[0, 0]], cost_ratio=[1, 100]).tolist() == [["ok", "fraud"]]
     assert model.classes_.tolist() == ["fraud", "ok"]
     assert model.predict_proba([[0, 0]])[0, 0] == pytest.approx(expit(-1), abs=0.04)
+
+
+def test_labels_are_recognised_however_a_file_spells_them(model):
+    task = model._model.task
+    assert task.read(pa.chunked_array([["True", " false"], ["1"]]), "y").tolist() == [1, -1, 1]
+    with pytest.raises(ValueError, match="holds 'maybe', but the two classes are"):
+        task.read(pa.chunked_array([["true", "maybe"]]), "y")
 
 
 def test_rows_without_a_label_are_dropped():
