@@ -1,7 +1,7 @@
 """Calibration of quantile curves on held-out targets u."""
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
 from scipy.special import ndtr, ndtri
 
 from itl_dist import weighted
@@ -30,6 +30,30 @@ def fit_stretch(curves: Curves, u: Array, weight: Array, levels: Array) -> Stret
     bounds = [(0.0, 10.0), (1e-3, 10.0)]
     best = minimize(loss, [1.0, 0.1], jac=True, bounds=bounds, options={"maxfun": 12}).x
     return Stretch(float(best[0]), float(best[1] * unit))
+
+
+def rescale_for_cells(stretch: Stretch, curves: Curves, cells: Array, weight: Array) -> Stretch:
+    """The multiple of a stretch under which discrete targets' ``cells`` (2, n) are most likely."""
+    curves, weight = curves[:_STRETCH_ROWS], weight[:_STRETCH_ROWS]
+
+    def scaled(log_factor: float) -> Stretch:
+        return Stretch(*(float(it * np.exp(log_factor)) for it in (stretch.factor, stretch.slope)))
+
+    def loss(log_factor: float) -> float:
+        low, high = (ndtr(scaled(log_factor)(curves).position(it[:_STRETCH_ROWS])) for it in cells)
+        return float(-weight @ np.log(high - low + 1e-6))
+
+    return scaled(minimize_scalar(loss, bounds=(-1.5, 1.0), options={"xatol": 0.02}).x)
+
+
+def place_in_cells(curves: Curves, cells: Array, offsets: Array) -> Array:
+    """A u in each cell (2, n), at ``offsets`` in [0, 1) through the levels that the cell spans.
+
+    Spreading targets evenly over u instead would ask the curves for a kink at each cell's edge.
+    """
+    low, high = (ndtr(curves.position(edge)) for edge in cells)
+    z = ndtri(np.clip(low + offsets * (high - low), 1e-15, 1 - 1e-15))
+    return np.asarray(np.clip(curves.at(z[:, None])[:, 0], *cells))
 
 
 def fit_level_map(curves: Curves, u: Array, weight: Array) -> LevelMap:

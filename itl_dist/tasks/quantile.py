@@ -11,7 +11,7 @@ from itl_dist import weighted
 from itl_dist.curves import Adjustment, Curves
 from itl_dist.losses import Loss, absolute_value, crossing, pointwise
 from itl_dist.records import Array, record
-from itl_dist.tasks.coverage import fit_level_map, fit_stretch
+from itl_dist.tasks.coverage import fit_level_map, fit_stretch, place_in_cells, rescale_for_cells
 from itl_dist.tasks.regression import RegressionTask
 from itl_dist.tasks.target_scale import TargetScale
 
@@ -48,6 +48,7 @@ class QuantileTask(RegressionTask):
 
     name: ClassVar[str] = "quantile"
     prefix: ClassVar[str] = "q"
+    loss_label: ClassVar[str] = "pinball loss"
     target_transform: Transform = "auto"
     huber: bool = False
 
@@ -91,9 +92,15 @@ class QuantileTask(RegressionTask):
             return ()
         middle, width = self.encode(y)
         # Golden-ratio offsets spread tied targets evenly over their cell.
-        u = middle + width * (2 * (np.arange(1, len(y) + 1) * 0.6180339887498949 % 1) - 1)
-        stretch = fit_stretch(curves, u, weight, self.score_levels)
-        return stretch, fit_level_map(stretch(curves), u, weight)
+        offsets = np.arange(1, len(y) + 1) * 0.6180339887498949 % 1
+        stretch = fit_stretch(curves, middle + width * (2 * offsets - 1), weight, self.score_levels)
+        cells = np.array([middle - width, middle + width])
+        cells[0, (width > 0) & (y <= self.scale.low)] = -np.inf
+        cells[1, (width > 0) & (y >= self.scale.high)] = np.inf
+        if len(np.unique(y)) <= 5 and (width > 0).all():
+            stretch = rescale_for_cells(stretch, curves, cells, weight)
+        curves = stretch(curves)
+        return stretch, fit_level_map(curves, place_in_cells(curves, cells, offsets), weight)
 
     def constant(self, grid: Array, y: Array, weight: Array) -> Array:
         """See `Task`."""

@@ -121,6 +121,11 @@ class TargetScale:
         y = self.unrounded(u)
         if self.step:
             y = self.origin + np.rint((y - self.origin) / self.step) * self.step
+            # 3 × 0.1 is not the 0.3 of the data, but 3 / 10 is.
+            parts = round(1 / self.step)
+            whole = parts > 1 and abs(parts * self.step - 1) < 1e-9
+            if whole and round(self.origin * parts) / parts == self.origin:
+                y = np.rint(y * parts) / parts
         return np.clip(y, self.low, self.high, out=y)
 
     def _standardized(self, y: Array, weight: Array) -> "TargetScale":
