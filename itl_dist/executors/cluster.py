@@ -139,7 +139,7 @@ class ClusterBlocks:
         self._blocks, self._shares, self._recipes = {}, {}, []
 
     def _deal(self, workers: Mapping[str, Means]) -> None:
-        plan = Plan.of(self._footprint, list(workers.values()))
+        self.plan = plan = Plan.of(self._footprint, list(workers.values()))
         self._inform(plan.describe())
         threads = {address: worker.threads for address, worker in workers.items()}
         before, self._shares = self._shares, deal(len(self._recipes), threads, self._shares)
