@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from itl_dist.locations import explained, is_local
 from itl_dist.records import record
 from itl_dist.store.dataset import to_dataset
 from itl_dist.store.folder import Folder, serialize
@@ -83,7 +84,7 @@ class Checkpoints(Journal):
         with suppress(OSError):
             for _, folder in self._stores():
                 folder.remove()
-            if "file" in self._root.fs.protocol:  # Elsewhere this could remove an empty bucket.
+            if is_local(self._root.fs):  # Elsewhere this could remove an empty bucket.
                 self._root.fs.rmdir(self._root.path)
 
     def _read(self) -> None:
@@ -111,10 +112,9 @@ class Checkpoints(Journal):
     def _stores(self) -> list[tuple[re.Match[str], Folder]]:
         """Every checkpoint here, each fit's oldest first."""
         self._root.fs.invalidate_cache()
-        try:
+        paths = []
+        with explained(self._root.name), suppress(FileNotFoundError, NotADirectoryError):
             paths = self._root.fs.ls(self._root.path, detail=False)
-        except FileNotFoundError:
-            return []
         names = sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
         return [(match, self._folder(it)) for it in names if (match := _NAME.fullmatch(it))]
 

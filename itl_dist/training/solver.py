@@ -48,6 +48,7 @@ class Solver:
         tol: float,
         with_held: bool = False,
         time_share: float = 1.0,
+        max_iter: int | None = None,
     ) -> Solution:
         """Minimise, until ``time_share`` of the time budget is spent at the latest."""
         self.solves += 1
@@ -58,23 +59,17 @@ class Solver:
             point = start.point if isinstance(start, Solution) else start or problem.start(penalty)
             objective = Objective(problem, penalty, problem.curvature(point, penalty), with_held)
             first = kept or lbfgs.State.at(objective, objective.pack(point), scale)
-            state = self._run(objective, first, key, tol, time_share)
+            state, most = first, min(max_iter or self.max_iter, self.max_iter)
+            for state in lbfgs.iterate(objective, first, tol, most):
+                self.journal.keep(key, state, final=False)
+                self.monitor.step(state.values[-1])
+                if self.clock.past(time_share):
+                    break
             point, stop = objective.unpack(state.x), state.stop or "time_budget"
             kept = Solution(penalty, point, stop, state.values, state.evaluations, state.scale)
             self.journal.keep(key, kept)
         self.passes += kept.passes
         return replace(kept, penalty=penalty)
-
-    def _run(
-        self, objective: Objective, first: lbfgs.State, key: str, tol: float, time_share: float
-    ) -> lbfgs.State:
-        state = first
-        for state in lbfgs.iterate(objective, first, tol, self.max_iter):
-            self.monitor.step(state.values[-1])
-            self.journal.keep(key, state, final=False)
-            if self.clock.past(time_share):
-                break
-        return state
 
 
 def _digest(

@@ -59,14 +59,14 @@ def test_a_tuned_fit_resumes_twice_and_cleans_up(tmp_path):
         interrupt(folder, whole.steps // 3, **tuned)
     found, monitor = rerun(folder, **tuned, n_jobs=1)
     assert found == expected
-    assert monitor.steps == whole.steps - 2 * (whole.steps // 3 - 1)
+    assert monitor.steps == whole.steps - 2 * (whole.steps // 3)
     assert not folder.exists()
 
 
 def test_checkpoints_work_in_s3(s3_url):
     interrupt(f"{s3_url}/checkpoints")
     (found, monitor), (expected, whole) = rerun(f"{s3_url}/checkpoints"), rerun(None)
-    assert (found, monitor.steps) == (expected, whole.steps - 3)
+    assert (found, monitor.steps) == (expected, whole.steps - 4)
     assert not rerun(f"{s3_url}/checkpoints")[1].said("checkpoint")
 
 
@@ -100,7 +100,7 @@ def test_a_fit_with_no_seed_resumes(tmp_path):
     seed = checkpoints.Checkpoints(str(tmp_path), min(tmp_path.iterdir()).name[:32], Recorder())
     expected, whole = rerun(None, random_state=seed.recall("seed"))
     found, monitor = rerun(tmp_path, random_state=None)
-    assert (found, monitor.steps) == (expected, whole.steps - 3)
+    assert (found, monitor.steps) == (expected, whole.steps - 4)
 
 
 def test_a_failed_save_keeps_the_work_and_success_spares_other_files(tmp_path):

@@ -125,7 +125,7 @@ def test_with_no_worker_left_the_fit_stops_and_can_resume(expected, tmp_path):
         fit_on(ClusterExecutor(client, 4), ROWS, Recorder({3: leave}), folder)
     fit_on(ThreadExecutor(1), ROWS, whole)
     assert bits(fit_on(ThreadExecutor(1), ROWS, resumed, folder)) == expected
-    assert resumed.steps == whole.steps - 2
+    assert resumed.steps == whole.steps - 3
 
 
 def test_with_the_scheduler_gone_the_fit_stops():
