@@ -9,13 +9,14 @@ import argparse
 import functools
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from itl_dist.bases.base import Features
-from itl_dist.blocks import Block, Chunk
+from itl_dist.blocks import Block
 from itl_dist.compiled.products import aligned
 from itl_dist.executors.threads import LocalBlocks
 from itl_dist.model import CHUNK_ROWS
@@ -43,7 +44,19 @@ def best_seconds(runs: list[Callable[[], object]], repeats: int) -> list[float]:
     return times[1:].min(axis=0).tolist()  # The first round compiles.
 
 
-def random_chunk(trees: int, leaves: int, centers: int, rng: np.random.Generator) -> Chunk:
+@dataclass(frozen=True)
+class ReadyChunk:
+    """Stands in for a block's chunk, with features that no basis computed."""
+
+    rows: Array
+    features: Features
+
+    def open(self) -> tuple[Array, Features]:
+        """See `Chunk`."""
+        return self.rows, self.features
+
+
+def random_chunk(trees: int, leaves: int, centers: int, rng: np.random.Generator) -> ReadyChunk:
     """Rows in uniformly random leaves, which is the worst case for the cache."""
     features = Features(
         rng.integers(0, max(leaves, 1), (trees, CHUNK_ROWS), np.uint16),
@@ -51,7 +64,7 @@ def random_chunk(trees: int, leaves: int, centers: int, rng: np.random.Generator
         rng.random((CHUNK_ROWS, centers), FLOAT),
     )
     rows = np.array([rng.standard_normal(CHUNK_ROWS), np.zeros(CHUNK_ROWS), np.ones(CHUNK_ROWS)])
-    return Chunk(rows, lambda: features)
+    return ReadyChunk(rows, features)
 
 
 def as_matrix(features: Features, size: int) -> Array | sparse.csr_array:
@@ -87,7 +100,7 @@ def compare(shape: tuple[int, int, int], rows: int, repeats: int) -> list[float]
     per_block = max(1, round(rows / CHUNK_ROWS / BLOCKS))
     chunks = [random_chunk(*shape, rng) for _ in range(per_block * BLOCKS)]
     blocks = [Block(chunks[k::BLOCKS], []) for k in range(BLOCKS)]
-    pairs = [(as_matrix(it.features(), size), it.rows.astype(FLOAT)) for it in chunks]
+    pairs = [(as_matrix(it.features, size), it.rows.astype(FLOAT)) for it in chunks]
     coefficients = aligned((size, RANK), FLOAT)
     coefficients[:] = rng.normal(0, 0.02, coefficients.shape)
     levels = (np.arange(ANCHORS) + 0.5) / ANCHORS

@@ -86,12 +86,18 @@ def to_table(X: Any) -> pa.Table:
     elif has_names(X):
         table = X.to_arrow() if hasattr(X, "to_arrow") else pa.table(X)
         table = pa.table([_without_views(it) for it in table.columns], table.column_names)
+    elif hasattr(X, "collect"):
+        raise InputError(f"X is a {type(X).__name__}: call its collect(), or pass a Dask frame")
     else:
         if isinstance(X, list | tuple):
             X = np.array(X, dtype=object)
+        elif np.ma.isMaskedArray(X):
+            X = np.where(np.ma.getmaskarray(X), None if X.dtype.kind in "OUS" else np.nan, X)
         array = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0)
         names = [str(j) for j in range(array.shape[1])]
         table = pa.table([to_column(array[:, int(j)], f"column {j}") for j in names], names)
+    if not table.num_columns:
+        raise InputError("X has no input column")
     if repeated := [name for name, count in Counter(table.column_names).items() if count > 1]:
         raise InputError(f"the column name {repeated[0]!r} is repeated")
     return table
@@ -103,6 +109,8 @@ def to_column(values: Any, what: str) -> pa.ChunkedArray:
         return _without_views(values)
     if hasattr(values, "to_arrow"):
         values = values.to_arrow()
+    elif isinstance(values, np.ndarray) and not values.dtype.isnative:
+        values = values.astype(values.dtype.newbyteorder("="))
     try:
         array = values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
     except (pa.ArrowException, TypeError, OverflowError) as error:
