@@ -72,5 +72,8 @@ class Stretch:
     def __call__(self, curves: Curves) -> Curves:
         """See `Adjustment`."""
         middle = curves.at(np.zeros(1))
-        values = middle + self.factor * (curves.values - middle) + self.slope * curves.grid
+        values = curves.values - middle
+        values *= self.factor
+        values += middle
+        values += self.slope * curves.grid
         return Curves(curves.grid, values)

@@ -34,7 +34,7 @@ def asymmetric_huber(
 ) -> tuple[float, float]:
     """|θ - 1[y < h]| ψ₁(y - h)."""
     size, sign = absolute_value(h - y, smoothing)
-    side = 1 - level if y < h else level
+    side = 1.0 - level if y < h else level
     return side * size, side * sign
 
 

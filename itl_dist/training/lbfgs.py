@@ -73,7 +73,9 @@ def _step(function: Function, state: State) -> State:
     length, evaluations = 1.0, state.evaluations
     for _ in range(_TRIALS):
         if -slope * length <= noise:  # Any further gain would be lost in rounding.
-            return replace(state, evaluations=evaluations, stop="converged")
+            if -slope <= max(noise, 1e-2 * abs(value)):
+                return replace(state, evaluations=evaluations, stop="converged")
+            return replace(state, evaluations=evaluations, stop="line_search_failed")
         step = length * direction
         x = state.x + step
         trial, gradient = function(x)

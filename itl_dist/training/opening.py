@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from itl_dist.model import Penalty
-from itl_dist.training import lbfgs
-from itl_dist.training.problem import Objective, Point, Problem
+from itl_dist.training.problem import Point, Problem
 from itl_dist.training.solver import Solver
 
 ITERATIONS = 8
@@ -17,12 +16,5 @@ def opening(problem: Problem, penalty: Penalty, solver: Solver, with_held: bool 
     no curvature to work with. This halves the passes that a solve needs.
     """
     wide = replace(penalty, smoothing=max(penalty.smoothing, min(1.0, 64 * penalty.smoothing)))
-    point = problem.start(wide)
-    objective = Objective(problem, wide, problem.curvature(point, wide), with_held)
-    first = state = lbfgs.State.at(objective, objective.pack(point), 0.1)
-    for state in lbfgs.iterate(objective, first, 1e-3, min(ITERATIONS, solver.max_iter)):
-        solver.monitor.step(state.values[-1])
-        if solver.clock.past(1.0):
-            break
-    solver.passes += state.evaluations
-    return problem.start(penalty, objective.unpack(state.x).coordinates)
+    found = solver.solve(problem, wide, None, 1e-3, with_held, max_iter=ITERATIONS)
+    return problem.start(penalty, found.point.coordinates)
