@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from itl_dist.calibration import CALIBRATION_ROWS, recalibrate
-from itl_dist.errors import InputError, ItlWarning
+from itl_dist.errors import InputError, ItlWarning, StoreError
 from itl_dist.estimators.inputs import encode, labelled_source
 from itl_dist.estimators.labelled import labelled_rows
 from itl_dist.estimators.mapping import RowMap
@@ -172,6 +172,10 @@ class InfiniteEstimator(Settings, BaseEstimator):
     def _around(cls, model: Model) -> Self:
         """The estimator that stored this model."""
         summary = model.summary
+        if unknown := summary["settings"].keys() - set(cls._get_param_names()):
+            raise StoreError(
+                f"the model has the setting {min(unknown)!r}, which needs a newer release of itl-dist"
+            )
         estimator = cls(**checked(cls, summary["settings"]))
         return estimator._adopt(model, summary["columns"], summary["named_columns"])
 
