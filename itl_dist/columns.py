@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from itl_dist.errors import InputError
 from itl_dist.records import Array, record
-from itl_dist.spelling import BOOLEANS, MISSING, fold, match_names, value_matcher
+from itl_dist.spelling import BOOLEANS, MISSING, fold, match_names, tidy, value_matcher
 
 Kind = Literal["number", "category", "timestamp"]
 
@@ -22,8 +22,8 @@ MAX_CATEGORIES = 100_000
 DAY = 86_400e6
 YEAR_DAYS = 365.2425
 
-_OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
 _IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|key|index|row|rownames|unnamed: 0)$)|[a-z]I[dD]$")
+_OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
 
 
 @dataclass(frozen=True)
@@ -173,6 +173,14 @@ def count_categories(table: pa.Table, names: Sequence[str]) -> dict[str, Counter
     return counts
 
 
+def _ranked(counts: Counter[str]) -> Array:
+    """The values from the most frequent down, with those that look the same as one."""
+    merged: Counter[str] = Counter()
+    for value, count in counts.items():
+        merged[tidy(value)] += count
+    return np.array(sorted(merged, key=lambda value: (-merged[value], value)), dtype=object)
+
+
 def check_category_count(name: str, count: int) -> None:
     """Refuse a column with more distinct values than a model should carry."""
     if count > MAX_CATEGORIES:
@@ -280,8 +288,7 @@ class Encoder:
             values = sample[name]
             kind = kind_of(name, values.type)
             if kind == "category":
-                ranked = sorted(counts[name], key=lambda value: (-counts[name][value], value))
-                columns.append(Column(name, kind, categories=np.array(ranked, dtype=object)))
+                columns.append(Column(name, kind, categories=_ranked(counts[name])))
             elif kind == "timestamp":
                 elapsed = days(values, f"column {name!r}")
                 span = np.fmax.reduce(elapsed) - np.fmin.reduce(elapsed)

@@ -26,6 +26,11 @@ BOOLEANS = dict.fromkeys(["true", "t", "yes", "y"], True) | dict.fromkeys(
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]\d{1,3})?", re.ASCII)
 
 
+def tidy(text: str) -> str:
+    """The text without the differences that cannot be seen: spacing and the coding of accents."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
 def fold(text: str) -> str:
     """The text without regard to letter case, spacing or Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
@@ -72,7 +77,7 @@ def value_matcher(known: Sequence[str]) -> Callable[[str], int | None]:
             return Decimal(BOOLEANS[text])
         return Decimal(text) if _NUMBER.fullmatch(text) else text
 
-    keys: tuple[Callable[[str], object], ...] = (str, str.strip, fold, meaning)
+    keys: tuple[Callable[[str], object], ...] = (str, tidy, fold, meaning)
     indexes: list[dict[object, int | None]] = [{} for _ in keys]
     for key, index in zip(keys, indexes, strict=True):
         for position, name in enumerate(map(key, known)):

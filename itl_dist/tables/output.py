@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from itl_dist.columns import kind_of, texts
-from itl_dist.errors import InputError
+from itl_dist.errors import InputError, ItlError
 from itl_dist.locations import explained, filesystem, is_local, retried
 from itl_dist.tables.csv.forms import content
 from itl_dist.tables.listing import list_files
@@ -38,7 +38,9 @@ def check_output(
         raise InputError(f"{location} is a folder: name a file to write")
     target = _canonical(location)
     for given in inputs:
-        files = (_canonical(file.name) for file in list_files(given, hidden=True))
+        files = []
+        with suppress(ItlError):  # Whoever reads the input will say what is wrong with it.
+            files = [_canonical(file.name) for file in list_files(given, hidden=True)]
         if any(it == target or it.startswith(f"{target}/") for it in files):
             raise InputError(f"{location} would overwrite the input {given}: choose another path")
         if target.startswith(f"{_canonical(given)}/"):

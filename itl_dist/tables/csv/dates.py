@@ -7,11 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from itl_dist.spelling import MISSING
-from itl_dist.tables.csv.forms import matches, without
+from itl_dist.tables.csv.forms import content, matches, without
 from itl_dist.tables.request import DateOrder
 
 ORDERS: tuple[DateOrder, ...] = ("ymd", "dmy", "mdy")
 
+_ISO_BYTES = b"0123456789-:.+TZ "
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = rf"(?i:(?:{'|'.join(_MONTHS)})[a-z]{{0,6}})"
 _ZONE = r"Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?"
@@ -55,6 +56,8 @@ class Dates:
     def convert(self, cells: pa.Array) -> pa.Array:
         """See `Form`."""
         dtype = pa.timestamp("us", "UTC" if self.zoned and not self.wall_clock else None)
+        if content(cells).translate(None, _ISO_BYTES):
+            cells = without(cells, MISSING)
         with suppress(ValueError):  # A cast is slow to fail on many cells, so try a few first.
             cells[:16].cast(dtype)
             return cells.cast(dtype)

@@ -52,6 +52,10 @@ class Inference:
     seen: dict[str, pa.Array] = field(default_factory=dict)
     votes: dict[str, str] = field(default_factory=dict)
     """The decimal mark of each column that shows one beyond doubt."""
+    codes: dict[str, str] = field(default_factory=dict)
+    """For each column that only leading zeros keep from being numbers, one such value."""
+    unclear: dict[str, str] = field(default_factory=dict)
+    """For each column that has any, a word such as NA, which may mean missing or be a label."""
 
     def __post_init__(self) -> None:
         self.fitted = {column.name: column for column in self.request.fitted}
@@ -77,7 +81,10 @@ class Inference:
 
     def _learn(self, columns: Mapping[str, pa.Array]) -> None:
         for name, cells in columns.items():
-            new = without(pc.unique(cells), MISSING).drop_null()
+            distinct = without(pc.unique(cells), NEVER_LABELS).drop_null()
+            new = without(distinct, MISSING).drop_null()
+            if len(new) < len(distinct):
+                self.unclear[name] = min(MISSING.intersection(distinct.to_pylist()))
             self.seen[name] = pc.unique(pa.concat_arrays([self.seen.get(name, new), new]))
             if self.kinds.get(name) != "category" and (mark := _decimal_mark(self.seen[name])):
                 self.votes[name] = mark
@@ -108,10 +115,12 @@ class Inference:
             return self._dates(name)
         numeric = f"{number_pattern('.')}|{number_pattern(',')}|{_DECORATED}"
         numeric += f"|{_MEASURED}" if len(values) > 10 else ""
-        codes = name not in self.votes and matches(values, r"0\d+").true_count
-        if _mostly(values, numeric) and not codes:
-            return self._numbers(name)
-        return Words()
+        if not _mostly(values, numeric):
+            return Words()
+        if name not in self.votes and len(codes := values.filter(matches(values, r"0\d+"))):
+            self.codes[name] = codes[0].as_py()
+            return Words()
+        return self._numbers(name)
 
     def _numbers(self, name: str) -> Form:
         values = self.seen[name]

@@ -63,11 +63,11 @@ class Layout:
         position = 0 if dialect.header_line else _find_header(rows, known)
         begin, start, cells = rows[position]
         names = [unicodedata.normalize("NFC", name) for name in cells]
-        if not (dialect.header_line or _hits(names, known, True)) and _is_data(names):
+        values = [it for j, it in enumerate(names) if _DATUM.fullmatch(it) and it != str(j)]
+        if values and not (dialect.header_line or _hits(names, known, True)):
             raise InputError(
-                f"{head.place(begin)}: the header holds values such as "
-                f"{next(filter(_DATUM.fullmatch, names))!r}: add a line of column names, "
-                "or confirm this one with --header-line"
+                f"{head.place(begin)}: the header holds values such as {values[0]!r}: "
+                "add a line of column names, or confirm this one with --header-line"
             )
         if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
             raise InputError(f"{head.place(begin)}: the column name {repeated[0]!r} is repeated")

@@ -16,14 +16,14 @@ from itl_dist.tables.request import as_written
 from itl_dist.tables.staged import write_part
 
 _EMPTY = frozenset([""])
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
+_TOTAL = re.compile(rb"(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Part:
     """What is known of a staged block.
 
-    ``whole`` names the columns of whole numbers. If the last row is labelled as a total,
+    ``whole`` says that the target has no fraction. If the last row is labelled as a total,
     ``total`` holds its place and its numbers.
     """
 
@@ -32,7 +32,7 @@ class Part:
     forms: Mapping[str, Form]
     schema: pa.Schema
     sums: dict[str, float]
-    whole: frozenset[str]
+    whole: bool
     total: tuple[str, dict[str, float]] | None
 
     def holds_for(self, forms: Mapping[str, Form]) -> bool:
@@ -59,12 +59,16 @@ class Sheet:
     positions: Mapping[str, int]
     constants: Mapping[str, str | None]
     missing: frozenset[str]
+    target: str | None
 
     def cells(self, block: Block) -> tuple[dict[str, pa.Array], int]:
         """The text of the block's columns, and the count of the empty rows that are left out."""
         table = self.layout.split(block)
-        columns = [column.combine_chunks() for column in table.columns]
-        if len(columns) > 1 and all(without(it, _EMPTY).null_count for it in columns):
+        columns = [
+            it.chunk(0) if it.num_chunks == 1 else it.combine_chunks() for it in table.columns
+        ]
+        gaps = (it.null_count or pc.starts_with(it, " ").true_count for it in columns)
+        if len(columns) > 1 and all(gaps):
             filled = pa.repeat(False, len(table))
             for column in columns:
                 filled = pc.or_(filled, without(column, _EMPTY).is_valid())
@@ -104,25 +108,23 @@ class Sheet:
         write_part(table, location)
         numeric = {name: it for name, it in values.items() if it.type == pa.float64()}
         sums = {name: pc.sum(it, min_count=0).as_py() for name, it in numeric.items()}
-        whole = frozenset(name for name, it in numeric.items() if _is_whole(it))
+        whole = self.target not in numeric or _is_whole(numeric[self.target])
         total = self._total(block, numeric) if len(table) else None
         return Part(len(table), empty_rows, forms, table.schema, sums, whole, total)
 
     def _total(
         self, block: Block, numeric: Mapping[str, pa.Array]
     ) -> tuple[str, dict[str, float]] | None:
-        data = block.data.rstrip(b" \t\r\n" + self.layout.syntax.separator)
-        start = max(data.rfind(b"\n"), data.rfind(b"\r", max(len(data) - 2**16, 0))) + 1
-        label = next(filter(None, self.layout.syntax.cells(data[start:])), "")
-        if not _TOTAL.fullmatch(label):
+        padding = b' \t\r\n"' + self.layout.syntax.separator
+        line = block.data[-(2**14) :].rstrip(padding).splitlines()[-1:]
+        label = b"".join(line).lstrip(padding).split(self.layout.syntax.separator)[0]
+        if not _TOTAL.fullmatch(label.rstrip(padding)):
             return None
         last = {name: values[-1].as_py() for name, values in numeric.items()}
-        return block.place(start), {name: it for name, it in last.items() if it}
+        return block.place(block.data.rfind(line[0])), {name: it for name, it in last.items() if it}
 
 
 def _is_whole(values: pa.Array) -> bool:
-    if any(it and it % 1 for it in values[:4].to_pylist()):
-        return False
     extremes = pc.min_max(values).as_py().values()
     exact = all(abs(it or 0) <= 2**53 for it in extremes)
     return exact and not pc.not_equal(pc.floor(values), values).true_count

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from itl_dist.columns import listing
 from itl_dist.errors import InputError
 from itl_dist.fitting.job import thread_count
-from itl_dist.spelling import MISSING, match_names
-from itl_dist.tables.csv.forms import Ambiguous, Blank, Numbers, Words
+from itl_dist.spelling import match_names
+from itl_dist.tables.csv.account import describe, fault
+from itl_dist.tables.csv.forms import Ambiguous, Blank
 from itl_dist.tables.csv.inference import Inference
 from itl_dist.tables.csv.layout import Layout
 from itl_dist.tables.csv.parts import Part, Sheet, refuse_total
@@ -42,7 +42,8 @@ def stage_csv(
     reading.run()
     digest = fingerprint(files, dialect, request.names, dict(request.types))
     source = reading.source(names, request.target, digest)
-    reading.report(source.rows, monitor)
+    parts = list(reading.parts.values())
+    describe(layouts, reading.inference, reading.encodings, parts, monitor)
     return source
 
 
@@ -68,7 +69,9 @@ def _sheets(
         at = {name: own[found[it]] if it in found else None for it, name in wanted}
         positions = {name: it for name, it in at.items() if isinstance(it, int)}
         constants = {name: it for name, it in at.items() if not isinstance(it, int)}
-        sheets.append(Sheet(layout, positions, constants, frozenset(dialect.missing)))
+        sheets.append(
+            Sheet(layout, positions, constants, frozenset(dialect.missing), request.target)
+        )
     if not request.fitted and _is_index(layouts[0].names[0]) and "Unnamed: 0" not in present:
         monitor.notice("the first column has no name, and is ignored as a saved index")
     return sheets, list(dict.fromkeys([*names.values(), *(name for _, name in wanted)]))
@@ -99,8 +102,6 @@ class Reading:
     folder: str
     parts: dict[tuple[int, int], Part] = field(default_factory=dict)
     encodings: set[str] = field(default_factory=set)
-    labels: dict[str, str] = field(default_factory=dict)
-    """For some columns of categories, a value that could also mean missing."""
 
     def run(self) -> None:
         """Stage every block."""
@@ -133,43 +134,14 @@ class Reading:
             types |= {it.name: it.type for it in part.schema if it.type != pa.null()}
         parts = self.parts.values()
         if target in types and types[target] == pa.float64():
-            whole = all(target in part.whole for part in parts if target in part.sums)
+            whole = all(part.whole for part in parts)
             types[target] = pa.int64() if whole else pa.float64()
+        for name, form in self.inference.forms.items():
+            # As a category, an input that had no values will take whatever it later holds.
+            if isinstance(form, Blank) and name not in self.inference.request.names:
+                types[name] = pa.string()
         paths, sizes = map(self._path, self.parts), (part.rows for part in parts)
         return StagedSource(tuple(paths), tuple(sizes), pa.schema(types), digest)
-
-    def report(self, rows: int, monitor: Monitor) -> None:
-        """Say how the files were read, and what was left out."""
-        layout, inference = self.sheets[0].layout, self.inference
-        forms = {
-            it: form for it, form in inference.forms.items() if it not in inference.request.spare
-        }
-        marks = {form.decimal for form in forms.values() if isinstance(form, Numbers)}
-        monitor.inform(
-            f"Read {rows:,} rows as CSV: separator {layout.separator!r}, decimal mark "
-            f"{' and '.join(map(repr, sorted(filter(None, marks)) or ['.']))}, "
-            f"{' and '.join(sorted(self.encodings))}, header on line {layout.header_line}"
-        )
-        groups: dict[str, list[str]] = {}
-        for name, form in forms.items():
-            groups.setdefault("numbers" if isinstance(form, Numbers) else form.name, []).append(
-                name
-            )
-        for kind, names in groups.items():
-            monitor.inform(f"  {kind}: {listing(names, 12)}")
-        if titled := [it.layout for it in self.sheets if it.layout.titled]:
-            file, line = titled[0].file.name, titled[0].header_line
-            monitor.notice(f"{file}: the text above the header on line {line} is ignored")
-        if empty := sum(part.empty_rows for part in self.parts.values()):
-            monitor.notice(f"{empty:,} rows hold nothing but separators, and are ignored")
-        for name, form in forms.items() if rows and not inference.fitted else ():
-            if isinstance(form, Blank):
-                monitor.notice(f"column {name!r} has no values")
-            elif isinstance(form, Words) and (word := self.labels.get(name)):
-                monitor.notice(
-                    f"column {name!r} holds {word!r}, which is read as a category: "
-                    f"if it means missing, give --missing {word!r}"
-                )
 
     def _path(self, key: tuple[int, int]) -> str:
         return "{}/{}-{}.arrow".format(self.folder, *key)
@@ -190,10 +162,6 @@ class Reading:
     def _start(self, cells: dict[str, pa.Array]) -> None:
         kept = set(map(as_written, self.inference.request.kept))
         self.inference.start({name: it for name, it in cells.items() if name not in kept})
-        for name, form in self.inference.forms.items():
-            if isinstance(form, Words):
-                words = set(form.convert(cells[name].unique()).to_pylist()) & MISSING
-                self.labels[name] = min(words, default="")
 
     def _collect(self, key: tuple[int, int], block: Block, job: "Future[Part | list[str]]") -> None:
         sheet, forms, outcome = self.sheets[key[0]], self.inference.forms, job.result()
@@ -202,19 +170,10 @@ class Reading:
             for name in outcome:
                 if (value := self.inference.revise(name, cells[name])) is not None:
                     raise InputError(
-                        f"{sheet.place(block, name, value)}: {self._fault(name, value)}"
+                        f"{sheet.place(block, name, value)}: {fault(self.inference, name, value)}"
                     )
             outcome = sheet.stage(block, dict(forms), self._path(key))
         self.parts[key] = outcome
-
-    def _fault(self, name: str, value: str) -> str:
-        shown = repr(value if len(value) <= 60 else value[:57] + "...")
-        advice = f"mend it, or give --missing {shown} if it means missing"
-        if name not in self.inference.kinds and not self.inference.fitted:
-            advice += f", or --type {name + '=category'!r} if the column holds labels"
-        infinite = value.lower().lstrip("+-") in ("inf", "infinity")
-        fault = f"{shown} is {'infinite' if infinite else 'not one'}"
-        return f"column {name!r} holds {self.inference.forms[name].name}, but {fault}: {advice}"
 
     def _refuse_ambiguous(self) -> None:
         for name, form in list(self.inference.forms.items()):

@@ -99,7 +99,10 @@ class Syntax:
 
     def unpadded(self, data: bytes) -> bytes:
         """The text without spaces before opening quotes, which Arrow would take for content."""
-        padded = b'"' in data and (self.separator + b' "' in data or b'  "' in data)
+        if b'"' not in data or b" " not in data:
+            return data
+        codes = np.frombuffer(data, np.uint8)
+        padded = ((codes[:-1] == ord(" ")) & (codes[1:] == ord('"'))).any()
         return self._padded.sub(rb"\1", data) if padded else data
 
 
@@ -161,7 +164,7 @@ class Text:
 
     def _unpacked(self, size: int) -> Iterator[bytes]:
         """The bytes after decompression, ending with an empty chunk."""
-        with explained(self.file.name), self.file.open() as handle:
+        with explained(self.file.name), self.file.open(block_size=size) as handle:
             start = handle.read(8)
             handle.seek(0)
             codec = next((it for mark, it in _COMPRESSIONS.items() if start.startswith(mark)), None)
