@@ -174,7 +174,8 @@ class InfiniteEstimator(Settings, BaseEstimator):
         summary = model.summary
         if unknown := summary["settings"].keys() - set(cls._get_param_names()):
             raise StoreError(
-                f"the model has the setting {min(unknown)!r}, which needs a newer release of itl-dist"
+                f"the model has the setting {min(unknown)!r}, which needs a newer release of "
+                "itl-dist"
             )
         estimator = cls(**checked(cls, summary["settings"]))
         return estimator._adopt(model, summary["columns"], summary["named_columns"])

@@ -30,17 +30,7 @@ def labelled_source(
     """Inputs, target and weight side by side, matched by the position of their rows."""
     given = {role: it for role, it in {"target": y, "weight": weight}.items() if it is not None}
     if not is_collection(X):
-        table = to_table(X)
-        names = _names(given, table.column_names)
-        for role, name in names.items():
-            table = table.append_column(name, _column(given[role], role, len(table)))
-        if "weight" in names:
-            weights = numbers(table[names["weight"]], "sample_weight")
-            if len(weights) and not weights.any():
-                raise InputError("sample_weight: every weight is zero")
-            table = table.filter(weights != 0)
-        roles = roles_for(table.column_names, names.get("target"), names.get("weight"), settings)
-        yield TableSource(table), roles
+        yield _in_memory(to_table(X), given, settings)
         return
     if X.ndim != 2:
         raise InputError(f"X must have two dimensions, rows and columns, but has {X.ndim}")
@@ -55,6 +45,22 @@ def labelled_source(
             groups.append(Staged.of_table(pa.table([column], [names[role]])))
         source = CollectionSource(groups, client is not None)
         yield source, roles_for(source.columns, names.get("target"), names.get("weight"), settings)
+
+
+def _in_memory(
+    table: pa.Table, given: Mapping[str, Any], settings: Settings
+) -> tuple[Source, Roles]:
+    """Rows of no weight are left out, so that they do not even shift the others' numbers."""
+    names = _names(given, table.column_names)
+    for role, name in names.items():
+        table = table.append_column(name, _column(given[role], role, len(table)))
+    if "weight" in names:
+        weights = numbers(table[names["weight"]], "sample_weight")
+        if len(weights) and not weights.any():
+            raise InputError("sample_weight: every weight is zero")
+        table = table.filter(weights != 0)
+    roles = roles_for(table.column_names, names.get("target"), names.get("weight"), settings)
+    return TableSource(table), roles
 
 
 def _names(given: Mapping[str, Any], inputs: list[str]) -> dict[str, str]:
