@@ -20,7 +20,7 @@ _FAR = 39.0
 _TAIL_CUTS = np.array([-_FAR, -8, -6, -5, -4, -3, -2, 2, 3, 4, 5, 6, 8, _FAR])
 _STEPS = 128
 _TILE_ROWS = 256
-_ON_LATTICE = 1e-6
+_ON_LATTICE = 1e-4
 """A value within this share of a step from a point of the lattice is that point."""
 
 

@@ -1,7 +1,7 @@
 """Each picture, drawn on given axes from numbers that are already computed."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib import colormaps
@@ -175,7 +175,7 @@ def _names(levels: Array) -> list[str]:
     return [f"{level:.3g}" for level in levels]
 
 
-def _finish(ax: Axes, legend: str = "best") -> None:
+def _finish(ax: Axes, legend: Literal["best", "upper left"] = "best") -> None:
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.25, linewidth=0.6)
     ax.legend(frameon=False, fontsize=9, loc=legend)
