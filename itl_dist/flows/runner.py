@@ -13,6 +13,7 @@ import httpx
 from prefect import get_run_logger, task
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.cache_policies import NO_CACHE
+from prefect.logging.handlers import PrefectConsoleHandler
 from prefect.settings import PREFECT_API_URL
 
 from itl_dist.errors import InputError, ItlError
@@ -113,16 +114,15 @@ class TaskRunner(Runner):
 @contextmanager
 def shown_on(terminal: Monitor) -> Iterator[None]:
     """Show flows on this monitor in place of Prefect's console log. The server still gets that."""
-    handlers = {handler: handler.level for handler in logging.getLogger().handlers}
+    for handler in logging.getLogger().handlers:
+        if isinstance(handler, PrefectConsoleHandler):
+            # For good: the embedded server logs once more as the process exits.
+            handler.setLevel(logging.CRITICAL)
     token = _terminal.set(terminal)
-    for handler in handlers:
-        handler.setLevel(logging.CRITICAL)
     try:
         yield
     finally:
         _terminal.reset(token)
-        for handler, level in handlers.items():
-            handler.setLevel(level)
 
 
 @contextmanager

@@ -63,9 +63,12 @@ def retrain(
         source, index = runner.run("find data", find)
         if not force and (outcome := run.unchanged(index, source.fingerprint)):
             return outcome
-        executor = executor or runner.run(
-            "start cluster", lambda: stack.enter_context(open_executor(config.cluster, True))
-        )
+
+        def connect() -> Executor:
+            runner.stage("Starting the cluster")
+            return stack.enter_context(open_executor(config.cluster, True))
+
+        executor = executor or runner.run("start cluster", connect)
         checked = runner.run(
             "check data", lambda: run.check(plan(config, source, executor, runner), index.current)
         )
