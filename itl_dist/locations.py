@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -27,6 +28,8 @@ _PASSWORD = re.compile(
 )
 # In a glob, a question mark is not followed by key=value.
 _QUERY = re.compile(r"(://[^\s?]*)\?[\w&-]+=\S*")
+
+_answered: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def redact(location: Location) -> str:
@@ -83,10 +86,7 @@ def explained(location: Location) -> Iterator[None]:
 
 
 def retried(action: Callable[[], T]) -> T:
-    """The result of an action that is safe to repeat, despite a short outage of its storage.
-
-    First contact does without this, so that a wrong endpoint is reported at once.
-    """
+    """The result of an action that is safe to repeat, despite a short outage of its storage."""
     for pause in PAUSES:
         try:
             return action()
@@ -95,6 +95,13 @@ def retried(action: Callable[[], T]) -> T:
                 raise
         time.sleep(pause)
     return action()
+
+
+def patiently(fs: fsspec.AbstractFileSystem, action: Callable[[], T]) -> T:
+    """As `retried` once the file system has answered, so that a wrong endpoint fails at once."""
+    result = retried(action) if id(fs) in _answered else action()
+    _answered[id(fs)] = fs
+    return result
 
 
 def _protocol(text: str) -> str | None:
@@ -115,6 +122,8 @@ def _options(protocol: str) -> dict[str, Any]:
 def _from_storage(error: Exception) -> bool:
     if isinstance(error, ItlError | BrokenPipeError):
         return False
+    if isinstance(error, ValueError) and str(error).startswith("Invalid endpoint"):
+        return True  # botocore has no class for it.
     return isinstance(error, OSError) or type(error).__module__.split(".")[0] in _CLIENTS
 
 
@@ -143,9 +152,10 @@ def _reason(error: Exception, location: str) -> str:
         return f"access was refused ({_line(error)}): {keys}" if s3 else "permission denied"
     if isinstance(error, FileNotFoundError):
         return _absence(location) if s3 else "no such file or folder"
-    if s3 and _unreachable(error):
+    if s3 and (_unreachable(error) or type(error) is ValueError):
         endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-        return f"cannot reach {endpoint or 'S3'} ({type(error).__name__}): check AWS_ENDPOINT_URL"
+        cause = "not a URL" if type(error) is ValueError else type(error).__name__
+        return f"cannot reach {endpoint or 'S3'} ({cause}): check AWS_ENDPOINT_URL"
     return _line(error)
 
 

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import fsspec
 
 from itl_dist.errors import StoreError
-from itl_dist.locations import Location, explained, filesystem, is_local, retried
+from itl_dist.locations import Location, explained, filesystem, is_local, patiently, retried
 from itl_dist.store.encoding import check_attributes, check_version, deserialize, serialize
 from itl_dist.store.format import FORMAT, ROOT, Unreadable
 
@@ -48,7 +48,7 @@ class Folder:
     def attributes(self) -> dict[str, Any] | None:
         """The root's attributes, if a store of this package is here, whole or not."""
         with explained(self.name):
-            root = self._get(ROOT)
+            root = patiently(self.fs, lambda: self._get(ROOT))
         try:
             found = json.loads(root or b"")["attributes"]
             return dict(found) if found["format"] == FORMAT else None
@@ -63,7 +63,7 @@ class Folder:
                 self.fs.info(self.path)
                 raise Unreadable(f"its {ROOT} is missing, damaged or not a model's")
             check_attributes(attributes)
-            keys = self._array_files(attributes["checksums"])
+            keys = _array_files(self._keys(), attributes["checksums"])
             found = zip(keys, self._each(self._get, keys), strict=True)
         return deserialize(attributes, {key: it for key, it in found if it is not None})
 
@@ -74,7 +74,7 @@ class Folder:
             check_version(attributes)
             return
         with explained(self.name), suppress(FileNotFoundError):
-            found = self.fs.ls(self.path, detail=False)
+            found = retried(lambda: self.fs.ls(self.path, detail=False))
             names = (it.rpartition("/")[2] for it in found if it != f"{self.path}/")
             if not all(map(_DRAFT.fullmatch, names)):
                 raise StoreError(
@@ -87,8 +87,8 @@ class Folder:
         with explained(self.name):
             if not is_local(self.fs):
                 draft = self._draft()
-                self.fs.pipe_file(draft, b"")
-                self.fs.rm_file(draft)
+                patiently(self.fs, lambda: self.fs.pipe_file(draft, b""))
+                retried(lambda: self.fs.rm_file(draft))
                 return
             nearest = self.path
             while not os.path.lexists(nearest):
@@ -109,23 +109,19 @@ class Folder:
         if self.attributes() is not None:
             with explained(self.name):
                 self._empty(set())
-                self._delete(ROOT)
+                self._each(self._delete, [ROOT])
             self._prune([""])
 
     def _keys(self) -> list[str]:
         found = retried(lambda: self.fs.find(self.path))
         return [path[len(self.path) + 1 :] for path in found]
 
-    def _array_files(self, names: Iterable[str]) -> list[str]:
-        matches, names = map(_ARRAY_FILE.fullmatch, self._keys()), set(names)
-        return [match[0] for match in matches if match and match[1] in names]
-
     def _empty(self, coming: set[str]) -> None:
         names = sorted(set((self.attributes() or {}).get("checksums", ())) | coming)
         marker = {"format": FORMAT, "incomplete": True, "checksums": names}
         self._put(ROOT, json.dumps({"attributes": marker}).encode())
-        stale = self._array_files(names)
-        self._each(self._delete, [*stale, *filter(_DRAFT.fullmatch, self._keys())])
+        keys = self._keys()
+        self._each(self._delete, [*_array_files(keys, names), *filter(_DRAFT.fullmatch, keys)])
         own = (name for name in names if name.isidentifier())
         self._prune(f"{name}{below}" for name in own for below in ("/c/0", "/c", ""))
 
@@ -170,3 +166,7 @@ class Folder:
         finally:
             with suppress(FileNotFoundError):
                 os.remove(draft)
+
+
+def _array_files(keys: Iterable[str], names: Collection[str]) -> list[str]:
+    return [it[0] for it in map(_ARRAY_FILE.fullmatch, keys) if it and it[1] in names]

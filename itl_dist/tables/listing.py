@@ -14,7 +14,7 @@ import fsspec
 import pyarrow as pa
 
 from itl_dist.errors import InputError
-from itl_dist.locations import Location, explained, filesystem, is_local, retried
+from itl_dist.locations import Location, explained, filesystem, is_local, patiently, retried
 
 T = TypeVar("T")
 
@@ -86,7 +86,7 @@ def list_files(location: Location, hidden: bool = False) -> tuple[File, ...]:
     fs, path = filesystem(location)
     origin = path if is_local(fs) else str(location)
     with explained(location):
-        root, entries = _entries(fs, path)
+        root, entries = patiently(fs, lambda: _entries(fs, path))
     files = []
     for name, info in sorted(entries.items()):
         parts = name[len(root) :].strip("/").split("/")

@@ -23,8 +23,17 @@ _ROOTS = ("zarr.json", ".zgroup", ".zarray")
 def is_zarr(location: Location) -> bool:
     """Whether a location is named like a zarr store, or holds one."""
     fs, path = filesystem(location)
+
+    def kind(path: str) -> str | None:
+        try:  # fsspec's own tests would hide a failure of the storage, after waiting for it.
+            return str(fs.info(path)["type"])
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    if path.endswith(".zarr"):
+        return True
     with explained(location):
-        return path.endswith(".zarr") or any(fs.isfile(f"{path}/{name}") for name in _ROOTS)
+        return kind(path) == "directory" and any(kind(f"{path}/{it}") == "file" for it in _ROOTS)
 
 
 @dataclass(frozen=True)
@@ -90,7 +99,7 @@ def _arrays(location: Location, files: Sequence[File]) -> dict[str, Stored]:
         opened = dict(zip(folders, pool.map(Stored.open, folders.values()), strict=True))
     if not opened and Stored.open(keys) is not None:
         raise InputError(f"{location} is a single array: store it in a group, which names it")
-    return {name: opened[name] for name in sorted(opened, key=_natural) if opened[name]}  # type: ignore[misc]
+    return {name: it for name in sorted(opened, key=_natural) if (it := opened[name])}
 
 
 def _natural(name: str) -> list[Any]:

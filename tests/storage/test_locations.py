@@ -1,4 +1,5 @@
 import http.client
+import os
 import socket
 import sys
 import threading
@@ -8,8 +9,10 @@ import pytest
 
 from itl_dist import ItlError, load
 from itl_dist.locations import filesystem, redact, refuse_credentials
+from itl_dist.store.models import load_model
 from itl_dist.tables.listing import list_files
 from itl_dist.tables.parquet import ParquetSource
+from itl_dist.tables.zarr_source import is_zarr
 from tests.fixtures.s3 import forget_connections
 
 
@@ -26,7 +29,7 @@ def use_port(monkeypatch, port):
 
 def failures(location, estimator):
     """The message of every way in."""
-    for action in (list_files, load, estimator.save):
+    for action in (lambda it: is_zarr(it) or list_files(it), load, estimator.save):
         with pytest.raises(ItlError) as caught:
             action(location)
         assert "\n" not in str(caught.value)
@@ -108,6 +111,21 @@ def test_a_wrong_endpoint_is_not_waited_for(s3_url, old, monkeypatch):
             assert "cannot reach http://127.0.0.1:" in message
 
 
+def test_an_endpoint_that_is_no_url(s3_url, old, monkeypatch):
+    use(monkeypatch, AWS_ENDPOINT_URL="no url", AWS_ENDPOINT_URL_S3="no url")
+    for message in failures(f"{s3_url}/m", old):
+        assert message.endswith("(not a URL): check AWS_ENDPOINT_URL")
+
+
+def test_no_credentials(s3_url, old, monkeypatch, tmp_path):
+    for name in [name for name in os.environ if name.startswith("AWS_") and "ENDPOINT" not in name]:
+        monkeypatch.delenv(name)
+    files = dict.fromkeys(["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"], str(tmp_path / "no"))
+    use(monkeypatch, AWS_EC2_METADATA_DISABLED="true", **files)
+    for message in failures(f"{s3_url}/m", old):
+        assert "no credentials were found" in message
+
+
 class Flaky(BaseHTTPRequestHandler):
     """Passes reads on to the S3 server, except for as many as it has ``faults`` in store."""
 
@@ -130,7 +148,8 @@ class Flaky(BaseHTTPRequestHandler):
         pass
 
 
-def test_an_outage_during_a_fit_is_waited_out(s3_url, s3_server, frame, monkeypatch):
+def test_an_outage_during_a_fit_is_waited_out(s3_url, s3_server, frame, old, monkeypatch):
+    old.save(f"{s3_url}/_m")
     frame.to_parquet(f"{s3_url}/a.parquet")
     read = ParquetSource.open(list_files(s3_url)).reader(0, 300, ["x"])
     monkeypatch.setattr("itl_dist.locations.PAUSES", (0,) * 5)
@@ -143,6 +162,10 @@ def test_an_outage_during_a_fit_is_waited_out(s3_url, s3_server, frame, monkeypa
         try:
             proxy.faults = [500, None, None, 0, None, 503, 0]  # 0 hangs up, and None is no fault.
             assert read()["x"].to_pylist() == frame["x"].tolist()
+            assert not proxy.faults
+            list_files(s3_url)
+            proxy.faults = [503, None, 0, None, 500]
+            assert load_model(f"{s3_url}/_m").summary["rows"] == 300
             assert not proxy.faults
             proxy.faults = [503] * 100
             with pytest.raises(ItlError, match=r"a\.parquet: .*Unavailable"):
