@@ -1,0 +1,97 @@
+"""Keep small models of this release, with their answers, for every later release to reproduce.
+
+Run once for each release, and commit the archive: python -m tests.released.freeze
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+import warnings
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import itl_dist
+from itl_dist.registry.layout import Version
+from itl_dist.registry.versions import Registry
+
+HERE = Path(__file__).parent
+SMALL = {"n_trees": 2, "n_leaves": 6, "n_centers": 8, "n_anchors": 8, "max_iter": 30}
+SHARES = [0.02, 0.3, 0.5, 0.9]
+
+
+def simulate(rows, seed):
+    """Every kind of column and of target."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "x": np.where(rng.random(rows) < 0.1, np.nan, rng.normal(size=rows)),
+            "shop": rng.choice(["north", "süd", "01", None], rows),
+            "open": rng.random(rows) < 0.5,
+            "when": pd.to_datetime(rng.integers(1.6e9, 1.7e9, rows), unit="s", utc=True),
+        }
+    )
+    X["when"] = X["when"].dt.tz_convert("Europe/Paris")
+    y = X["x"].fillna(1) + X["open"] + (X["shop"] == "north") + rng.normal(0, 0.5, rows)
+    return X, y.to_numpy(float)
+
+
+def fitted():
+    """Names, estimators and levels that between them hold every record of a model."""
+    X, y = simulate(600, 0)
+    Quantile = itl_dist.InfiniteQuantileRegressor
+    amounts = np.where(y > 0, np.exp(y), 0)
+    quantile = Quantile(kernel="partition+laplace+linear", bounds=(0, None), **SMALL)
+    yield "quantile", quantile.fit(X, amounts), SHARES
+    fresh = Quantile(kernel="gaussian", basis="fourier", **SMALL).fit(X, y)
+    yield "conformal", fresh.calibrate(*simulate(100, 1)), SHARES
+    grid = Quantile(kernel="matern", level_kernel="identity", anchors=SHARES, **SMALL)
+    yield "identity", grid.fit(X, y), SHARES
+    yield "expectile", itl_dist.InfiniteExpectileRegressor(**SMALL).fit(X, y), SHARES
+    labels = np.where(y > 1, "yes", "no")
+    yield "cost", itl_dist.InfiniteCostClassifier(**SMALL).fit(X, labels), [-0.8, 0, 0.8]
+    yield "level-set", itl_dist.InfiniteOneClassSVM(n_centers=16, max_iter=30).fit(X), SHARES
+    yield "svr", itl_dist.InfiniteSVR(**SMALL).fit(X, y), [0, 0.2]
+
+
+def questions(estimator, levels):
+    """The methods to call, and their arguments after X."""
+    asked = {"predict": [levels], "predict_raw": [levels], "predict_interval": [0.8], "cdf": [1.0]}
+    asked |= {name: [] for name in ("predict_mean", "predict_proba", "decision_function")}
+    return {name: arguments for name, arguments in asked.items() if hasattr(estimator, name)}
+
+
+def freeze(archive):
+    X, _ = simulate(12, 2)
+    X.loc[0, "shop"], X.loc[1, "x"], X.loc[2, "when"] = "unseen", 50.0, pd.NaT
+    with tempfile.TemporaryDirectory() as name, warnings.catch_warnings():
+        warnings.simplefilter("ignore", itl_dist.ItlWarning)
+        folder, answers = Path(name), {}
+        X.to_parquet(folder / "rows.parquet")
+        registry = Registry.at(folder / "registry")
+        registry.create()
+        for model, estimator, levels in fitted():
+            estimator.save(folder / model)
+            answers[model] = [
+                [method, arguments, getattr(estimator, method)(X, *arguments).tolist()]
+                for method, arguments in questions(estimator, levels).items()
+            ]
+            if model in ("expectile", "svr"):
+                version = Version(created=datetime.now(UTC), parent=registry.index().current)
+                registry.commit(registry.write(estimator._stored(), version, {}))
+        registry.rollback()  # So that the current version is not simply the last.
+        answers["registry"] = answers["expectile"]
+        (folder / "answers.json").write_text(json.dumps(answers))
+        return shutil.make_archive(
+            str(archive).removesuffix(".tar.xz"), "xztar", folder, owner="root", group="root"
+        )
+
+
+if __name__ == "__main__":
+    path = Path(sys.argv[1]) if sys.argv[1:] else HERE / f"{itl_dist.__version__}.tar.xz"
+    if path.exists():
+        sys.exit(f"error: {path} exists, and a release's models are never replaced")
+    print(freeze(path))
