@@ -13,7 +13,15 @@ import pyarrow.compute as pc
 
 from itl_dist.errors import InputError
 from itl_dist.records import Array, record
-from itl_dist.spelling import BOOLEANS, MISSING, fold, match_names, tidy, value_matcher
+from itl_dist.spelling import (
+    BOOLEANS,
+    MISSING,
+    are_booleans,
+    fold,
+    match_names,
+    tidy,
+    value_matcher,
+)
 
 Kind = Literal["number", "category", "timestamp"]
 
@@ -115,7 +123,9 @@ def numbers(values: pa.ChunkedArray, what: str) -> Array:
     try:
         out = np.asarray(values.cast(pa.float64(), safe=False).to_numpy())
     except pa.ArrowException as error:
-        raise InputError(f"{what} must hold numbers: {error}") from None
+        word = re.search("parse string: ('.*') as", str(error))
+        found = word[1][:80] if word else f"values of the type {values.type}"
+        raise InputError(f"{what} must hold numbers, not {found}") from None
     if np.isinf(out).any():
         raise InputError(f"{what} holds an infinite value (inf)")
     return out
@@ -173,14 +183,6 @@ def count_categories(table: pa.Table, names: Sequence[str]) -> dict[str, Counter
     return counts
 
 
-def _ranked(counts: Counter[str]) -> Array:
-    """The values from the most frequent down, with those that look the same as one."""
-    merged: Counter[str] = Counter()
-    for value, count in counts.items():
-        merged[tidy(value)] += count
-    return np.array(sorted(merged, key=lambda value: (-merged[value], value)), dtype=object)
-
-
 def check_category_count(name: str, count: int) -> None:
     """Refuse a column with more distinct values than a model should carry."""
     if count > MAX_CATEGORIES:
@@ -217,19 +219,38 @@ def doubts(sample: pa.Table, names: Sequence[str]) -> list[str]:
 
 @record("column")
 class Column:
-    """An input column as it was in training."""
+    """An input column as it was in training.
+
+    A ``boolean`` one has the categories no and yes, whose codes are used as numbers.
+    """
 
     name: str
     kind: Kind
     categories: Annotated[Array | None, "category"] = None
     zone: str | None = None
     seasonal: bool = False
+    boolean: bool = False
+
+    @classmethod
+    def of_categories(cls, name: str, counts: Counter[str]) -> "Column":
+        """Rank the values by frequency. Those that look the same are one."""
+        merged: Counter[str] = Counter()
+        for value, count in counts.items():
+            merged[tidy(value)] += count
+        ranked = sorted(merged, key=lambda value: (-merged[value], value))
+        words = [value for value in ranked if value not in MISSING]
+        if are_booleans(words):
+            usual = {BOOLEANS[word.lower()]: word for word in reversed(words)}
+            pair = [usual.get(False, "false"), usual.get(True, "true")]
+            return cls(name, "category", np.array(pair, dtype=object), boolean=True)
+        return cls(name, "category", np.array(ranked, dtype=object))
 
     @property
     def fields(self) -> list[Field]:
         """A timestamp becomes time of day, weekday, trend and, if seasonal, time of year."""
         if self.kind != "timestamp":
-            return [Field(self.name, 0 if self.categories is None else len(self.categories))]
+            count = 0 if self.categories is None or self.boolean else len(self.categories)
+            return [Field(self.name, count)]
         cycles = [Field(self.name, period=24), Field(self.name, period=7)]
         season = [Field(self.name, period=YEAR_DAYS)] if self.seasonal else []
         return [*cycles, Field(self.name, trend=True), *season]
@@ -288,7 +309,7 @@ class Encoder:
             values = sample[name]
             kind = kind_of(name, values.type)
             if kind == "category":
-                columns.append(Column(name, kind, categories=_ranked(counts[name])))
+                columns.append(Column.of_categories(name, counts[name]))
             elif kind == "timestamp":
                 elapsed = days(values, f"column {name!r}")
                 span = np.fmax.reduce(elapsed) - np.fmin.reduce(elapsed)

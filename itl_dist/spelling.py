@@ -14,7 +14,24 @@ NEVER_LABELS = frozenset(
 """Missing in any column of a text file."""
 
 MISSING = NEVER_LABELS | frozenset(
-    ["NA", "na", "N/a", "n.a.", "None", "none", "Null", "nil", "missing", "?", "-", "--", "."]
+    [
+        "NA",
+        "na",
+        "Na",
+        "N/a",
+        "n.a.",
+        "-nan",
+        "Nan",
+        "None",
+        "none",
+        "Null",
+        "nil",
+        "missing",
+        "?",
+        "-",
+        "--",
+        ".",
+    ]
 )
 """Missing among numbers, booleans and dates. Among categories, NA may well be Namibia."""
 
@@ -24,6 +41,13 @@ BOOLEANS = dict.fromkeys(["true", "t", "yes", "y"], True) | dict.fromkeys(
 
 # An exponent needs its sign, as programs write it, or the code 1E5 would be a number.
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]\d{1,3})?", re.ASCII)
+
+
+def are_booleans(words: Iterable[str]) -> bool:
+    """Whether the words are booleans. A letter counts only beside its opposite: F may be female."""
+    found = {word.lower() for word in words}
+    telling = found - set("tfyn") or found in ({"t", "f"}, {"y", "n"})
+    return bool(telling) and found <= BOOLEANS.keys()
 
 
 def tidy(text: str) -> str:

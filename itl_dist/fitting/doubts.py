@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from itl_dist.columns import kind_of, numbers, texts
-from itl_dist.spelling import fold, tidy
+from itl_dist.spelling import are_booleans, fold, tidy
 
 _IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|key|index|row|rownames|unnamed: 0)$)|[a-z]I[dD]$")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?")
@@ -30,6 +30,8 @@ def _doubts(name: str, values: pa.ChunkedArray) -> Iterator[str]:
         labels = sorted(set(map(tidy, pc.unique(texts(values)).drop_null().to_pylist())))
         if labels and all(map(_DATE.fullmatch, labels)):
             yield "holds dates as text, so each is a category: make it a timestamp"
+            return
+        if are_booleans(labels):
             return
         first: dict[str, str] = {}
         if twin := next((it for it in labels if first.setdefault(fold(it), it) != it), None):

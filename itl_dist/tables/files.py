@@ -68,6 +68,10 @@ def _is_parquet(files: Sequence[File]) -> bool:
 
     def magic() -> bytes:
         with first.open(cache_type="none") as handle:
+            if not handle.seekable():
+                raise InputError(
+                    f"{first.name} cannot be read twice, like a pipe: save it as a file"
+                )
             return handle.read(4)
 
     return bool(parquet) or first.guarded(magic) == b"PAR1"

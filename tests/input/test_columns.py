@@ -60,6 +60,15 @@ def test_a_category_matches_in_any_storage(values):
         assert_array_equal(encoder.encode(pa.table({"flag": stored}))[0], [[1], [0]])
 
 
+@pytest.mark.parametrize("words", [["yes", "No", "YES", "NA"], ["T", "F", "T", None]])
+def test_boolean_words_are_encoded_as_booleans_are(words):
+    encoder, truths = learn(flag=words), [True, False, True, None]
+    assert encoder.fields == learn(flag=truths).fields
+    for values in (words, truths):
+        assert_array_equal(encoder.encode(pa.table({"flag": values}))[0], [[1], [0], [1], [np.nan]])
+    assert encoder.encode(pa.table({"flag": ["maybe"]}))[1] == {"flag": {"maybe": 1}}
+
+
 def test_decimals_are_rounded_as_their_text_is():
     texts = [f"{k / 100:.2f}" for k in range(1, 500)]
     found = numbers(pa.chunked_array([[*map(Decimal, texts), None]]), "x")

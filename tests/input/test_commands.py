@@ -181,7 +181,7 @@ ROW = "shop,zone,day,promo,price\nNorth,01,2024-01-01,true,"
         (f"{FIT} --target y", "x,y\n1,\n2,NA\n", "has a target"),
         (f"{FIT} --target y", "y\n1\n2\n", "no input column"),
         (f"{FIT} --target y", "x,y\n1,2\n2,inf\n", "line 3: column 'y' holds numbers, but 'inf'"),
-        (f"{FIT} --target y", "x,y\n1,low\n2,high\n", "the target 'y' must hold numbers"),
+        (f"{FIT} --target y", "x,y\n1,low\n2,high\n", "the target 'y' must hold numbers, not"),
         (f"{FIT} --target y --weight w", "x,y,w\n1,2,1\n2,3,-1\n", "negative"),
         (f"{FIT} --target y --task median", "", "'median' is not one of"),
         (f"{FIT} --target y --type x", "", "--type takes COL=number"),

@@ -1,5 +1,6 @@
 """What text files are read as, and the line that each fault gets."""
 
+import bz2
 import gzip
 import re
 from datetime import datetime
@@ -44,7 +45,16 @@ MANY = "a,b\n" + "".join(f"{k + 1},x{k % 3}\n" for k in range(200))
             {"a": [1, 2], "b": ["1", "2"]},
         ),
         ("a,b\n-999.0,x\n2,NA\n", {"missing": [-999, "NA"]}, {"a": [None, 2], "b": ["x", None]}),
-        ("a,y\nyes,Yes\nNO,No\n", {"target": "y"}, {"a": [True, False], "y": ["Yes", "No"]}),
+        (
+            "a,y\ntrue,True\nFALSE,False\n",
+            {"target": "y"},
+            {"a": [True, False], "y": ["True", "False"]},
+        ),
+        ("a\nyes\nNO\nNA\n", {}, {"a": ["yes", "NO", None]}),
+        ("a,b\n1,café".encode("cp1252"), {}, {"a": [1], "b": ["café"]}),
+        (bz2.compress(b"a\n1\n", 1), {}, {"a": [1]}),
+        ("Sales,2024\na,b\n1,2\n", {"target": "b"}, {"a": [1], "b": [2]}),
+        ("a,Unnamed: 1\n1,5\n", {}, {"a": [1], "Unnamed: 1": [5]}),
         ("a,b\nF,9:30\nF,\n", {}, {"a": ["F", "F"], "b": [34200, None]}),
         ("a\ncafe\u0301\ncafé\n", {}, {"a": ["café", "café"]}),
         ("a\n01/02/24\n", {"date_order": "dmy"}, {"a": [datetime(2024, 2, 1)]}),

@@ -47,7 +47,7 @@ def random_table(rng, rows):
 
 def random_spelling(rng):
     decimal, group = rng.choice([(".", ""), (".", ","), (",", ""), (",", "."), (",", "\xa0")])
-    date, truths = rng.choice(DATES), rng.choice([("false", "true"), ("NO", "Yes")])
+    date, truths = rng.choice(DATES), rng.choice([("false", "true"), ("FALSE", "True")])
     missing = rng.choice(["", "NA", "NULL", "#N/A", "?", "NaN", "-"])
 
     def spell(name, value):

@@ -65,6 +65,8 @@ def fault(inference: Inference, name: str, value: str) -> str:
     infinite = value.lower().lstrip("+-") in ("inf", "infinity")
     decorated = isinstance(form, Numbers) and any(map(str.isdigit, value))
     advice = "write it as a plain number" if decorated else "mend it"
+    if form.name.startswith("dates"):
+        advice = "write it like the others, or all as 2024-01-31 14:30 with any zone as +01:00"
     advice += f", or give --missing {shown} if it means missing"
     if name not in inference.kinds and not inference.fitted:
         advice += f", or --type {name + '=category'!r} if the column holds labels"

@@ -90,7 +90,7 @@ class Words:
 
 @dataclass(frozen=True)
 class Booleans:
-    """True and false. As class ``labels``, they stay as they are written."""
+    """True and false. As ``labels``, they stay as they are written, like yes and no in a frame."""
 
     labels: bool = False
     name = "booleans"

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from itl_dist.columns import Kind
-from itl_dist.spelling import BOOLEANS, MISSING, NEVER_LABELS
+from itl_dist.spelling import MISSING, NEVER_LABELS, are_booleans
 from itl_dist.tables.csv.dates import DATE, ORDERS, ZONED, Dates
 from itl_dist.tables.csv.forms import (
     Agreed,
@@ -103,10 +103,9 @@ class Inference:
         if accepts(Numbers("."), values):
             return self._numbers(name)
         words = set(pc.ascii_lower(values[:50]).to_pylist())
-        # A letter alone may be anything, such as F for female.
-        telling = kind or words - set("tfyn") or words in ({"t", "f"}, {"y", "n"})
-        if telling and words <= set(BOOLEANS) and accepts(Booleans(), values):
-            return Booleans(labels=name == self.request.target)
+        if (kind or are_booleans(words)) and accepts(Booleans(), values):
+            typed = kind or words <= {"true", "false"}
+            return Booleans(labels=name == self.request.target or not typed)
         if accepts(Clock(), values):
             return Clock()
         if kind == "number":

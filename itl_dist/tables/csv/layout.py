@@ -183,7 +183,8 @@ def _find_header(rows: Sequence[Row], known: set[str]) -> int:
     top = [cells for *_, cells in rows[:30]]
     filled = [sum(map(bool, cells)) for cells in top]
     # A row of values ends the search: no header comes after it.
-    last = next((k for k, it in enumerate(top) if len(it) == width and _is_data(it)), len(top))
+    values = (k for k, it in enumerate(top) if k and len(it) == width and _is_data(it))
+    last = next(values, len(top))
     candidates = range(min(last + 1, len(top)))
     hits = [_hits(top[k], known, k == 0) for k in candidates]
     if any(hits):

@@ -1,5 +1,6 @@
 """Stream text files into the staging folder, with one form for each column across all of them."""
 
+import itertools
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -87,8 +88,9 @@ def _places(layout: Layout, request: Request) -> dict[str, int | str | None]:
     A column with no name goes by the one that pandas would give it, if that is asked for.
     """
     places: dict[str, int | str | None] = {}
+    indexes = len(list(itertools.takewhile(_is_index, layout.names)))
     for j, name in enumerate(layout.names):
-        if not _is_index(name) or (name or f"Unnamed: {j}") in request.names:
+        if (name and j >= indexes) or (name or f"Unnamed: {j}") in request.names:
             places[name or f"Unnamed: {j}"] = j
     return places | {key: value for key, value in layout.file.keys if key not in places}
 

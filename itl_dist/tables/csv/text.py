@@ -15,7 +15,7 @@ from itl_dist.tables.listing import File
 BLOCK_BYTES = 2**21
 MAX_ROW_BYTES = 2**23
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
+_COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -130,7 +130,7 @@ class Text:
             if first:
                 self._recognise(raw)
             if self.encoding is None and not raw.isascii():
-                self.encoding = "utf-8" if _is_utf8(raw) else "cp1252"
+                self.encoding = "utf-8" if _is_utf8(raw, len(raw) < size) else "cp1252"
             if self.encoding is not None:
                 decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
                 if not (self.encoding == "utf-8" and raw.isascii() and not decoder.getstate()[0]):
@@ -167,7 +167,7 @@ class Text:
         with explained(self.file.name), self.file.open(block_size=size) as handle:
             start = handle.read(8)
             handle.seek(0)
-            codec = next((it for mark, it in _COMPRESSIONS.items() if start.startswith(mark)), None)
+            codec = next((it for mark, it in _COMPRESSIONS.items() if re.match(mark, start)), None)
             stream = pa.CompressedInputStream(handle, codec) if codec else handle
             while True:
                 try:
@@ -209,10 +209,10 @@ class Text:
         )
 
 
-def _is_utf8(raw: bytes) -> bool:
+def _is_utf8(raw: bytes, last: bool) -> bool:
     """Whether the bytes are UTF-8, or begin as UTF-8 and so are a mixture that must be refused."""
     try:
-        codecs.utf_8_decode(raw, "strict", raw.endswith(b"\n"))
+        codecs.utf_8_decode(raw, "strict", last)
     except UnicodeDecodeError as error:
         return not raw[: error.start].isascii()
     return True
