@@ -16,9 +16,11 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import psutil
@@ -30,8 +32,10 @@ from scipy.special import ndtri
 from itl_dist import load
 from itl_dist.executors.cluster import ClusterExecutor
 from itl_dist.executors.local_cluster import connect
+from itl_dist.objective import Query, Sums
 from itl_dist.pipeline.config import Config
 from itl_dist.pipeline.train import plan, train
+from itl_dist.records import Array
 from itl_dist.store.models import save_model
 from itl_dist.training.context import Monitor
 
@@ -40,8 +44,10 @@ FILE_ROWS = 1_000_000
 DISK_BYTES_A_ROW = 250
 TIMED_PASSES = 3
 
+Figures = dict[str, Any]
 
-def simulate(rows, seed):
+
+def simulate(rows: int, seed: list[int]) -> tuple[pa.Table, Array, Array]:
     """Eight inputs and a target, with the middle and the spread of its normal distribution."""
     rng = np.random.default_rng(seed)
     x = rng.random((8, rows), np.float32)
@@ -51,7 +57,7 @@ def simulate(rows, seed):
     return pa.table({f"x{j}": x[j] for j in range(8)} | {"y": y}), middle, spread
 
 
-def errors(estimator):
+def errors(estimator: Any) -> Figures:
     """The distance from the true quantiles in spreads, and the pinball loss over theirs."""
     table, middle, spread = simulate(200_000, [1, 0])
     true = middle[:, None] + spread[:, None] * ndtri(LEVELS)
@@ -62,10 +68,10 @@ def errors(estimator):
 
 
 class Log(Monitor):
-    def __init__(self):
+    def __init__(self) -> None:
         self.started = time.perf_counter()
 
-    def inform(self, text):
+    def inform(self, text: str) -> None:
         print(f"{time.perf_counter() - self.started:6.0f} s  {text}", file=sys.stderr, flush=True)
 
     stage = notice = inform
@@ -76,25 +82,25 @@ class Timed(ClusterExecutor):
 
     survey = 0.0
 
-    def scan(self, *arguments):
+    def scan(self, *arguments: Any) -> Iterator[Any]:
         started = time.perf_counter()
         yield from super().scan(*arguments)
         self.survey += time.perf_counter() - started
 
-    def load(self, *arguments):
+    def load(self, *arguments: Any) -> "Timed":
         self.blocks, self.spans = super().load(*arguments), []
         return self
 
-    def sums(self, query):
+    def sums(self, query: Query) -> Sums:
         self.query, started = query, time.perf_counter()
         sums = self.blocks.sums(query)
         self.spans.append((started, time.perf_counter()))
         return sums
 
-    def release(self):
+    def release(self) -> None:
         pass
 
-    def one_pass(self):
+    def one_pass(self) -> tuple[float, float, int]:
         """Its seconds, the share of them beyond the slowest worker's task, and bytes sent."""
         self.client.get_task_stream(count=1)
         sent, started = psutil.net_io_counters(pernic=True)["lo"].bytes_sent, time.time()
@@ -110,17 +116,17 @@ class Timed(ClusterExecutor):
         )
         return seconds, 1 - busy / seconds, sent
 
-    def typical_pass(self):
+    def typical_pass(self) -> Array:
         return np.median([self.one_pass() for _ in range(TIMED_PASSES)], axis=0)
 
 
 @contextmanager
-def peak_memory():
+def peak_memory() -> Iterator[Figures]:
     """Yield a dictionary of the peak bytes of this process and of its largest child."""
     peaks, done, driver = {"driver": 0, "worker": 0}, threading.Event(), psutil.Process()
     processes = [("driver", driver), *(("worker", it) for it in driver.children())]
 
-    def watch():
+    def watch() -> None:
         while not done.wait(0.05):
             for name, process in processes:
                 with suppress(psutil.NoSuchProcess):
@@ -134,7 +140,7 @@ def peak_memory():
         done.set()
 
 
-def measure(folder, options, one_worker):
+def measure(folder: str, options: argparse.Namespace, one_worker: bool) -> Figures:
     settings = dict(it.split("=", 1) for it in options.set)
     config = Config.read(
         None,
@@ -171,13 +177,13 @@ def measure(folder, options, one_worker):
     return found | errors(load(f"{folder}/model.zarr")) | {"share": found["serial"] / seconds}
 
 
-def print_table(header, rows):
+def print_table(header: list[str], rows: list[list[str]]) -> None:
     for row in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(row) + " |")
     print()
 
 
-def report(results):
+def report(results: list[Figures]) -> None:
     lines = {
         "Fit, s": ("seconds", "{:.0f}", 1),
         "Passes over all rows": ("passes", "{:.0f}", 1),
@@ -210,7 +216,7 @@ def report(results):
     project(last)
 
 
-def project(run):
+def project(run: Figures) -> None:
     """Work on rows scales with rows a core. The driver's time and Dask's stay as measured."""
     print(f"Projection to a billion rows, from the run on {run['rows']:,}, with as many passes:\n")
     rows = []
@@ -225,7 +231,7 @@ def project(run):
     print_table([*header, "Traffic a pass, MB", "Serial share"], rows)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=float, nargs="+", default=[3e6, 30e6])
     parser.add_argument("--memory-limit", default="2GB")

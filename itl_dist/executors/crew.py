@@ -1,15 +1,16 @@
 """Which workers of a cluster can take work, and waiting that always ends."""
 
+import asyncio
+import importlib
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, wait
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from distributed import Client, Future, KilledWorker
 
-import itl_dist
 from itl_dist.errors import ClusterError
 from itl_dist.executors.memory import Means, size
 
@@ -60,25 +61,33 @@ class Crew:
 
     def result(self, future: "Future[T]", needed: Collection[str]) -> T:
         """A task's result or its error, or `Interrupted` if one of the ``needed`` workers goes."""
-        allowed = 2.0
-        while True:
+
+        async def fetch() -> tuple[Any, Exception | None]:
             try:
-                error = future.exception(timeout=_LOOK_SECONDS)
-                if error is None:
-                    result: T = future.result(timeout=allowed)
-                    return result
-            except TimeoutError:
-                allowed *= 2 if future.done() else 1  # A large result on a slow link.
-            except (CancelledError, OSError, RuntimeError) as failure:
-                self._looked = -float("inf")
-                self._look()
-                raise ClusterError(f"the Dask cluster dropped the work: {failure!r}") from None
-            else:
-                if isinstance(error, KilledWorker | MemoryError):
-                    raise self.exhausted() from None
-                raise error
+                return await self.client.gather(future, asynchronous=True), None
+            except Exception as error:
+                return None, error
+
+        if self.client.status != "running":
+            raise self._gone()
+        # One fetch, never restarted: those that hang on a silent worker would block all others.
+        fetching = asyncio.run_coroutine_threadsafe(fetch(), self.client.loop.asyncio_loop)
+        while not wait([fetching], _LOOK_SECONDS).done:
             if gone := set(needed) - set(self._look()):
+                future.release()
                 raise Interrupted(gone)
+        if fetching.cancelled():
+            raise self._gone()
+        result, error = fetching.result()
+        if error is None:
+            return cast(T, result)
+        if isinstance(error, KilledWorker | MemoryError):
+            raise self.exhausted() from None
+        if future.status == "error":
+            raise error
+        self._looked = -float("inf")
+        self._look()
+        raise ClusterError(f"the Dask cluster dropped the work: {error!r}")
 
     def exhausted(self) -> ClusterError:
         """The error for work that no worker survives."""
@@ -140,26 +149,25 @@ class Crew:
         # A first import on a busy host is slow, however little patience the user has.
         return self.client.sync(call, callback_timeout=max(self.patience, 60))
 
+    def _gone(self) -> ClusterError:
+        return ClusterError(f"the Dask scheduler at {self._address} is gone, or does not answer")
+
     @contextmanager
     def _scheduler(self) -> Iterator[None]:
-        gone = ClusterError(f"the Dask scheduler at {self._address} is gone, or does not answer")
         if self.client.status != "running":
-            raise gone
+            raise self._gone()
         try:
             yield
         except ClusterError:
             raise
         except (OSError, RuntimeError, AttributeError, CancelledError):
-            raise gone from None
+            raise self._gone() from None
 
 
 def _probe() -> Callable[..., Any]:
     """A function that is sent by value, so that it runs even where the package is missing."""
 
     async def probe(dask_worker: Any = None) -> dict[str, Any]:
-        import asyncio
-        import importlib
-
         async def load(name: str) -> Any:  # Heartbeats go on meanwhile.
             return await asyncio.to_thread(importlib.import_module, name)
 
@@ -180,10 +188,11 @@ def _probe() -> Callable[..., Any]:
 
 
 def _check_release(who: str, facts: dict[str, Any]) -> None:
+    own = importlib.import_module("itl_dist").__version__  # As the probe reads it.
     if facts["version"] is None:
-        raise ClusterError(f"{who} cannot import itl-dist {itl_dist.__version__}: {facts['error']}")
+        raise ClusterError(f"{who} cannot import itl-dist {own}: {facts['error']}")
     if facts["version"] != itl_dist.__version__:
         raise ClusterError(
             f"{who} has itl-dist {facts['version']}, but this process has "
-            f"{itl_dist.__version__}: install the same release everywhere"
+            f"{own}: install the same release everywhere"
         )

@@ -7,8 +7,9 @@ import pyarrow as pa
 
 from itl_dist.bases.base import SumBasis
 from itl_dist.blocks import ROW_FIELDS, row_matrix
-from itl_dist.columns import Encoder, doubts
+from itl_dist.columns import Encoder
 from itl_dist.executors.base import Resident
+from itl_dist.fitting.doubts import doubts
 from itl_dist.fitting.holdout import MAX_HELD, Holdout
 from itl_dist.fitting.job import Job
 from itl_dist.fitting.survey import survey

@@ -5,6 +5,7 @@ import os
 import signal
 import time
 
+import dask
 import pyarrow as pa
 import pytest
 
@@ -132,7 +133,11 @@ def test_with_the_scheduler_gone_the_fit_stops():
     def stop():
         client.cluster.sync(client.cluster.scheduler.close)
 
-    with threaded_cluster(1) as client, pytest.raises(ClusterError, match=r"scheduler .*is gone"):
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "5s"}),  # Or closing takes 30 s.
+        threaded_cluster(1) as client,
+        pytest.raises(ClusterError, match=r"scheduler .*is gone"),
+    ):
         fit_on(ClusterExecutor(client, 4), ROWS, Recorder({2: stop}))
 
 

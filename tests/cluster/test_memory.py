@@ -1,6 +1,5 @@
 """The memory plan, and requests that cannot be met."""
 
-import gc
 import re
 
 import numpy as np
@@ -10,12 +9,13 @@ from itl_dist import blocks
 from itl_dist.errors import InputError
 from itl_dist.executors import cache, memory
 from itl_dist.executors.base import add_siblings, add_up
+from itl_dist.executors.cluster import ClusterExecutor
 from itl_dist.executors.memory import Footprint, Means, Plan
 from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.fitting import limits
 from itl_dist.objective import Sums
 from itl_dist.pipeline.config import Config
-from tests.fixtures.cluster import Recorder, bits, fit_on, sloped_rows
+from tests.fixtures.cluster import Recorder, bits, fit_on, sloped_rows, wait_until
 
 GB = 10**9
 ROWS = sloped_rows(20_000)
@@ -39,7 +39,8 @@ def expected():
 def test_every_plan_gives_the_same_bits(
     expected, monkeypatch, tmp_path, room, disk, words, reads_again
 ):
-    gc.collect()
+    monkeypatch.setattr(cache, "_MEMORY", cache.Ledger())
+    monkeypatch.setattr(cache, "_DISK", cache.Ledger())
     monkeypatch.setattr(memory, "_in_use", lambda *_: 6 * GB - room)
     built, build = [], blocks.Block.build
     monkeypatch.setattr(
@@ -57,6 +58,15 @@ def test_a_disk_that_fails_costs_only_time(expected, monkeypatch, tmp_path):
     monkeypatch.setattr(memory, "_CACHE_SHARE", 0)
     means = Means(1, GB, GB, str(tmp_path / "removed"))
     assert bits(fit_on(ThreadExecutor(1, means), ROWS)) == expected
+
+
+def test_the_workers_free_their_blocks_after_a_fit(client, monkeypatch):
+    monkeypatch.setattr(cache, "_MEMORY", ledger := cache.Ledger())
+    empty = []
+    monitor = Recorder({2: lambda: empty.append(ledger.reserve(monitor, 0, 0))})
+    fit_on(ClusterExecutor(client), ROWS, monitor)
+    assert empty == [False]
+    wait_until(lambda: ledger.reserve(monitor, 0, 0), 30)
 
 
 def test_a_ledger_frees_the_bytes_of_dead_blocks():
