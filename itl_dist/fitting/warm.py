@@ -28,6 +28,7 @@ from itl_dist.metrics import Totals
 from itl_dist.model import CHUNK_ROWS, Model
 from itl_dist.records import Array
 from itl_dist.rows import Rows
+from itl_dist.spelling import MISSING, value_matcher
 from itl_dist.training.context import Clock
 from itl_dist.training.solver import Solver
 
@@ -137,8 +138,9 @@ def _check_columns(previous: Model, found: Survey) -> None:
         if kind_of(column.name, found.sample[column.name].type) != column.kind:
             raise _ColdError(f"column {column.name!r} is no longer a {column.kind}")
         if column.categories is not None:
-            known, counts = set(column.categories), found.categories[column.name]
-            share = sum(count for it, count in counts.items() if it not in known) / found.rows
+            find, counts = value_matcher(list(column.categories)), found.categories[column.name]
+            strangers = (it for it in counts if find(it) is None and it.strip() not in MISSING)
+            share = sum(counts[it] for it in strangers) / found.rows
             if share > MAX_STRANGERS:
                 raise _ColdError(f"{share:.0%} of the rows have a new category in {column.name!r}")
 

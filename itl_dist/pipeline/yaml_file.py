@@ -57,6 +57,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         problem = ", ".join(filter(None, (error.context, error.problem)))
         if r"'\t'" in problem:
             problem = "there is a tab, and YAML allows only spaces"
+        elif "\N{NO-BREAK SPACE}".encode() in data:
+            problem += "; the file holds no-break spaces, which YAML does not count as spaces"
         raise InputError(f"{path}{line}: {problem}") from None
     except yaml.YAMLError:
         raise InputError(f"{path} is not plain text in UTF-8: save it as that") from None

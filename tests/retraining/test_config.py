@@ -63,6 +63,7 @@ def test_names_stay_as_typed_and_settings_take_their_own_types(read):
         ("data:\n\ttarget: y", "line 2: there is a tab"),
         ("registry: a\nregistry: b", "line 2: the key 'registry' is given twice"),
         ("data: {target: y", "line 1"),
+        ("data:\xa0\n  target: y", "no-break spaces"),
         ("", "must hold keys"),
         pytest.param("#" * 2**21, "over 1 MB", id="large"),
         ("data: sales.csv", "data: this takes keys"),
