@@ -18,6 +18,7 @@ from itl_dist.compiled.fused import TILE, fused_pass
 from itl_dist.fitting.trees import Grower
 from itl_dist.kernels import Kernel, SmoothLevelKernel
 from itl_dist.quadrature import RULES
+from itl_dist.rows import Rows
 from itl_dist.tasks.quantile import pinball
 
 
@@ -97,8 +98,8 @@ def test_rows_reach_the_leaves_that_lightgbm_finds(categories):
     y = np.sin(2 * X[:, 0]) + rng.normal(size=categories)[codes] + X[:, 2] * X[:, 3]
     X[:, :2][rng.random((rows, 2)) < 0.05] = np.nan
     fields = [Field("a"), Field("b", categories), Field("c"), Field("d")]
-    grower = Grower(Bins.learn(X[:5000], fields, 255), fields, 1, 0)
-    data = grower.dataset(X[:5000], y[:5000], np.ones(5000))
+    grower = Grower(Bins.learn(X[:5000], fields, [255] * 4), fields, 1, 0)
+    data = grower.dataset(Rows(X, y, np.ones(rows))[:5000])
     booster = grower.boost(data, 6, num_leaves=60, min_data_in_leaf=5, min_data_per_group=5)
     assert "cat_threshold" in booster.model_to_string()
     X[-3:] = [[np.nan] * 4, [1e300, categories - 1, 1e300, 1e300], [-1e300, 0, -1e300, -1e300]]
