@@ -62,6 +62,22 @@ class LevelMap:
         return Curves(curves.grid, curves.at(self.positions))
 
 
+@record("local_level_map")
+class LocalLevelMap:
+    """A `LevelMap` for each of a few ``middles``, blended by the curve's own value at z = 0."""
+
+    middles: Annotated[Array, "middle"]
+    positions: Annotated[Array, "middle grid"]
+
+    def __call__(self, curves: Curves) -> Curves:
+        """See `Adjustment`."""
+        place = np.interp(curves.at(np.zeros(1))[:, 0], self.middles, np.arange(len(self.middles)))
+        below = np.minimum(place.astype(np.intp), len(self.middles) - 2)
+        share = (place - below)[:, None]
+        positions = (1 - share) * self.positions[below] + share * self.positions[below + 1]
+        return Curves(curves.grid, curves.at(positions))
+
+
 @record("stretch")
 class Stretch:
     """Scale each curve by ``factor`` about its value at z = 0, then add ``slope * z``."""

@@ -21,7 +21,7 @@ from itl_dist.fitting.anchors import place_anchors
 from itl_dist.fitting.design import Designer, part_names
 from itl_dist.fitting.job import Job
 from itl_dist.fitting.limits import within_limits
-from itl_dist.fitting.pilot import UNTUNED_SCALE, Pilot, with_sizes
+from itl_dist.fitting.pilot import Pilot, with_sizes
 from itl_dist.fitting.sample import Sample
 from itl_dist.fitting.search import Search, first_penalty, loosen
 from itl_dist.fitting.trials import Outcome, Trial, pose
@@ -75,13 +75,13 @@ class Fit:
         if not sample.task.supervised:
             settings = unsupervised.settle(rows, fields, settings)
         settings = within_limits(job, with_sizes(settings, sample.task, sample.total), sample)
-        pilot = Pilot(variants[0], UNTUNED_SCALE, [settings])
+        pilot = Pilot(variants[0], [settings])
         if len(sample.cutoffs) and sample.task.supervised:
             rows = sample.split(0)[0] if len(sample.cutoffs) == 1 else rows
-            pilot = Pilot.run(rows, fields, variants, settings, seed)
+            pilot = Pilot.run(rows, fields, variants, settings, job.settings.kernel is None, seed)
         anchors = place_anchors(pilot.task, settings, count, seed)
         count = min(count, TUNING_ROWS) if len(sample.cutoffs) else count
-        penalty = first_penalty(pilot.task, settings, count, pilot.residual_scale)
+        penalty = first_penalty(pilot, count)
         return cls(job, sample, solver, seed, pilot.task, pilot.candidates, anchors, penalty)
 
     def run(self) -> Model:
@@ -101,10 +101,10 @@ class Fit:
         for trial in tuned.search.trials:
             trial.problem.blocks.release()
         del tuner, tuned
-        if settings.regularization is None:  # λ n is the prior's precision, and stays.
-            penalty = loosen(
-                penalty, sample.total / min(int((sample.folds != 0).sum()), TUNING_ROWS)
-            )
+        if settings.regularization is None:
+            # A fixed prior would keep λ n. More rows also bear out rarer effects, so λ falls faster.
+            growth = sample.total / min(int((sample.folds != 0).sum()), TUNING_ROWS)
+            penalty = loosen(penalty, growth if refits else growth**1.5)
         if refits:
             return self._refit(settings, penalty, outcome)
         return self._extend(settings, penalty, problem, outcome.solutions[0])
@@ -134,7 +134,7 @@ class Fit:
             trials = [Trial.of(problem, self.sample.split(0)[1])]
             search = Search(trials, self.solver, settings.calibration, self._tol, 0.9)
             best = search.attempt(penalty, [start])
-            best = search.improve(best, [loosen] if settings.regularization is None else [])
+            best = search.improve(best, [loosen] if settings.regularization is None else [], 0.003)
             solution = best.solutions[0]
             if not self.sample.holdout.random:
                 solution = self.solver.solve(problem, solution.penalty, solution, self._tol, True)

@@ -8,6 +8,7 @@ from itl_dist.bases.partition import Bins, PartitionBasis
 from itl_dist.columns import Field
 from itl_dist.fitting.job import thread_count
 from itl_dist.fitting.trees import Grower
+from itl_dist.records import Array
 from itl_dist.rows import Rows
 from itl_dist.settings import Settings, kernel_names
 from itl_dist.tasks import Task
@@ -19,12 +20,15 @@ SPREAD_TREES = 16
 
 def usual_leaves(rows: int) -> int:
     """The size of tree that tuning starts from."""
-    return int(np.clip(min(rows, TREE_ROWS) ** 0.5 / 2, 4, None))
+    return 1023 if rows >= TREE_ROWS else max(4, int(rows**0.5 / 2))
 
 
 def most_trees(rows: int) -> int:
-    """The number of trees, unless the user or held-out rows say otherwise."""
-    return 32 if rows < 1000 else 64 if rows < 5000 else 128
+    """The number of trees, unless the user or held-out rows say otherwise.
+
+    On many rows, the cost of each pass counts for more, and large trees need less company.
+    """
+    return 32 if rows < 1000 else 128 if 5000 <= rows < TREE_ROWS else 64
 
 
 def grow_partitions(
@@ -64,7 +68,23 @@ def grow_partitions(
     found = {"partition": grower.partition(booster)}
     if "spread" in kernel_names(settings.kernel or ""):
         data.set_label(np.abs(rows.y - grower.fitted(booster)))
-        leaves = max(4, usual_leaves(len(rows)) // 3)
+        leaves = max(4, int(len(rows) ** 0.5 / 6))
         booster = grower.boost(data, SPREAD_TREES, num_leaves=leaves, learning_rate=0.2)
         found["spread"] = grower.partition(booster)
+    return found
+
+
+def quick_residuals(
+    rows: Rows, held: Rows, fields: Sequence[Field], variants: Sequence[Task], seed: int
+) -> list[Array]:
+    """For each variant's target, the residuals of a small boosted model on the held rows."""
+    grower = Grower(Bins.learn(rows.X, fields, [BINS] * len(fields)), fields, 1, seed)
+    found = []
+    for task in variants:
+        data = grower.dataset(Rows(rows.X, task.encode(rows.y)[0], rows.weight))
+        judges = Rows(held.X, task.encode(held.y)[0], held.weight)
+        booster = grower.boost(
+            data, 64, grower.dataset(judges, data), num_leaves=31, learning_rate=0.15
+        )
+        found.append(judges.y - booster.predict(grower.bins(held.X), num_threads=1))
     return found

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from itl_dist import weighted
 from itl_dist.columns import Field
 from itl_dist.curves import Curves, adjust
 from itl_dist.fitting.design import RIDGE_CENTERS, RIDGE_ROWS, Designer, part_names
-from itl_dist.fitting.forest import usual_leaves
+from itl_dist.fitting.forest import quick_residuals, usual_leaves
 from itl_dist.fitting.ridge import Ridge, RidgeFit, typical_distance
 from itl_dist.fitting.trials import clear_gain
 from itl_dist.kernels import PROFILES, Kernel
@@ -20,19 +19,18 @@ from itl_dist.settings import Metric, Settings
 from itl_dist.tasks import Task
 
 FEWEST_TREE_ROWS = 400
-LARGE = 300_000
-"""Beyond this many rows, a smooth part is added only if held-out rows show that it pays."""
 UNTUNED_SCALE = 0.3
 """The size of a residual, on the standardised target, that is assumed when nothing is tuned."""
-_WIDTHS = (0.3, 1.0, 3.0)
+_PILOT_ROWS = 24_000
+_BOOSTED_ROWS = 3000
+_RIDGE_JUDGES = 3000
+_WIDTHS = {"laplace": (2.0, 0.4), "matern": (3.0, 1.0, 0.35, 9.0)}
 
 
 def with_sizes(settings: Settings, task: Task, rows: int) -> Settings:
     """Fill in the parts of the kernel and their sizes, from the number of rows alone."""
     parts = ["laplace", "linear"]
     if rows >= FEWEST_TREE_ROWS and settings.basis != "exact":
-        if rows > LARGE:
-            parts = [] if settings.time_column is None else ["linear"]
         parts = ["partition", *["spread"] * task.spread_matters, *parts]
     return replace(
         settings,
@@ -45,11 +43,15 @@ def with_sizes(settings: Settings, task: Task, rows: int) -> Settings:
 
 @dataclass(frozen=True)
 class Pilot:
-    """A variant of the task, the size of its residuals, and settings for each metric worth trying."""
+    """A variant of the task, and settings for each metric that is worth a trial.
+
+    ``signal`` is the share of the target's variance that a point model explains.
+    """
 
     task: Task
-    residual_scale: float
     candidates: list[Settings]
+    residual_scale: float = UNTUNED_SCALE
+    signal: float = 1.0
 
     @classmethod
     def run(
@@ -58,60 +60,100 @@ class Pilot:
         fields: Sequence[Field],
         variants: Sequence[Task],
         settings: Settings,
+        any_kernel: bool,
         seed: int,
     ) -> "Pilot":
-        """Compare by leave-one-out error, on other rows than the metric's if there are enough."""
-        name = next((name for name in part_names(settings) if name in PROFILES), "laplace")
-        plain = settings.metric or ("raw" if name == "chi2" else "rank")
-        rows = rows[: 2 * RIDGE_ROWS]
-        fresh = len(rows) > 1.25 * RIDGE_ROWS
-        judges = (rows[RIDGE_ROWS:] if fresh else rows)[:4000]
-
-        def ridge(points: Array, factor: float) -> tuple[Ridge, float]:
-            width = settings.bandwidth or factor * typical_distance(points)
-            return Ridge(Kernel(name, width), points, RIDGE_CENTERS, judges.weight), width
-
-        def tuned(metric: str) -> tuple[RidgeFit, Settings]:
-            points, target = designer.embedding(metric)(judges.X), task.encode(judges.y)[0]
-            ridges = (
-                ridge(points, factor) for factor in _WIDTHS[: 1 if settings.bandwidth else None]
-            )
-            fit, width = min(((it.fit(target), w) for it, w in ridges), key=lambda it: it[0].error)
-            return fit, replace(settings, metric=cast(Metric, metric), bandwidth=width)
-
-        task, designer = variants[0], Designer(rows, fields, variants[0], seed)
-        if len(variants) > 1:
-            task = _best_variant(variants, judges, ridge(designer.embedding(plain)(judges.X), 1)[0])
+        """Judge each variant by its residuals on rows that a point model did not see."""
+        rows, names = rows[:_PILOT_ROWS], part_names(settings)
+        name = next((name for name in names if name in PROFILES), "laplace")
+        plain: Metric = settings.metric or ("raw" if name == "chi2" else "rank")
+        if "partition" in names and len(rows) >= _BOOSTED_ROWS:
+            judges, rest = rows[: len(rows) // 4], rows[len(rows) // 4 :]
+            residuals = quick_residuals(rest, judges, fields, variants, seed)
+        else:
+            judges = rows[:_RIDGE_JUDGES]
+            points = Designer(rows, fields, variants[0], seed).embedding(plain)(judges.X)
+            kernel = Kernel(name, settings.bandwidth or typical_distance(points))
+            ridge = Ridge(kernel, points, RIDGE_CENTERS, judges.weight)
+            residuals = [ridge.fit(task.encode(judges.y)[0]).residuals for task in variants]
+        best = _best_variant(variants, judges, residuals)
+        task, candidates = variants[best], [settings]
+        scale, signal = _measure(task, judges, residuals[best])
+        if name in names:
+            profiles = ["matern", "laplace"] if any_kernel else [name]
             designer = Designer(rows, fields, task, seed)
-        fit, first = tuned(plain)
-        candidates = [first]
-        if settings.metric is None and plain == "rank" and len(fields) > 1 and len(rows) >= 40:
-            learned, second = tuned("learned")
-            if fresh and learned.error < fit.error:
-                fit, candidates = learned, [second]
-            elif learned.error < 0.98 * fit.error:  # Flattered by its own rows: folds must confirm.
-                candidates.append(second)
-        return cls(task, _scale(fit.residuals, judges.weight), candidates)
+            candidates, (other_scale, other_signal) = _smooth_parts(
+                designer, settings, plain, profiles
+            )
+            scale, signal = min(scale, other_scale), max(signal, other_signal)
+        return cls(task, candidates, scale, signal)
 
 
-def _scale(residuals: Array, weight: Array) -> float:
-    """The median size of a residual, or where most are nearly zero, a part of the mean."""
-    sizes = np.abs(residuals)
-    return max(
-        float(weighted.quantile(sizes, weight, 0.5)), np.average(sizes, weights=weight) / 4, 1e-3
-    )
+def _smooth_parts(
+    designer: Designer, settings: Settings, plain: Metric, profiles: Sequence[str]
+) -> tuple[list[Settings], tuple[float, float]]:
+    """Settings for each promising metric, and `_measure` of the first.
+
+    They are compared by leave-one-out error, on other rows than the metric's if there are enough.
+    """
+    rows, task = designer.rows, designer.task
+    fresh = len(rows) > 1.25 * RIDGE_ROWS
+    judges = (rows[RIDGE_ROWS:] if fresh else rows)[:_RIDGE_JUDGES]
+
+    def tuned(metric: Metric) -> tuple[RidgeFit, Settings]:
+        points, target = designer.embedding(metric)(judges.X), task.encode(judges.y)[0]
+        fit, kernel = _best_kernel(profiles, settings.bandwidth, points, target, judges.weight)
+        parts = (settings.kernel or "").replace(profiles[-1], kernel.name)
+        return fit, replace(settings, kernel=parts, metric=metric, bandwidth=kernel.bandwidth)
+
+    fit, first = tuned(plain)
+    candidates = [first]
+    if settings.metric is None and plain == "rank" and len(designer.fields) > 1 and len(rows) >= 40:
+        learned, second = tuned("learned")
+        if fresh and learned.error < fit.error:
+            fit, candidates = learned, [second]
+        elif not fresh and learned.error < 0.98 * fit.error:  # Flattered: folds must confirm it.
+            candidates.append(second)
+    return candidates, _measure(task, judges, fit.residuals)
 
 
-def _best_variant(variants: Sequence[Task], rows: Rows, ridge: Ridge) -> Task:
+def _best_kernel(
+    names: Sequence[str], bandwidth: float | None, points: Array, u: Array, weight: Array
+) -> tuple[RidgeFit, Kernel]:
+    """Each profile at several widths. Of those that tie within noise, the earliest."""
+    typical = typical_distance(points)
+    kernels = [
+        Kernel(name, bandwidth or typical * it)
+        for name in names
+        for it in _WIDTHS.get(name, _WIDTHS["matern"])
+    ]
+    kernels = list({(it.name, it.bandwidth): it for it in kernels}.values())
+    fits = [Ridge(kernel, points, RIDGE_CENTERS, weight).fit(u) for kernel in kernels]
+    best = np.abs(min(fits, key=lambda fit: fit.error).residuals)
+    pairs = zip(fits, kernels, strict=True)
+    return next(it for it in pairs if not clear_gain(np.abs(it[0].residuals), best, weight, 1.0))
+
+
+def _measure(task: Task, rows: Rows, residuals: Array) -> tuple[float, float]:
+    """The typical size of a residual, and the share of the variance that is explained."""
+    sizes, weight = np.abs(residuals), rows.weight
+    # The median alone would vanish where most targets are one value.
+    scale = max(weighted.quantile(sizes, weight, 0.5), np.average(sizes, weights=weight) / 2, 1e-3)
+    deviation = weighted.mean_and_deviation(task.encode(rows.y)[0], weight)[1] or 1.0
+    return float(scale), float(1 - np.average(sizes**2, weights=weight) / deviation**2)
+
+
+def _best_variant(variants: Sequence[Task], rows: Rows, residuals: Sequence[Array]) -> int:
     """The first variant, unless another is clearly better."""
-    losses = [_losses(task, rows, ridge) for task in variants]
+    if len(variants) == 1:
+        return 0
+    losses = [_losses(task, rows, it) for task, it in zip(variants, residuals, strict=True)]
     best = int(np.argmin([rows.weight @ it for it in losses]))
-    return variants[best if clear_gain(losses[0], losses[best], rows.weight, 0.5) else 0]
+    return best if clear_gain(losses[0], losses[best], rows.weight, 0.5) else 0
 
 
-def _losses(task: Task, rows: Rows, ridge: Ridge) -> Array:
-    """The loss of curves that have the ridge's middle and one common, calibrated shape."""
+def _losses(task: Task, rows: Rows, residuals: Array) -> Array:
+    """The loss of curves that have the point model's middle and one common, calibrated shape."""
     grid, target = task.warp(task.default_anchors(25, len(rows))[0]), task.encode(rows.y)[0]
-    residuals = ridge.fit(target).residuals
-    curves = Curves(grid, (target - residuals)[:, None] + _scale(residuals, rows.weight) * grid)
+    curves = Curves(grid, (target - residuals)[:, None] + _measure(task, rows, residuals)[0] * grid)
     return task.criterion(adjust(curves, task.calibrate(curves, rows.y, rows.weight)), rows.y)

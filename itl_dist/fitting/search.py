@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from itl_dist.errors import InputError
 from itl_dist.fitting.design import part_names
+from itl_dist.fitting.pilot import Pilot
 from itl_dist.fitting.trials import Outcome, Trial
 from itl_dist.model import Penalty
 from itl_dist.settings import Settings, kernel_names
@@ -16,14 +17,18 @@ from itl_dist.training.solver import Solution, Solver
 Move = Callable[[Penalty, float], Penalty]
 
 STEP = 4.0
+ERRORS = 1.0
+"""A step is taken if it gains this many standard errors. One of λ needs a third of that."""
 _LONGEST_PATH = 6
 _FEW_ROWS = 10_000
-_PRIORS = {"partition": (1.0, 1.0), "spread": (0.12, 6.0), "linear": (0.1, 0.3)}
+# Where the weight and the level weight of each part start.
+_PRIORS = {"partition": (1.0, 1.0), "spread": (0.12, 6.0), "linear": (1.0, 0.3)}
 _SMOOTH_PRIOR = (1.0, 0.3)
 
 
-def first_penalty(task: Task, settings: Settings, rows: float, residual_scale: float) -> Penalty:
+def first_penalty(pilot: Pilot, rows: float) -> Penalty:
     """The user's values, and for the rest a start from which the search is short."""
+    task, settings, residual_scale = pilot.task, pilot.candidates[0], pilot.residual_scale
     names = part_names(settings)
     priors = [_PRIORS.get(name, _SMOOTH_PRIOR) for name in names]
 
@@ -37,7 +42,7 @@ def first_penalty(task: Task, settings: Settings, rows: float, residual_scale: f
 
     smooth = settings.level_kernel == "smooth"
     return Penalty(
-        settings.regularization or residual_scale / rows,
+        settings.regularization or residual_scale / rows / max(pilot.signal, 0.03),
         settings.smoothing or task.default_smoothing(residual_scale),
         settings.crossing_penalty,
         by_part("kernel_weights", [it[0] if len(names) > 1 else 1.0 for it in priors]),
@@ -76,17 +81,6 @@ def moves(task: Task, settings: Settings, rows: int) -> list[Move]:
     return found
 
 
-def carried(penalty: Penalty, settings: Settings) -> Penalty:
-    """The penalty for a kernel that may have gained a smooth part at its end."""
-    extra = len(part_names(settings)) - len(penalty.weights)
-    weight, level_weight = _SMOOTH_PRIOR
-    return replace(
-        penalty,
-        weights=penalty.weights + (weight,) * extra,
-        level_weights=penalty.level_weights + (level_weight,) * extra,
-    )
-
-
 @dataclass(frozen=True)
 class Search:
     """Looks for the penalty with the least held-out loss, within a share of the time budget."""
@@ -111,8 +105,8 @@ class Search:
         ]
         return Outcome.of(self.trials, solutions, self.calibrate)
 
-    def improve(self, best: Outcome, directions: Sequence[Move]) -> Outcome:
-        """Follow each direction, one way or the other, for as long as the loss falls."""
+    def improve(self, best: Outcome, directions: Sequence[Move], least: float = 0.0) -> Outcome:
+        """Follow each direction, one way or the other, while the loss falls by a share ``least``."""
         for move in directions:
             for factor in (STEP, 1 / STEP):
                 before = best
@@ -120,9 +114,11 @@ class Search:
                     if self.solver.clock.past(self.time_share):
                         return best
                     found = self.attempt(move(best.solutions[0].penalty, factor), best.solutions)
-                    if not found.beats(best, 0.5):
+                    if not found.beats(best, ERRORS / 3 if move is loosen else ERRORS):
                         break
-                    best = found
+                    last, best = best, found
+                    if last.score - best.score < least * abs(last.score):
+                        break
                 if best is not before:
                     break
         return best

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import norm
 
 from itl_dist.bases.base import Features
 from itl_dist.blocks import Block, boundaries, row_matrix
@@ -92,5 +93,5 @@ def clear_gain(before: Array, after: Array, weight: Array, errors: float) -> boo
     """Whether losses fell by more than so many standard errors, and by enough to matter."""
     share, gains = weight / weight.sum(), before - after
     gain = share @ gains
-    noise = np.linalg.norm(share * (gains - gain))
+    noise = norm(share * (gains - gain), check_finite=False)  # SciPy's does not overflow.
     return bool(gain > max(errors * noise, 3e-4 * abs(share @ before)))

@@ -9,15 +9,15 @@ from itl_dist.bases.partition import PartitionBasis
 from itl_dist.fitting.design import Designer, part_names
 from itl_dist.fitting.forest import most_trees
 from itl_dist.fitting.job import thread_count
-from itl_dist.fitting.pilot import LARGE
 from itl_dist.fitting.sample import Sample
-from itl_dist.fitting.search import Search, carried, moves
+from itl_dist.fitting.search import Search, moves
 from itl_dist.fitting.trials import Outcome, Trial, local_blocks, pose
 from itl_dist.model import Model, Penalty
-from itl_dist.settings import Settings
+from itl_dist.settings import TREE_KERNELS, Settings
 from itl_dist.tasks import Task
 from itl_dist.training.solver import Solver
 
+LARGE = 300_000
 TUNING_ROWS = 200_000
 SCORED_ROWS = 20_000
 TOL = 6e-4
@@ -63,13 +63,26 @@ class Tuner:
 
     def run(self, candidates: Sequence[Settings], penalty: Penalty) -> Tuned:
         """Follow the main directions of the penalty, try other bases there, and do the rest."""
-        best = self._improve(self._try(candidates[0], penalty), slice(2))
-        for other in candidates[1:]:
-            best = self._challenge(best, [other], 0.0)
-        for rivals in (self._without_trend, self._other_trees, self._with_smooth_part):
+        full, lean = candidates[0], self._lean(candidates[0])
+        best = self._improve(self._try(lean, _for_parts(lean, (full, penalty))), slice(2))
+        best = self._challenge(best, candidates[1:] if lean is full else [], 0.0)
+        for rivals in (self._without_trend, self._other_trees):
             if "partition" in part_names(best.settings):
                 best = self._challenge(best, rivals(best), _WORTH)
+        if lean is not full:
+            whole = replace(best.settings, kernel=full.kernel)
+            merged = _for_parts(whole, (full, penalty), (best.settings, best.penalty))
+            best = self._challenge(best, [whole], 2 * _WORTH, merged)
         return self._improve(best, slice(2, None))
+
+    def _lean(self, settings: Settings) -> Settings:
+        """On many rows dense parts cost most, and start out left out, but for a linear trend."""
+        asked, names = self.asked, part_names(settings)
+        free = asked.kernel is None and asked.kernel_weights is None and asked.level_weights is None
+        if not (free and self.sample.total > LARGE and "partition" in names):
+            return settings
+        kept = TREE_KERNELS if asked.time_column is None else (*TREE_KERNELS, "linear")
+        return replace(settings, kernel="+".join(name for name in names if name in kept))
 
     def _without_trend(self, best: Tuned) -> list[Settings]:
         """Trees answer for the future as for the last days that they saw, which can mislead."""
@@ -78,33 +91,34 @@ class Tuner:
 
     def _other_trees(self, best: Tuned) -> list[Settings]:
         """Larger trees if boosting never stopped gaining, and else smaller ones."""
+        leaves, rows = best.settings.n_leaves or 4, len(self._designers[0].rows)
         if self.asked.n_leaves is not None:
             return []
-        leaves, rows = best.settings.n_leaves or 4, len(self._designers[0].rows)
         if (best.trees or 0) >= most_trees(rows):
-            return [replace(best.settings, n_leaves=min(4 * leaves, 1023))]
-        return [replace(best.settings, n_leaves=max(leaves // 4, 2))] if rows < 100_000 else []
+            return [replace(best.settings, n_leaves=min(4 * leaves, 1023))] if leaves < 1023 else []
+        return [replace(best.settings, n_leaves=max(leaves // 4, 2))]
 
-    def _with_smooth_part(self, best: Tuned) -> list[Settings]:
-        asked, names = self.asked, part_names(best.settings)
-        free = asked.kernel is None and asked.kernel_weights is None and asked.level_weights is None
-        wanted = free and self.sample.total > LARGE
-        return [replace(best.settings, kernel="+".join([*names, "laplace"]))] if wanted else []
-
-    def _challenge(self, best: Tuned, rivals: Sequence[Settings], worth: float) -> Tuned:
+    def _challenge(
+        self, best: Tuned, rivals: Sequence[Settings], worth: float, penalty: Penalty | None = None
+    ) -> Tuned:
         for settings in rivals:
             if self.solver.clock.past(TIME_SHARE / 2):
                 break
-            rival = self._try(settings, carried(best.penalty, settings))
+            rival = self._try(settings, penalty or best.penalty)
             gain = best.outcome.score - rival.outcome.score
-            if rival.outcome.beats(best.outcome, 0.5) and gain > worth * abs(best.outcome.score):
+            clear = rival.outcome.beats(best.outcome, 1.0) and gain > worth * abs(
+                best.outcome.score
+            )
+            cheaper = (settings.n_leaves or 0) < (best.settings.n_leaves or 0)
+            if clear or (cheaper and gain > 0):
                 return rival
         return best
 
     def _try(self, settings: Settings, penalty: Penalty) -> Tuned:
         trials = []
         for designer in self._designers:
-            model, rows = self.blank(designer.basis(settings)), designer.rows[:TUNING_ROWS]
+            # Trees grow on the first rows. Most of a large set is new to them, as the last are.
+            model, rows = self.blank(designer.basis(settings)), designer.rows[-TUNING_ROWS:]
             blocks = local_blocks(model, rows, thread_count(settings.n_jobs))
             trials.append(Trial.of(pose(model, blocks, rows), designer.held or rows))
         search = Search(trials, self.solver, settings.calibration, TOL, TIME_SHARE)
@@ -122,3 +136,14 @@ class Tuner:
             Designer(rows, fields, self.task, self.seed, held[:SCORED_ROWS])
             for rows, held in splits
         ]
+
+
+def _for_parts(settings: Settings, *known: tuple[Settings, Penalty]) -> Penalty:
+    """The last known penalty, with each part's weights from the last kernel that has it."""
+    found = {
+        name: (penalty.weights[k], penalty.level_weights[k])
+        for other, penalty in known
+        for k, name in enumerate(part_names(other))
+    }
+    weights, level_weights = zip(*(found[name] for name in part_names(settings)), strict=True)
+    return replace(known[-1][1], weights=weights, level_weights=level_weights)

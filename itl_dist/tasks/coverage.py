@@ -1,15 +1,18 @@
 """Calibration of quantile curves on held-out targets u."""
 
+from itertools import permutations
+
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import ndtr, ndtri
 
 from itl_dist import weighted
-from itl_dist.curves import Curves, LevelMap, Stretch
+from itl_dist.curves import Curves, LevelMap, LocalLevelMap, Stretch
 from itl_dist.records import Array
 
 _STRETCH_ROWS = 10_000
 _TRUST_ROWS = 15
+_LOCAL_ROWS = 600
 
 
 def fit_stretch(curves: Curves, u: Array, weight: Array, levels: Array) -> Stretch:
@@ -57,13 +60,43 @@ def place_in_cells(curves: Curves, cells: Array, offsets: Array) -> Array:
 
 
 def fit_level_map(curves: Curves, u: Array, weight: Array) -> LevelMap:
-    """Move each level to the position on the curves below which its share of targets lies.
+    """Move each level to the position on the curves below which its share of targets lies."""
+    return LevelMap(_positions(curves.grid, curves.position(u), weight))
 
-    A level with few held-out rows beyond it moves only as far as its inner neighbours do.
+
+def fit_local_map(curves: Curves, u: Array, weight: Array) -> LocalLevelMap | None:
+    """Level maps that depend on the middle of the curve, if they pay on rows they did not see.
+
+    They give skewed and two-peaked targets the shape that overfitted residuals hide.
     """
-    grid = curves.grid
+    count = min(len(u) // _LOCAL_ROWS, 9)
+    middle = curves.at(np.zeros(1))[:, 0]
+    middles = np.unique(np.quantile(middle, np.linspace(0.03, 0.97, max(count, 1))))
+    if len(middles) < 3:
+        return None
+    place, found = np.interp(middle, middles, np.arange(len(middles))), curves.position(u)
+
+    def fit(rows: slice) -> LocalLevelMap:
+        nearness = np.maximum(1 - np.abs(place[rows] - np.arange(len(middles))[:, None]), 0)
+        each = [(found[rows][it > 0], (it * weight[rows])[it > 0]) for it in nearness]
+        return LocalLevelMap(middles, np.array([_positions(curves.grid, *it) for it in each]))
+
+    gains, z = [], np.linspace(-2, 2, 9)
+    for seen, new in permutations([slice(0, _STRETCH_ROWS, 2), slice(1, _STRETCH_ROWS, 2)]):
+        maps = LevelMap(_positions(curves.grid, found[seen], weight[seen])), fit(seen)
+        misses = (u[new, None] - it(curves[new]).at(z) for it in maps)
+        whole, local = ((miss * (ndtr(z) - (miss < 0))).sum(axis=1) for miss in misses)
+        gains.append((whole - local) * weight[new])
+    gain = np.concatenate(gains)
+    return fit(slice(None)) if gain.sum() > np.linalg.norm(gain) else None
+
+
+def _positions(grid: Array, found: Array, weight: Array) -> Array:
+    """A level with few rows beyond it moves only as far as its inner neighbours do."""
+    if len(found) == 0:
+        return grid
     rows = weight.sum() ** 2 / (weight**2).sum()
-    moves = weighted.quantile(curves.position(u), weight, ndtr(grid)) - grid
+    moves = weighted.quantile(found, weight, ndtr(grid)) - grid
     behind = rows * ndtr(-np.abs(grid))
     trust = behind**2 / (behind**2 + _TRUST_ROWS**2)
     center = int(np.abs(grid).argmin())
@@ -71,4 +104,4 @@ def fit_level_map(curves: Curves, u: Array, weight: Array) -> LevelMap:
     for k in [*range(center + 1, len(grid)), *range(center - 1, -1, -1)]:
         inner = moves[k - 1 if k > center else k + 1]
         moves[k] = inner + trust[k] * (moves[k] - inner)
-    return LevelMap(np.sort(grid + moves))
+    return np.sort(grid + moves)

@@ -11,7 +11,13 @@ from itl_dist import weighted
 from itl_dist.curves import Adjustment, Curves
 from itl_dist.losses import Loss, absolute_value, crossing, pointwise
 from itl_dist.records import Array, record
-from itl_dist.tasks.coverage import fit_level_map, fit_stretch, place_in_cells, rescale_for_cells
+from itl_dist.tasks.coverage import (
+    fit_level_map,
+    fit_local_map,
+    fit_stretch,
+    place_in_cells,
+    rescale_for_cells,
+)
 from itl_dist.tasks.regression import RegressionTask
 from itl_dist.tasks.target_scale import TargetScale
 
@@ -100,7 +106,8 @@ class QuantileTask(RegressionTask):
         if len(np.unique(y)) <= 5 and (width > 0).all():
             stretch = rescale_for_cells(stretch, curves, cells, weight)
         curves = stretch(curves)
-        return stretch, fit_level_map(curves, place_in_cells(curves, cells, offsets), weight)
+        u = place_in_cells(curves, cells, offsets)
+        return stretch, fit_local_map(curves, u, weight) or fit_level_map(curves, u, weight)
 
     def constant(self, grid: Array, y: Array, weight: Array) -> Array:
         """See `Task`."""
