@@ -191,7 +191,7 @@ def _check_release(who: str, facts: dict[str, Any]) -> None:
     own = importlib.import_module("itl_dist").__version__  # As the probe reads it.
     if facts["version"] is None:
         raise ClusterError(f"{who} cannot import itl-dist {own}: {facts['error']}")
-    if facts["version"] != itl_dist.__version__:
+    if facts["version"] != own:
         raise ClusterError(
             f"{who} has itl-dist {facts['version']}, but this process has "
             f"{own}: install the same release everywhere"
