@@ -17,7 +17,6 @@ from itl_dist.spelling import (
     BOOLEANS,
     MISSING,
     are_booleans,
-    fold,
     match_names,
     tidy,
     value_matcher,
@@ -30,7 +29,6 @@ MAX_CATEGORIES = 100_000
 DAY = 86_400e6
 YEAR_DAYS = 365.2425
 
-_IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|key|index|row|rownames|unnamed: 0)$)|[a-z]I[dD]$")
 _OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
 
 
@@ -190,31 +188,6 @@ def check_category_count(name: str, count: int) -> None:
             f"column {name!r} has over {MAX_CATEGORIES:,} distinct values: drop it if it is an "
             "identifier, or group its values"
         )
-
-
-def doubts(sample: pa.Table, names: Sequence[str]) -> list[str]:
-    """Notices about the named inputs that look like identifiers, or that spell a value twice."""
-    notices = []
-    for name in names:
-        values = sample[name][:50_000].drop_null()
-        kind = kind_of(name, values.type)
-        unique = False
-        if kind == "category":
-            distinct = pc.unique(texts(values)).drop_null().to_pylist()
-            unique = len(distinct) > 0.9 * len(values)
-            first: dict[str, str] = {}
-            if twins := [it for it in distinct if first.setdefault(fold(it), it) != it]:
-                one, other = sorted([first[fold(twins[0])], twins[0]])
-                notices.append(f"column {name!r} has both {one!r} and {other!r}, as two categories")
-        elif kind == "number" and _IDENTIFIER.search(name):
-            found = numbers(values, f"column {name!r}")
-            unique = not (found % 1).any() and len(np.unique(found)) > 0.9 * len(found)
-        if unique and len(values) >= 20:
-            notices.append(
-                f"column {name!r} looks like an identifier, with a new value in nearly every row: "
-                "drop it, unless it says something about new rows"
-            )
-    return notices
 
 
 @record("column")

@@ -6,6 +6,8 @@ import shlex
 import signal
 import subprocess
 import sys
+from datetime import UTC, datetime
+from decimal import Decimal
 
 import fsspec
 import numpy as np
@@ -17,6 +19,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from itl_dist import InfiniteQuantileRegressor, load
 from itl_dist.cli.main import main
 from itl_dist.estimators import ESTIMATORS
+from itl_dist.registry.layout import Version
+from itl_dist.registry.versions import Registry
+from itl_dist.store.models import load_model
 
 CHEAP = {"validation_fraction": 0, "kernel": "laplace", "n_centers": 16}
 
@@ -153,6 +158,25 @@ def test_evaluate_gives_the_pinball_loss_and_a_report(itl, sales, model, tmp_pat
         miss = sales.units.to_numpy()[:, None] - model.predict(sales, levels=levels)
     assert scores["pinball"] == pytest.approx(np.maximum(levels * miss, (levels - 1) * miss).mean())
     assert "<html" in (tmp_path / "page.html").read_text()
+
+
+def test_a_registry_stands_for_its_current_model(itl, stored):
+    registry = Registry.at("models")
+    registry.create()
+    number = registry.write(load_model(stored), Version(created=datetime.now(UTC)), {})
+    registry.commit(number)
+    registry.promote(number)
+    for command in ("predict {} sales.csv", "evaluate {} sales.csv --json"):
+        assert itl(command.format("models"))[0] == itl(command.format("model.zarr"))[0]
+
+
+def test_parquet_decimals_dictionaries_and_nullable_types_read_as_text_does(itl, sales):
+    rows = sales.convert_dtypes().astype({"shop": "category"})
+    rows.loc[:4, ["promo", "price", "zone"]] = pd.NA
+    rows.to_csv("gaps.csv", index=False)
+    prices = [None if it is pd.NA else Decimal(str(it)) for it in rows.price]
+    rows.assign(price=prices).to_parquet("gaps.parquet")
+    assert itl("predict model.zarr gaps.parquet")[0] == itl("predict model.zarr gaps.csv")[0]
 
 
 def test_a_model_of_unnamed_arrays_can_be_evaluated(itl, sales):
