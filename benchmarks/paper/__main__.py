@@ -15,7 +15,7 @@ def main() -> None:
     add("data", type=Path, help="the folder that holds table1/, real/ and suite.toml")
     add("--parts", nargs="+", choices=PARTS, default=PARTS)
     add("--sets", nargs="+", help="only these data sets, figures or (for scale) families")
-    add("--splits", type=int, help="by default 20 for Table 1, 50 for Table 2, 10 for figures")
+    add("--splits", type=int, help="by default 20 for Table 1, 50 for Table 2, 5 for figures")
     add("--columns", nargs="+", choices=["default", "paper"], default=["default", "paper"])
     add("--rows", type=int, help="simulated rows (2,000,000), or a cap on a real set's rows")
     add("--threads", type=int, default=1)

@@ -112,7 +112,7 @@ def smoothing(figure: Figure, args: Namespace) -> None:
 
 def rates(figure: Figure, args: Namespace) -> None:
     """The two terms of the generalisation bound."""
-    seeds, (left, right) = range(args.splits or 10), figure.subplots(1, 2)
+    seeds, (left, right) = range(args.splits or 5), figure.subplots(1, 2)
     counts, sizes = 2 ** np.arange(2, 9), 25 * 2 ** np.arange(7)
     header("Rates", "Quantity", "Values", "Slope on logarithmic axes")
 
@@ -134,7 +134,7 @@ def rates(figure: Figure, args: Namespace) -> None:
 
     def gap(rows: int, seed: int) -> float:
         X, y = toy(rows, seed)
-        fitted = model(basis="nystrom", n_centers=64, n_anchors=32).fit(X, y)
+        fitted = model(basis="nystrom", n_centers=min(rows, 64), n_anchors=32).fit(X, y)
         return abs(true_risk(fitted) - risk(fitted, X, y))
 
     gaps = [np.mean([gap(rows, seed) for seed in range(3 * len(seeds))]) for rows in sizes]
@@ -157,7 +157,7 @@ def outliers(figure: Figure, args: Namespace) -> None:
         train, test = train_test_split(X, test_size=0.5, random_state=0)
         kernel = {"kernel": "chi2", "bandwidth": X.shape[1], "n_jobs": args.threads}
         raw = InfiniteOneClassSVM(
-            basis="exact", smoothing=1e-4, validation_fraction=0, tol=1e-7, max_iter=3000, **kernel
+            smoothing=1e-4, validation_fraction=0, tol=1e-6, max_iter=1000, **kernel
         ).fit(train)
         flags = {
             "raw, training rows": raw.predict_raw(train, levels) < 0,
