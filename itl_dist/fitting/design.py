@@ -18,6 +18,7 @@ from itl_dist.records import Array
 from itl_dist.rows import Rows
 from itl_dist.settings import TREE_KERNELS, Settings, kernel_names
 from itl_dist.tasks import Task
+from itl_dist.training.context import Clock
 
 RIDGE_ROWS = 8000
 RIDGE_CENTERS = 320
@@ -41,6 +42,7 @@ class Designer:
     task: Task
     seed: int
     held: Rows | None = None
+    clock: Clock = field(default_factory=Clock)
     _built: dict[tuple[Any, ...], Any] = field(default_factory=dict)
 
     def basis(self, settings: Settings) -> SumBasis:
@@ -72,7 +74,7 @@ class Designer:
         if name in TREE_KERNELS:
             if (key := ("trees", settings.n_leaves, settings.trend_steps)) not in self._built:
                 self._built[key] = grow_partitions(
-                    self.rows, self.held, self.fields, self.task, settings, self.seed
+                    self.rows, self.held, self.fields, self.task, settings, self.seed, self.clock
                 )
             return self._built[key][name]
         if name == "linear":

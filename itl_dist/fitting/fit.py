@@ -102,7 +102,7 @@ class Fit:
             trial.problem.blocks.release()
         del tuner, tuned
         if settings.regularization is None:
-            # A fixed prior would keep λ n. More rows also bear out rarer effects, so λ falls faster.
+            # A fixed prior would keep λ n. But more rows bear out rarer effects as well.
             growth = sample.total / min(int((sample.folds != 0).sum()), TUNING_ROWS)
             penalty = loosen(penalty, growth if refits else growth**1.5)
         if refits:
@@ -112,9 +112,9 @@ class Fit:
     def _refit(self, settings: Settings, penalty: Penalty, tuned: Outcome | None) -> Model:
         self.job.monitor.stage("Fitting all rows")
         rows = self.sample.rows
-        model = self._blank(
-            Designer(rows, self.sample.encoder.fields, self.task, self.seed).basis(settings)
-        )
+        clock = Clock() if tuned else self.solver.clock  # Tuning has set a tree count that fits.
+        designer = Designer(rows, self.sample.encoder.fields, self.task, self.seed, clock=clock)
+        model = self._blank(designer.basis(settings))
         problem = pose(model, self.sample.load(self.job, self.task, model.basis), rows)
         try:
             start = opening(problem, penalty, self.solver, with_held=True)

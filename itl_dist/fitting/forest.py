@@ -12,6 +12,7 @@ from itl_dist.records import Array
 from itl_dist.rows import Rows
 from itl_dist.settings import Settings, kernel_names
 from itl_dist.tasks import Task
+from itl_dist.training.context import Clock
 
 TREE_ROWS = 600_000
 BINS = 255
@@ -38,6 +39,7 @@ def grow_partitions(
     task: Task,
     settings: Settings,
     seed: int,
+    clock: Clock,
 ) -> dict[str, PartitionBasis]:
     """The bases called "partition" and, if the settings name it, "spread"."""
     rows, binary = rows[:TREE_ROWS], task.tree_objective == "binary"
@@ -47,7 +49,7 @@ def grow_partitions(
     counts = [settings.trend_steps + 1 if settings.trend_steps and it else BINS for it in timed]
     # OpenMP threads spin while they wait, which on a busy machine swamps small trees.
     threads = thread_count(settings.n_jobs) if len(rows) > 30_000 else 1
-    grower = Grower(Bins.learn(rows.X[:200_000], fields, counts), fields, threads, seed)
+    grower = Grower(Bins.learn(rows.X[:200_000], fields, counts), fields, threads, seed, clock)
 
     def labels(rows: Rows) -> Rows:
         target = task.encode(rows.y)[0]

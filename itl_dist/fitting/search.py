@@ -106,7 +106,7 @@ class Search:
         return Outcome.of(self.trials, solutions, self.calibrate)
 
     def improve(self, best: Outcome, directions: Sequence[Move], least: float = 0.0) -> Outcome:
-        """Follow each direction, one way or the other, while the loss falls by a share ``least``."""
+        """Follow each direction, either way, while the loss falls by the share ``least``."""
         for move in directions:
             for factor in (STEP, 1 / STEP):
                 before = best

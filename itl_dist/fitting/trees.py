@@ -1,7 +1,7 @@
 """Partitions grown by LightGBM. Only their shapes are kept: the solver fits the leaves."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,12 @@ from itl_dist.columns import Field
 from itl_dist.errors import ItlError
 from itl_dist.records import Array
 from itl_dist.rows import Rows
+from itl_dist.training.context import Clock
 
 # Every numeric split reads this one mask, from the offset that puts the step at its threshold.
 _STEP_MASK = np.repeat(np.array([0, 255], np.uint8), MAX_BINS // 8)
+_FEWEST = 4
+_TIME_SHARE = 0.25
 _ROUND = 16
 _LEAST_GAIN = 0.006
 
@@ -26,6 +29,7 @@ class Grower:
     fields: Sequence[Field]
     threads: int
     seed: int
+    clock: Clock = field(default_factory=Clock)
 
     def dataset(self, rows: Rows, like: Any = None) -> Any:
         """LightGBM's form of some encoded rows."""
@@ -34,12 +38,12 @@ class Grower:
             rows.y,
             weight=None if np.ptp(rows.weight) == 0 else rows.weight / rows.weight.mean(),
             reference=like,
-            categorical_feature=[j for j, field in enumerate(self.fields) if field.categories],
+            categorical_feature=[j for j, it in enumerate(self.fields) if it.categories],
             params=self._common,
         )
 
     def boost(self, data: Any, trees: int, held: Any = None, **options: Any) -> Any:
-        """At most ``trees`` trees: fewer, if the loss on a ``held`` dataset has levelled off."""
+        """At most ``trees`` trees: fewer, if time is short or a ``held`` loss levels off."""
         share = 0.7 if len(self.fields) > 2 else 1.0
         booster = _lightgbm().Booster(self._common | {"feature_fraction": share} | options, data)
         if held is not None:
@@ -47,6 +51,8 @@ class Grower:
         last = np.inf
         for grown in range(1, trees + 1):
             booster.update()
+            if grown >= _FEWEST and self.clock.past(_TIME_SHARE):
+                break
             if held is not None and grown % _ROUND == 0:
                 loss = booster.eval_valid()[0][2]
                 if loss > last * (1 - _LEAST_GAIN):

@@ -133,7 +133,7 @@ class Tuner:
         splits = map(self.sample.split, range(len(self.sample.cutoffs)))
         fields = self.sample.encoder.fields
         return [
-            Designer(rows, fields, self.task, self.seed, held[:SCORED_ROWS])
+            Designer(rows, fields, self.task, self.seed, held[:SCORED_ROWS], self.solver.clock)
             for rows, held in splits
         ]
 
