@@ -50,6 +50,12 @@ def fitted():
     yield "conformal", fresh.calibrate(*simulate(100, 1)), SHARES
     grid = Quantile(kernel="matern", level_kernel="identity", anchors=SHARES, **SMALL)
     yield "identity", grid.fit(X, y), SHARES
+    # Noise that is widest in the middle is beyond a linear kernel, and left to local calibration.
+    many, _ = simulate(20_000, 3)
+    x = many["x"].fillna(0)
+    noisy = x + np.random.default_rng(4).normal(size=len(x)) * np.exp(-2 * x**2)
+    local = Quantile(kernel="linear", metric="standard", validation_fraction=0.5, **SMALL)
+    yield "local", local.fit(many, noisy), SHARES
     yield "expectile", itl_dist.InfiniteExpectileRegressor(**SMALL).fit(X, y), SHARES
     labels = np.where(y > 1, "yes", "no")
     yield "cost", itl_dist.InfiniteCostClassifier(**SMALL).fit(X, labels), [-0.8, 0, 0.8]
