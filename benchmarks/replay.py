@@ -8,6 +8,7 @@ import argparse
 import shutil
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ import pandas as pd
 import yaml
 
 from benchmarks import suite
-from itl_dist import load
+from itl_dist import ItlWarning, load
 from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.pipeline.config import Config
 from itl_dist.pipeline.retrain import Runner, retrain
@@ -123,6 +124,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, help="use a random sample of this many rows")
     parser.add_argument("--cores", type=int, default=2, help="workers, or threads")
     arguments = parser.parse_args()
+    warnings.simplefilter("ignore", ItlWarning)  # Each month brings a few new airports.
     X, y = suite.read(arguments.data, "quantile", "flights_3m")
     flights = X.assign(**{TARGET: y}).sample(frac=1, random_state=0)[: arguments.rows]
     for name, part in (("warm", warm_against_cold), ("replay", replay)):

@@ -11,6 +11,7 @@ from filelock import FileLock
 from fsspec.implementations.local import LocalFileSystem
 
 from itl_dist.errors import StoreError
+from itl_dist.locations import patiently
 
 Change = Callable[[bytes | None], bytes]
 
@@ -27,7 +28,7 @@ def check_swappable(fs: Any) -> None:
 def read(fs: Any, path: str) -> bytes | None:
     """The file's bytes, if it exists."""
     try:
-        return bytes(fs.cat_file(path))
+        return bytes(patiently(fs, lambda: fs.cat_file(path)))
     except (FileNotFoundError, NotADirectoryError):
         return None
 
@@ -35,7 +36,7 @@ def read(fs: Any, path: str) -> bytes | None:
 def write(fs: Any, path: str, data: bytes) -> None:
     """Write a file whole or not at all."""
     if not isinstance(fs, LocalFileSystem):
-        fs.pipe_file(path, data)
+        patiently(fs, lambda: fs.pipe_file(path, data))
         return
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(f"{path}.draft", "wb") as file:
@@ -73,6 +74,6 @@ def swap(fs: Any, path: str, change: Change) -> None:
 
 def _tag(fs: Any, path: str) -> str | None:
     try:
-        return str(fs.info(path, refresh=True)["ETag"])
+        return str(patiently(fs, lambda: fs.info(path, refresh=True))["ETag"])
     except FileNotFoundError:
         return None
