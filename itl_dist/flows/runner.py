@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
-from uuid import UUID
 
 import httpx
 import psutil
@@ -65,7 +64,7 @@ class TaskRunner(Runner):
 
     def __init__(self, config: str, stages: Sequence[str]) -> None:
         self._stages, self._passes, self._terminal = stages, 0, _terminal.get()
-        self._progress: UUID = create_progress_artifact(0.0, artifact_key(config, "progress"))
+        self._progress: Any = create_progress_artifact(0.0, artifact_key(config, "progress"))
 
     def run(self, name: str, stage: Callable[[], T]) -> T:
         """See `Runner`. The task takes no arguments, since Prefect would walk through them."""
