@@ -11,8 +11,11 @@ from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
 from itl_dist.errors import InputError
 
-KernelName = Literal["partition", "spread", "laplace", "gaussian", "matern", "chi2", "linear"]
+KernelName = Literal[
+    "partition", "spread", "category", "laplace", "gaussian", "matern", "chi2", "linear"
+]
 TREE_KERNELS = ("partition", "spread")
+SPARSE_KERNELS = (*TREE_KERNELS, "category")
 
 
 def kernel_names(kernel: str) -> list[str]:

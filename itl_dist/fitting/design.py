@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from itl_dist.bases.base import Basis, SumBasis
+from itl_dist.bases.category import CategoryBasis
 from itl_dist.bases.dense import FourierBasis, LinearBasis, NystromBasis
 from itl_dist.bases.embedding import Embedding, Scaling
 from itl_dist.columns import Field
@@ -16,7 +17,7 @@ from itl_dist.fitting.ridge import learn_metric, typical_distance
 from itl_dist.kernels import Kernel
 from itl_dist.records import Array
 from itl_dist.rows import Rows
-from itl_dist.settings import TREE_KERNELS, Settings, kernel_names
+from itl_dist.settings import SPARSE_KERNELS, TREE_KERNELS, Settings, kernel_names
 from itl_dist.tasks import Task
 from itl_dist.training.context import Clock
 
@@ -27,7 +28,7 @@ EMBEDDING_ROWS = 50_000
 
 def part_names(settings: Settings) -> list[str]:
     """The kernel's parts in the order of the basis, which has the sparse ones first."""
-    return sorted(kernel_names(settings.kernel or ""), key=lambda name: name not in TREE_KERNELS)
+    return sorted(kernel_names(settings.kernel or ""), key=lambda name: name not in SPARSE_KERNELS)
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,8 @@ class Designer:
                     self.rows, self.held, self.fields, self.task, settings, self.seed, self.clock
                 )
             return self._built[key][name]
+        if name == "category":
+            return CategoryBasis.learn(self.rows.X, self.fields)
         if name == "linear":
             embedding = self.embedding("raw" if settings.metric == "raw" else "standard")
             return LinearBasis(embedding, embedding(self.rows.X[:1]).shape[1])

@@ -74,7 +74,9 @@ class Fit:
         variants, settings = sample.task.variants(rows.y, rows.weight), job.settings
         if not sample.task.supervised:
             settings = unsupervised.settle(rows, fields, settings)
-        settings = within_limits(job, with_sizes(settings, sample.task, sample.total), sample)
+        settings = within_limits(
+            job, with_sizes(settings, sample.task, fields, sample.total), sample
+        )
         pilot = Pilot(variants[0], [settings])
         if len(sample.cutoffs) and sample.task.supervised:
             rows = sample.split(0)[0] if len(sample.cutoffs) == 1 else rows

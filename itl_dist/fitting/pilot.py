@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from itl_dist import weighted
+from itl_dist.bases.category import MANY
 from itl_dist.columns import Field
 from itl_dist.curves import Curves, adjust
 from itl_dist.fitting.design import RIDGE_CENTERS, RIDGE_ROWS, Designer, part_names
@@ -27,9 +28,9 @@ _RIDGE_JUDGES = 3000
 _WIDTHS = {"laplace": (2.0, 0.4), "matern": (3.0, 1.0, 0.35, 9.0)}
 
 
-def with_sizes(settings: Settings, task: Task, rows: int) -> Settings:
-    """Fill in the parts of the kernel and their sizes, from the number of rows alone."""
-    parts = ["laplace", "linear"]
+def with_sizes(settings: Settings, task: Task, fields: Sequence[Field], rows: int) -> Settings:
+    """Fill in the parts of the kernel and their sizes, from the shape of the data alone."""
+    parts = ["category"] * any(it.categories > MANY for it in fields) + ["laplace", "linear"]
     if rows >= FEWEST_TREE_ROWS and settings.basis != "exact":
         parts = ["partition", *["spread"] * task.spread_matters, *parts]
     return replace(
@@ -149,7 +150,9 @@ def _best_variant(variants: Sequence[Task], rows: Rows, residuals: Sequence[Arra
         return 0
     losses = [_losses(task, rows, it) for task, it in zip(variants, residuals, strict=True)]
     best = int(np.argmin([rows.weight @ it for it in losses]))
-    return best if clear_gain(losses[0], losses[best], rows.weight, 0.5) else 0
+    # On few rows, a flexible transform gains by fitting the very targets that judge it.
+    margin = 1 + 2 / len(rows)
+    return best if clear_gain(losses[0], margin * losses[best], rows.weight, 0.5) else 0
 
 
 def _losses(task: Task, rows: Rows, residuals: Array) -> Array:

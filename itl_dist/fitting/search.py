@@ -22,7 +22,12 @@ ERRORS = 1.0
 _LONGEST_PATH = 6
 _FEW_ROWS = 10_000
 # Where the weight and the level weight of each part start.
-_PRIORS = {"partition": (1.0, 1.0), "spread": (0.12, 6.0), "linear": (1.0, 0.3)}
+_PRIORS = {
+    "partition": (1.0, 1.0),
+    "spread": (0.12, 6.0),
+    "category": (0.1, 0.1),
+    "linear": (1.0, 0.3),
+}
 _SMOOTH_PRIOR = (1.0, 0.3)
 
 

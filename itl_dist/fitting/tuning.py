@@ -13,7 +13,7 @@ from itl_dist.fitting.sample import Sample
 from itl_dist.fitting.search import Search, moves
 from itl_dist.fitting.trials import Outcome, Trial, local_blocks, pose
 from itl_dist.model import Model, Penalty
-from itl_dist.settings import TREE_KERNELS, Settings
+from itl_dist.settings import SPARSE_KERNELS, Settings
 from itl_dist.tasks import Task
 from itl_dist.training.solver import Solver
 
@@ -81,7 +81,7 @@ class Tuner:
         free = asked.kernel is None and asked.kernel_weights is None and asked.level_weights is None
         if not (free and self.sample.total > LARGE and "partition" in names):
             return settings
-        kept = TREE_KERNELS if asked.time_column is None else (*TREE_KERNELS, "linear")
+        kept = SPARSE_KERNELS if asked.time_column is None else (*SPARSE_KERNELS, "linear")
         return replace(settings, kernel="+".join(name for name in names if name in kept))
 
     def _without_trend(self, best: Tuned) -> list[Settings]:

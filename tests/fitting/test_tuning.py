@@ -119,3 +119,13 @@ def test_a_local_map_is_used_only_where_the_shape_depends_on_the_middle():
     shares = ndtr((adjusted.at(ndtri([0.9]))[:, 0] - middle) / middle)
     assert np.abs(shares - 0.9).mean() < 0.015
     assert (np.diff(adjusted.values) >= 0).all()
+
+
+def test_each_of_many_categories_gets_its_own_effect():
+    rng = np.random.default_rng(0)
+    shop, effects = np.arange(15_000) % 1500, 2 * rng.normal(size=1500)
+    X = pd.DataFrame({"shop": shop.astype(str)})
+    model = InfiniteQuantileRegressor(n_trees=4, n_centers=8).fit(
+        X, effects[shop] + 0.3 * rng.normal(size=15_000)
+    )
+    assert np.abs(model.predict(X[:1500]) - effects).mean() < 0.2
