@@ -56,7 +56,7 @@ def fitted():
     noisy = x + np.random.default_rng(4).normal(size=len(x)) * np.exp(-2 * x**2)
     local = Quantile(kernel="linear", metric="standard", validation_fraction=0.5, **SMALL)
     yield "local", local.fit(many, noisy), SHARES
-    shops = X.assign(shop=X["shop"].fillna((X.index % 40).to_series().astype(str)))
+    shops = X.assign(shop=X["shop"].fillna((X.index.to_series() % 40).astype(str)))
     yield "category", Quantile(kernel="category+linear", **SMALL).fit(shops, y), SHARES
     yield "expectile", itl_dist.InfiniteExpectileRegressor(**SMALL).fit(X, y), SHARES
     labels = np.where(y > 1, "yes", "no")
