@@ -83,6 +83,8 @@ def _local(workers: int | None, memory_limit: str | None) -> Iterator[LocalClust
                 dashboard_address=None,
                 scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
                 silence_logs=logging.CRITICAL,
+                # Ctrl-C reaches the workers too, and each would print a traceback.
+                preload=["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
             )
         except (OSError, RuntimeError) as error:
             raise ClusterError(f"cannot start the workers: {error.__cause__ or error}") from None
