@@ -106,10 +106,8 @@ class ClusterBlocks:
         self._crew, self._basis, self._footprint, self._inform = crew, basis, footprint, inform
         self._submit = functools.partial(_submit, crew.client)
         graph = dict(rows.dask)
-        self._recipes = [
-            functools.partial(dask.get, cull(graph, [key])[0], key)
-            for (key,) in rows.__dask_keys__()
-        ]
+        keys = [(rows.name, k, 0) for k in range(rows.numblocks[0])]
+        self._recipes = [functools.partial(dask.get, cull(graph, [it])[0], it) for it in keys]
         self._shares: dict[str, list[int]] = {}
         self._blocks: dict[int, Future[CachedBlock]] = {}
         self._deal(crew.workers())

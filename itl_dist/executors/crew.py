@@ -36,7 +36,8 @@ class Crew:
     """
 
     def __init__(self, client: Client, patience: float) -> None:
-        self.client, self.patience = client, patience
+        self.client: Any = client
+        self.patience = patience
         self._address = getattr(client.scheduler, "address", "its address")
         self._vetted: dict[str, dict[str, Any]] = {}
         self._signs: dict[str, tuple[float, float]] = {}

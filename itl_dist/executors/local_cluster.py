@@ -4,6 +4,7 @@ import logging
 import ssl
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
 import dask
 import psutil
@@ -45,7 +46,7 @@ def _reach(scheduler: str) -> Client:
     """Certificates come from Dask's own configuration."""
     secure = scheduler.startswith(("tls://", "wss://"))
     try:
-        security = Security()
+        security: Any = Security()
         if secure and not (security.tls_ca_file and security.tls_client_cert):
             raise ClusterError(
                 f"the Dask scheduler at {scheduler} needs a certificate: set "
