@@ -9,14 +9,16 @@ import argparse
 import json
 import multiprocessing
 import resource
+import tempfile
 import time
+import warnings
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks import peers, suite
+from benchmarks import accuracy_report, peers, suite
 
 METHODS = ["itl", *peers.PEERS]
 UNLIMITED = ["itl", "lightgbm"]
@@ -27,8 +29,10 @@ def run_itl(data: suite.Split, threads: int, **settings: Any) -> tuple[peers.Out
     """Time a default fit, with the compiled code already loaded."""
     from itl_dist import InfiniteQuantileRegressor
 
+    first = InfiniteQuantileRegressor(n_trees=2, n_centers=8, max_iter=2, n_jobs=threads)
+    with warnings.catch_warnings(action="ignore"):
+        first.fit(data.X_train[:1000], data.y_train[:1000]).predict(data.X_test[:10])
     model = InfiniteQuantileRegressor(random_state=0, n_jobs=threads, **settings)
-    model.fit(data.X_train[:3000], data.y_train[:3000]).predict(data.X_test[:10])
     start, used = time.perf_counter(), time.process_time()
     model.fit(data.X_train, data.y_train)
     fitted, used = time.perf_counter(), time.process_time() - used
@@ -37,13 +41,28 @@ def run_itl(data: suite.Split, threads: int, **settings: Any) -> tuple[peers.Out
     return peers.Outcome(quantiles, *seconds, suite.crossing_share(quantiles)), model
 
 
+def serving_costs(model: Any, data: suite.Split) -> dict[str, float]:
+    """The time to score 99 levels for every test row, and the size of the stored model."""
+    start = time.perf_counter()
+    model.predict(data.X_test, levels=np.arange(1, 100) / 100)
+    seconds = time.perf_counter() - start
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(f"{folder}/model.zarr")
+        size = sum(it.stat().st_size for it in Path(folder).rglob("*") if it.is_file())
+    return {"seconds_for_99_levels": seconds, "model_bytes": size}
+
+
 def measure(folder: Path, name: str, method: str, threads: int) -> dict[str, float]:
     """Scores and times of one method on one set."""
     if method not in UNLIMITED:
         resource.setrlimit(resource.RLIMIT_CPU, (TIME_LIMIT * threads,) * 2)
     data = suite.split(folder, "quantile", name)
-    outcome = run_itl(data, threads)[0] if method == "itl" else peers.run(method, data, threads)
-    return {
+    if method == "itl":
+        outcome, model = run_itl(data, threads)
+        extra = serving_costs(model, data)
+    else:
+        outcome, extra = peers.run(method, data, threads), {}
+    return extra | {
         "pinball": suite.pinball(data.y_test, outcome.quantiles),
         "coverage_error": suite.coverage_error(data.y_test, outcome.quantiles),
         "coverage_bound": 0.01 + 4.5 / np.sqrt(len(data.y_train) + len(data.y_test)),
@@ -77,6 +96,7 @@ def main() -> None:
             results.setdefault(name, {})[method] = record
             args.out.write_text(json.dumps(results, indent=1))
             print(name, method, record or "stopped after ten minutes", flush=True)
+    accuracy_report.show(results, args.out.with_suffix(".png"))
 
 
 if __name__ == "__main__":

@@ -152,7 +152,7 @@ def _best_variant(variants: Sequence[Task], rows: Rows, residuals: Sequence[Arra
     best = int(np.argmin([rows.weight @ it for it in losses]))
     # On few rows, a flexible transform gains by fitting the very targets that judge it.
     margin = 1 + 2 / len(rows)
-    return best if clear_gain(losses[0], margin * losses[best], rows.weight, 0.5) else 0
+    return best if clear_gain(losses[0], margin * losses[best], rows.weight, 1.0) else 0
 
 
 def _losses(task: Task, rows: Rows, residuals: Array) -> Array:

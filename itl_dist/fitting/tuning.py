@@ -17,6 +17,7 @@ from itl_dist.settings import SPARSE_KERNELS, Settings
 from itl_dist.tasks import Task
 from itl_dist.training.solver import Solver
 
+SMALL = 1000
 LARGE = 300_000
 TUNING_ROWS = 200_000
 SCORED_ROWS = 20_000
@@ -73,13 +74,23 @@ class Tuner:
             whole = replace(best.settings, kernel=full.kernel)
             merged = _for_parts(whole, (full, penalty), (best.settings, best.penalty))
             best = self._challenge(best, [whole], 2 * _WORTH, merged)
-        return self._improve(best, slice(2, None))
+        best = self._improve(best, slice(2, None))
+        if self._any_kernel and self.task.supervised and self.sample.total < SMALL:
+            # Beside a flexible part, a nearly linear target can leave the search stranded.
+            line = replace(full, kernel="linear")
+            rival = self._improve(self._try(line, _for_parts(line, (full, penalty))), slice(2))
+            return rival if rival.outcome.score < best.outcome.score else best
+        return best
+
+    @property
+    def _any_kernel(self) -> bool:
+        asked = self.asked
+        return asked.kernel is None and asked.kernel_weights is None and asked.level_weights is None
 
     def _lean(self, settings: Settings) -> Settings:
         """On many rows dense parts cost most, and start out left out, but for a linear trend."""
         asked, names = self.asked, part_names(settings)
-        free = asked.kernel is None and asked.kernel_weights is None and asked.level_weights is None
-        if not (free and self.sample.total > LARGE and "partition" in names):
+        if not (self._any_kernel and self.sample.total > LARGE and "partition" in names):
             return settings
         kept = SPARSE_KERNELS if asked.time_column is None else (*SPARSE_KERNELS, "linear")
         return replace(settings, kernel="+".join(name for name in names if name in kept))

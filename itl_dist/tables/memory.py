@@ -92,7 +92,8 @@ def to_table(X: Any) -> pa.Table:
         if isinstance(X, list | tuple):
             X = np.array(X, dtype=object)
         elif np.ma.isMaskedArray(X):
-            X = np.where(np.ma.getmaskarray(X), None if X.dtype.kind in "OUS" else np.nan, X)
+            blank: Any = None if X.dtype.kind in "OUS" else np.nan
+            X = np.where(np.ma.getmaskarray(X), blank, X)
         array = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0)
         names = [str(j) for j in range(array.shape[1])]
         table = pa.table([to_column(array[:, int(j)], f"column {j}") for j in names], names)

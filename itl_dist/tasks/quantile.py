@@ -62,6 +62,8 @@ class QuantileTask(RegressionTask):
         """See `Task`."""
         wanted = "none" if self.huber else self.target_transform
         names: list[Transform] = ["linear", "log", "asinh", "normal"]
+        if len(y) < 500:  # Too few to place the knots of the last.
+            names.pop()
         return [
             replace(
                 self, target_transform=name, scale=_scale(name, y, weight).bounded(y, self.bounds)

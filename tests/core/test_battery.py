@@ -31,7 +31,7 @@ BASES = DECAYING | {
     "fourier": {"kernel": "laplace", "basis": "fourier", "n_centers": 20},
     "linear": {"kernel": "linear"},
     "partition": {"kernel": "partition", "n_trees": 5, "n_leaves": 6},
-    "sum": {"kernel": "laplace+partition+spread+linear", "n_trees": 3, "n_centers": 12},
+    "sum": {"kernel": "laplace+partition+spread+category+linear", "n_trees": 3, "n_centers": 12},
 }
 OTHER_LOSSES = [("quantile", {"huber": True}), ("cost", {"surrogate": "hinge"})]
 CASES = {
@@ -84,6 +84,7 @@ def case(request):
     X = pd.DataFrame({"a": rng.normal(size=90), "b": rng.random(90), "c": list("pqr") * 30})
     y = np.sin(2 * X.a) + (X.c == "p") + X.b * rng.normal(size=90)
     X.loc[::9, "b"] = np.nan
+    X["many"] = [f"shop {k % 40}" for k in range(90)]
     estimator = ESTIMATORS[task](validation_fraction=0, max_iter=4, n_anchors=9, **settings)
     if estimator.task_type().crossing_loss is not None:
         estimator.set_params(crossing_penalty=0.5)
