@@ -38,7 +38,7 @@ from itl_dist.training.problem import Problem
 from itl_dist.training.solver import Solution, Solver
 
 REFIT_ROWS = 300_000
-FINAL_TOL = 2e-4
+FINAL_TOL = 3e-4
 
 
 def fit(job: Job) -> Model:

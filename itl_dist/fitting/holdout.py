@@ -15,7 +15,7 @@ from itl_dist.settings import Settings
 MAX_HELD = 100_000
 FEWEST_ROWS = 10
 """With fewer rows than this, none is held out."""
-_ENOUGH_HELD = 4000
+_ENOUGH_HELD = 2500
 
 
 @dataclass(frozen=True)

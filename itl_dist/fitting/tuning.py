@@ -21,7 +21,7 @@ SMALL = 1000
 LARGE = 300_000
 TUNING_ROWS = 200_000
 SCORED_ROWS = 20_000
-TOL = 6e-4
+TOL = 1e-3
 TIME_SHARE = 0.5
 _WORTH = 0.004
 """Bases that cost more must lower the held-out loss by this share."""

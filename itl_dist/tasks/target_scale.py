@@ -20,6 +20,7 @@ Bounds = tuple[float | None, float | None]
 ATOM_SHARE = 0.02
 """A repeated value with this share of the weight is a point mass."""
 ATOM_REPEATS = 10
+_SCALE_ROWS = 100_000
 _HUGE = 1e300
 
 
@@ -129,7 +130,9 @@ class TargetScale:
         return np.clip(y, self.low, self.high, out=y)
 
     def _standardized(self, y: Array, weight: Array) -> "TargetScale":
-        mean, deviation = weighted.mean_and_deviation(self.encode(y)[0], weight)
+        # The first rows may all be equal, so the extremes join them.
+        some = np.unique(np.r_[np.arange(min(len(y), _SCALE_ROWS)), y.argmin(), y.argmax()])
+        mean, deviation = weighted.mean_and_deviation(self.encode(y[some])[0], weight[some])
         return replace(self, u=(self.u - mean) / deviation)
 
     def _stepped(self, values: Array) -> "TargetScale":

@@ -43,7 +43,10 @@ def running(*command):
 
 def listening(*processes):
     family = [it for process in processes for it in (process, *process.children(recursive=True))]
-    sockets = [it for process in family for it in process.net_connections()]
+    sockets = []
+    for process in family:
+        with suppress(psutil.NoSuchProcess):  # The scripts run short commands as they start.
+            sockets += process.net_connections()
     return {it.laddr.ip for it in sockets if it.status == psutil.CONN_LISTEN}
 
 

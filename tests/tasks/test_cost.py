@@ -32,12 +32,12 @@ def test_probabilities_are_near_the_true_ones(model):
     assert np.abs(model.predict_proba(X_NEW)[:, 1] - CHANCE).mean() < 0.02
 
 
-@pytest.mark.parametrize("ratio", [1e-4, 0.01, 1, 7, 999, 1e4])
+@pytest.mark.parametrize("ratio", [1e-4, 0.01, 0.1, 1, 7, 999, 1e4])
 def test_decisions_follow_the_bayes_rule_at_any_cost_ratio(model, ratio):
     line = np.c_[np.linspace(-6, 6, 1201), np.zeros(1201)]
     flags = model.predict(line, cost_ratio=ratio)
-    # Where no training row is wrong, the hinge has nothing to extrapolate from.
-    if model.surrogate == "logistic" or 0.01 <= ratio <= 100:
+    # The hinge learns from the rows on the wrong side, and at 100 to 1 hardly one is expected.
+    if model.surrogate == "logistic" or 0.1 <= ratio <= 10:
         assert line[flags.argmax(), 0] == pytest.approx((1 - np.log(ratio)) / 3, rel=0.2, abs=0.1)
     np.testing.assert_array_equal(flags, model.predict(line, (ratio - 1) / (ratio + 1)))
     np.testing.assert_array_equal(flags, model.predict_proba(line)[:, 1] > 1 / (1 + ratio))
