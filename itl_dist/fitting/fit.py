@@ -37,7 +37,7 @@ from itl_dist.training.opening import opening
 from itl_dist.training.problem import Problem
 from itl_dist.training.solver import Solution, Solver
 
-REFIT_ROWS = 300_000
+REFIT_ROWS = 100_000
 FINAL_TOL = 3e-4
 
 
@@ -138,7 +138,8 @@ class Fit:
             best = search.attempt(penalty, [start])
             best = search.improve(best, [loosen] if settings.regularization is None else [], 0.003)
             solution = best.solutions[0]
-            if not self.sample.holdout.random:
+            # Random rows that are few add little, and the calibration is exact without them.
+            if not self.sample.holdout.random or len(best.held) > 0.05 * self.sample.total:
                 solution = self.solver.solve(problem, solution.penalty, solution, self._tol, True)
         finally:
             problem.blocks.release()

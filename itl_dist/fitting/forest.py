@@ -6,6 +6,7 @@ import numpy as np
 
 from itl_dist.bases.partition import Bins, PartitionBasis
 from itl_dist.columns import Field
+from itl_dist.executors.threads import ordered_map
 from itl_dist.fitting.job import thread_count
 from itl_dist.fitting.trees import Grower
 from itl_dist.records import Array
@@ -77,16 +78,22 @@ def grow_partitions(
 
 
 def quick_residuals(
-    rows: Rows, held: Rows, fields: Sequence[Field], variants: Sequence[Task], seed: int
+    rows: Rows,
+    held: Rows,
+    fields: Sequence[Field],
+    variants: Sequence[Task],
+    seed: int,
+    threads: int,
 ) -> list[Array]:
     """For each variant's target, the residuals of a small boosted model on the held rows."""
     grower = Grower(Bins.learn(rows.X, fields, [BINS] * len(fields)), fields, 1, seed)
-    found = []
-    for task in variants:
+
+    def residuals(task: Task) -> Array:
         data = grower.dataset(Rows(rows.X, task.encode(rows.y)[0], rows.weight))
         judges = Rows(held.X, task.encode(held.y)[0], held.weight)
         booster = grower.boost(
             data, 64, grower.dataset(judges, data), num_leaves=31, learning_rate=0.15
         )
-        found.append(judges.y - booster.predict(grower.bins(held.X), num_threads=1))
-    return found
+        return judges.y - booster.predict(grower.bins(held.X), num_threads=1)
+
+    return list(ordered_map(residuals, variants, threads))

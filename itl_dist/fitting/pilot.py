@@ -9,8 +9,10 @@ from itl_dist import weighted
 from itl_dist.bases.category import MANY
 from itl_dist.columns import Field
 from itl_dist.curves import Curves, adjust
+from itl_dist.executors.threads import ordered_map
 from itl_dist.fitting.design import RIDGE_CENTERS, RIDGE_ROWS, Designer, part_names
 from itl_dist.fitting.forest import quick_residuals, usual_leaves
+from itl_dist.fitting.job import thread_count
 from itl_dist.fitting.ridge import Ridge, RidgeFit, typical_distance
 from itl_dist.fitting.trials import clear_gain
 from itl_dist.kernels import PROFILES, Kernel
@@ -70,7 +72,9 @@ class Pilot:
         plain: Metric = settings.metric or ("raw" if name == "chi2" else "rank")
         if "partition" in names and len(rows) >= _BOOSTED_ROWS:
             judges, rest = rows[: len(rows) // 4], rows[len(rows) // 4 :]
-            residuals = quick_residuals(rest, judges, fields, variants, seed)
+            residuals = quick_residuals(
+                rest, judges, fields, variants, seed, thread_count(settings.n_jobs)
+            )
         else:
             judges = rows[:_RIDGE_JUDGES]
             points = Designer(rows, fields, variants[0], seed).embedding(plain)(judges.X)
@@ -103,7 +107,7 @@ def _smooth_parts(
 
     def tuned(metric: Metric) -> tuple[RidgeFit, Settings]:
         points, target = designer.embedding(metric)(judges.X), task.encode(judges.y)[0]
-        fit, kernel = _best_kernel(profiles, settings.bandwidth, points, target, judges.weight)
+        fit, kernel = _best_kernel(profiles, settings, points, target, judges.weight)
         parts = (settings.kernel or "").replace(profiles[-1], kernel.name)
         return fit, replace(settings, kernel=parts, metric=metric, bandwidth=kernel.bandwidth)
 
@@ -119,17 +123,20 @@ def _smooth_parts(
 
 
 def _best_kernel(
-    names: Sequence[str], bandwidth: float | None, points: Array, u: Array, weight: Array
+    names: Sequence[str], settings: Settings, points: Array, u: Array, weight: Array
 ) -> tuple[RidgeFit, Kernel]:
     """Each profile at several widths. Of those that tie within noise, the earliest."""
     typical = typical_distance(points)
     kernels = [
-        Kernel(name, bandwidth or typical * it)
+        Kernel(name, settings.bandwidth or typical * it)
         for name in names
         for it in _WIDTHS.get(name, _WIDTHS["matern"])
     ]
     kernels = list({(it.name, it.bandwidth): it for it in kernels}.values())
-    fits = [Ridge(kernel, points, RIDGE_CENTERS, weight).fit(u) for kernel in kernels]
+    threads = thread_count(settings.n_jobs)
+    fits = list(
+        ordered_map(lambda it: Ridge(it, points, RIDGE_CENTERS, weight).fit(u), kernels, threads)
+    )
     best = np.abs(min(fits, key=lambda fit: fit.error).residuals)
     pairs = zip(fits, kernels, strict=True)
     return next(it for it in pairs if not clear_gain(np.abs(it[0].residuals), best, weight, 1.0))

@@ -18,7 +18,7 @@ from itl_dist.tasks import Task
 from itl_dist.training.solver import Solver
 
 SMALL = 1000
-LARGE = 300_000
+LARGE = 100_000
 TUNING_ROWS = 200_000
 SCORED_ROWS = 20_000
 TOL = 1e-3
