@@ -54,6 +54,25 @@ def fit(job: Job) -> Model:
         return Fit.plan(job, sample, solver, seed).run()
 
 
+def final_tol(settings: Settings) -> float:
+    """The tolerance of the solves over all rows."""
+    return FINAL_TOL if settings.tol is None else settings.tol
+
+
+def account(sample: Sample, solver: Solver, solution: Solution) -> dict[str, Any]:
+    """The part of the summary that cold and warm fits share. A bad end is reported here."""
+    if solution.stop == "not_finite":
+        raise ItlError("the objective is not finite: look for extreme values in the data")
+    if solution.stop != "converged":
+        solver.monitor.notice(f"the solver stopped before it converged: {solution.stop}")
+    return {
+        "rows": sample.total,
+        "dropped_rows": sample.dropped,
+        "solver": solution.account() | {"passes": solver.passes},
+        "seconds": solver.clock.elapsed,
+    }
+
+
 @dataclass(frozen=True)
 class Fit:
     """A fit whose task, kernel and anchors are settled, and whose penalty is a first guess."""
@@ -120,7 +139,9 @@ class Fit:
         problem = pose(model, self.sample.load(self.job, self.task, model.basis), rows)
         try:
             start = opening(problem, penalty, self.solver, with_held=True)
-            solution = self.solver.solve(problem, penalty, start, self._tol, with_held=True)
+            solution = self.solver.solve(
+                problem, penalty, start, final_tol(settings), with_held=True
+            )
         finally:
             problem.blocks.release()
         return self._finish(settings, problem, solution, tuned)
@@ -134,20 +155,18 @@ class Fit:
         )
         try:
             trials = [Trial.of(problem, self.sample.split(0)[1])]
-            search = Search(trials, self.solver, settings.calibration, self._tol, 0.9)
+            search = Search(trials, self.solver, settings.calibration, final_tol(settings), 0.9)
             best = search.attempt(penalty, [start])
             best = search.improve(best, [loosen] if settings.regularization is None else [], 0.003)
             solution = best.solutions[0]
             # Random rows that are few add little, and the calibration is exact without them.
             if not self.sample.holdout.random or len(best.held) > 0.05 * self.sample.total:
-                solution = self.solver.solve(problem, solution.penalty, solution, self._tol, True)
+                solution = self.solver.solve(
+                    problem, solution.penalty, solution, final_tol(settings), True
+                )
         finally:
             problem.blocks.release()
         return self._finish(settings, problem, solution, best)
-
-    @property
-    def _tol(self) -> float:
-        return FINAL_TOL if self.job.settings.tol is None else self.job.settings.tol
 
     def _blank(self, basis: SumBasis) -> Model:
         """A model with all coefficients zero."""
@@ -163,20 +182,13 @@ class Fit:
     def _finish(
         self, settings: Settings, problem: Problem, solution: Solution, held: Outcome | None
     ) -> Model:
-        if solution.stop == "not_finite":
-            raise ItlError("the objective is not finite: look for extreme values in the data")
-        if solution.stop != "converged":
-            self.job.monitor.notice(f"the solver stopped before it converged: {solution.stop}")
         model, roles = problem.model_at(solution.point, solution.penalty), self.job.roles
         summary = {
             "target": roles.target,
             "weight": roles.weight,
-            "rows": self.sample.total,
-            "dropped_rows": self.sample.dropped,
             "chosen": self._chosen(settings, solution.penalty),
-            "solver": solution.account() | {"passes": self.solver.passes},
             "held_out": held and Totals.of_curves(model, held.curves, held.held).scores(self.task),
-            "seconds": self.solver.clock.elapsed,
+            **account(self.sample, self.solver, solution),
         }
         return replace(model, calibration=held.calibration if held else (), summary=summary)
 

@@ -88,7 +88,7 @@ class Tuner:
         return asked.kernel is None and asked.kernel_weights is None and asked.level_weights is None
 
     def _lean(self, settings: Settings) -> Settings:
-        """On many rows dense parts cost most, and start out left out, but for a linear trend."""
+        """On many rows dense parts cost most, so tuning starts with none but a linear trend."""
         asked, names = self.asked, part_names(settings)
         if not (self._any_kernel and self.sample.total > LARGE and "partition" in names):
             return settings

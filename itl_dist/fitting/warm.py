@@ -16,8 +16,8 @@ from threadpoolctl import threadpool_limits
 
 from itl_dist.columns import kind_of
 from itl_dist.curves import Curves, adjust
-from itl_dist.errors import InputError, ItlError
-from itl_dist.fitting.fit import FINAL_TOL, fit
+from itl_dist.errors import InputError
+from itl_dist.fitting.fit import account, final_tol, fit
 from itl_dist.fitting.holdout import MAX_HELD, Holdout
 from itl_dist.fitting.job import Job
 from itl_dist.fitting.sample import Sample
@@ -182,20 +182,11 @@ def _solve(job: Job, start: Model, sample: Sample, clock: Clock) -> Model:
     solver = Solver(settings.max_iter, job.monitor, job.journal, clock)
     problem = pose(start, sample.load(job, start.task, start.basis), rows)
     try:
-        tol = FINAL_TOL if settings.tol is None else settings.tol
+        tol = final_tol(settings)
         solution = solver.solve(problem, penalty, problem.point_of(start), tol, with_held=True)
     finally:
         problem.blocks.release()
-    if solution.stop == "not_finite":
-        raise ItlError("the objective is not finite: look for extreme values in the data")
-    if solution.stop != "converged":
-        job.monitor.notice(f"the solver stopped before it converged: {solution.stop}")
-    summary = start.summary | {
-        "rows": sample.total,
-        "dropped_rows": sample.dropped,
-        "chosen": start.summary["chosen"] | {"regularization": penalty.regularization},
-        "solver": solution.account() | {"passes": solver.passes},
-        "seconds": clock.elapsed,
-    }
+    chosen = start.summary["chosen"] | {"regularization": penalty.regularization}
+    summary = start.summary | account(sample, solver, solution) | {"chosen": chosen}
     # ``constant`` stays too: it is the mark against which the target's scale is checked.
     return replace(problem.model_at(solution.point, penalty), conformal=None, summary=summary)
