@@ -62,7 +62,7 @@ class QuantileTask(RegressionTask):
         """See `Task`."""
         wanted = "none" if self.huber else self.target_transform
         names: list[Transform] = ["linear", "log", "asinh", "normal"]
-        if len(y) < 500:  # Too few to place the knots of the last.
+        if len(y) < 200:  # Too few to place the knots of the last.
             names.pop()
         return [
             replace(
