@@ -40,7 +40,7 @@ class Mean:
     @property
     def error(self) -> float:
         """√(Σ w² (d − mean)²) / Σ w."""
-        squares = self.sums[2:] @ [self.value**2, -2 * self.value, 1]
+        squares = float(self.sums[2:] @ [self.value**2, -2 * self.value, 1])
         return float(np.sqrt(max(squares, 0)) / self.sums[0])
 
     @property

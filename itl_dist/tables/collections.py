@@ -94,7 +94,7 @@ class Staged:
     def cut(self, start: int, stop: int) -> list[tuple[Any, int, int]]:
         """The pieces that hold these rows, each with its own first row and count of them."""
         cuts = []
-        for k in np.flatnonzero(np.diff(np.clip(self.starts, start, stop))):
+        for k in np.flatnonzero(np.diff(np.clip(self.starts, start, stop))).tolist():
             first, last = max(start, self.starts[k]), min(stop, self.starts[k + 1])
             piece, skip, count = self.pieces[k], int(first - self.starts[k]), int(last - first)
             if isinstance(piece, pa.Table):

@@ -129,3 +129,13 @@ def test_each_of_many_categories_gets_its_own_effect():
         X, effects[shop] + 0.3 * rng.normal(size=15_000)
     )
     assert np.abs(model.predict(X[:1500]) - effects).mean() < 0.2
+
+
+def test_the_size_of_a_model_follows_its_settings_and_not_its_rows(tmp_path):
+    settings = {"n_trees": 8, "n_leaves": 16, "n_centers": 64, "validation_fraction": 0}
+    sizes = []
+    for rows in (2000, 100_000):
+        InfiniteQuantileRegressor(**settings).fit(*waves(rows, 0)[:2]).save(tmp_path / str(rows))
+        files = (it for it in (tmp_path / str(rows)).rglob("*") if it.is_file())
+        sizes.append(sum(it.stat().st_size for it in files))
+    assert sizes[1] < 1.5 * sizes[0]
