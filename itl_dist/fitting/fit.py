@@ -160,7 +160,9 @@ class Fit:
             best = search.improve(best, [loosen] if settings.regularization is None else [], 0.003)
             solution = best.solutions[0]
             # Random rows that are few add little, and the calibration is exact without them.
-            if not self.sample.holdout.random or len(best.held) > 0.05 * self.sample.total:
+            # Level sets need that exactness at any size: see `unsupervised.REFIT_ROWS`.
+            many = self.task.supervised and len(best.held) > 0.05 * self.sample.total
+            if many or not self.sample.holdout.random:
                 solution = self.solver.solve(
                     problem, solution.penalty, solution, final_tol(settings), True
                 )

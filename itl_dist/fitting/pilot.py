@@ -7,6 +7,7 @@ import numpy as np
 
 from itl_dist import weighted
 from itl_dist.bases.category import MANY
+from itl_dist.bases.partition import MAX_BINS
 from itl_dist.columns import Field
 from itl_dist.curves import Curves, adjust
 from itl_dist.executors.threads import ordered_map
@@ -91,6 +92,8 @@ class Pilot:
                 designer, settings, plain, profiles
             )
             scale, signal = min(scale, other_scale), max(signal, other_signal)
+        if "category" in names and any(it.categories >= MAX_BINS for it in fields):
+            signal = 1.0  # No point model here tells that many apart, so none can rule them out.
         return cls(task, candidates, scale, signal)
 
 
