@@ -17,8 +17,10 @@ from itl_dist.spelling import (
     BOOLEANS,
     MISSING,
     are_booleans,
+    are_slips,
     match_names,
-    tidy,
+    tidy_counts,
+    twins,
     value_matcher,
 )
 
@@ -206,15 +208,16 @@ class Column:
 
     @classmethod
     def of_categories(cls, name: str, counts: Counter[str]) -> "Column":
-        """Rank the values by frequency. Those that look the same are one."""
-        merged: Counter[str] = Counter()
-        for value, count in counts.items():
-            merged[tidy(value)] += count
-        ranked = sorted(merged, key=lambda value: (-merged[value], value))
+        """Rank the values by frequency. Those that look the same are one, and so are slips."""
+        merged = tidy_counts(counts)
+        for group in twins(merged):
+            if are_slips(group, merged):
+                merged[group[0]] += sum(merged.pop(it) for it in group[1:])
+        ranked = list(tidy_counts(merged))
         words = [value for value in ranked if value not in MISSING]
         if are_booleans(words):
-            usual = {BOOLEANS[word.lower()]: word for word in reversed(words)}
-            pair = [usual.get(False, "false"), usual.get(True, "true")]
+            spelled = {BOOLEANS[word.lower()]: word for word in reversed(words)}
+            pair = [spelled.get(False, "false"), spelled.get(True, "true")]
             return cls(name, "category", np.array(pair, dtype=object), boolean=True)
         return cls(name, "category", np.array(ranked, dtype=object))
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 
 from itl_dist.errors import InputError
@@ -41,6 +41,8 @@ BOOLEANS = dict.fromkeys(["true", "t", "yes", "y"], True) | dict.fromkeys(
 
 # An exponent needs its sign, as programs write it, or the code 1E5 would be a number.
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]\d{1,3})?", re.ASCII)
+_SLIP_ODDS = 5
+_WORD = re.compile(r"[^\W\d_]{3}")
 
 
 def are_booleans(words: Iterable[str]) -> bool:
@@ -58,6 +60,33 @@ def tidy(text: str) -> str:
 def fold(text: str) -> str:
     """The text without regard to letter case, spacing or Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def tidy_counts(counts: Mapping[str, int]) -> dict[str, int]:
+    """The counts of the `tidy` values, the most frequent first."""
+    merged: Counter[str] = Counter()
+    for value, count in counts.items():
+        merged[tidy(value)] += count
+    return dict(sorted(merged.items(), key=lambda item: (-item[1], item[0])))
+
+
+def twins(values: Iterable[str]) -> list[list[str]]:
+    """The groups of values that `fold` makes equal, each in the order given."""
+    groups: dict[str, list[str]] = {}
+    for value in values:
+        groups.setdefault(fold(value), []).append(value)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def are_slips(group: Sequence[str], counts: Mapping[str, int]) -> bool:
+    """Whether the later `twins` are rare slips for the first, and not values of their own.
+
+    Case can have a meaning, as in mW and MW, or AaBb and aaBB.
+    """
+    usual, *others = group
+    plain = all(it in (it.lower(), it.upper(), it.title(), it.capitalize()) for it in others)
+    rare = all(_SLIP_ODDS * counts[it] <= counts[usual] for it in others)
+    return plain and rare and _WORD.search(fold(usual)) is not None
 
 
 def match_names(present: Sequence[str], needed: Iterable[str]) -> dict[str, str]:

@@ -40,7 +40,7 @@ class Sample:
         roles, task, found = job.roles, job.task, survey(job, seed)
         if roles.target is not None:
             task = task.bind(found.sample[roles.target], roles.target)
-        for text in doubts(found.sample, roles.inputs):
+        for text in doubts(found.sample, roles.inputs, found.categories):
             job.monitor.notice(text)
         encoder = Encoder.learn(found.sample, roles.inputs, found.categories)
         rows = Rows.of(found.sample, roles, encoder, task)

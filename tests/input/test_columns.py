@@ -92,13 +92,16 @@ def test_identifiers_and_twins_get_a_notice():
             "store_id": [k % 5 for k in rows],
             "paid": list(rows),
             "shop": ["North", "north ", "South"] * 10,
+            "town": ["Caen"] * 29 + ["CAEN"],
             "day": ["2024-01-31"] * 30,
         }
     )
-    ticket, order, shop, day = doubts(table, table.column_names)
+    names = table.column_names
+    ticket, order, shop, town, day = doubts(table, names, count_categories(table, names))
     assert "'ticket' looks like an identifier" in ticket
     assert "'orderId' looks like an identifier" in order
-    assert "'North' and 'north'" in shop
+    assert "'North' and 'north', as two categories" in shop
+    assert "'Caen' and 'CAEN', as one category" in town
     assert "'day' holds dates as text" in day
 
 
@@ -106,6 +109,23 @@ def test_values_that_look_the_same_are_one_category():
     encoder = learn(shop=["a b", "a\xa0b ", "A b", "A b", " a b"])
     assert list(encoder.columns[0].categories) == ["a b", "A b"]
     assert_array_equal(encoder.encode(pa.table({"shop": ["a  b", " A b"]}))[0], [[0], [1]])
+
+
+@pytest.mark.parametrize(
+    ("values", "categories"),
+    [
+        (["North"] * 5 + ["NORTH", "north"] + ["South"] * 6, ["North", "South"]),
+        (["McCoy 12"] * 5 + ["MCCOY 12"], ["McCoy 12"]),
+        (["North", "north"] * 5, ["North", "north"]),
+        (["mW"] * 5 + ["MW"], ["mW", "MW"]),
+        (["AaBb"] * 5 + ["aaBB", "aabb"], ["AaBb", "aaBB", "aabb"]),
+    ],
+)
+def test_only_rare_slips_of_case_join_the_usual_spelling(values, categories):
+    encoder = learn(name=values)
+    assert list(encoder.columns[0].categories) == categories
+    X, unseen = encoder.encode(pa.table({"name": values}))
+    assert (len(np.unique(X)), unseen) == (len(categories), {})
 
 
 def test_too_many_categories_are_refused():
