@@ -3,7 +3,7 @@
 Ours includes detecting the dialect, checking every cell and staging the rows on disk. Each read
 runs in a new process, and memory is the growth of its peak once everything is imported.
 
-    python -m benchmarks.reading [--rows 3000000] [--repeats 3]
+    python -m benchmarks.reading [--rows 3000000] [--repeats 9]
 """
 
 import argparse
@@ -78,7 +78,7 @@ def main() -> None:
     """Print the table."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=3_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=9)
     args = parser.parse_args()
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["itl_dist.pipeline.data", "pandas"])

@@ -98,7 +98,7 @@ FAULTS = [
     (MANY + "inf,x\n", r"line 202: .*'inf' is infinite"),
     (MANY + "1e999,x\n", r"line 202: .*'1e999'"),
     (MANY + "0x1F,x\n", r"line 202: .*'0x1F'"),
-    (MANY + "7", r"line 202: the row has 1 cells, but the header on line 1 has 2"),
+    (MANY + "7", r"line 202: the row has 1 cell, but the header on line 1 has 2"),
     (MANY + "7,x,\n8,x\n", r"line 202: the row has 3 cells"),
     (MANY.replace("\n", "\r") + '1,"x\ny"\r7,x,y', r"line 204: the row has 3 cells"),
     (MANY + '7,"x\n8,y\n', r"line 202: a quote is never closed"),

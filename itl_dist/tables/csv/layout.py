@@ -121,7 +121,8 @@ class Layout:
             for start, _, cells in self.syntax.rows(block.data):
                 if len(cells) != len(names) and any(cells):
                     raise InputError(
-                        f"{block.place(start)}: the row has {len(cells)} cells, but the header on "
+                        f"{block.place(start)}: the row has {len(cells)} "
+                        f"{'cell' if len(cells) == 1 else 'cells'}, but the header on "
                         f"line {self.header_line} has {len(names)}: mend the row, or if the file "
                         "was misread, give --separator or --header-line"
                     ) from None

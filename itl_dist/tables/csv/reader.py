@@ -116,7 +116,7 @@ class Reading:
                         self.sheets[key[0]].stage, block, dict(forms), self._path(key)
                     )
                     running.append((key, block, job))
-                    if len(running) > threads:
+                    if len(running) > 2 * threads:
                         self._collect(*running.popleft())
                 while running:
                     self._collect(*running.popleft())
