@@ -7,6 +7,7 @@ inputs and target need not be partitioned alike.
 
 import functools
 import hashlib
+import itertools
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -15,12 +16,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pyarrow as pa
 
 from itl_dist.errors import InputError
-from itl_dist.records import Array
 from itl_dist.tables.memory import copy_rows, digest
+from itl_dist.tables.ranges import overlaps
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -63,7 +63,7 @@ class Staged:
     """Some columns of all rows. Each piece is a table, the path of one, or the key of a future."""
 
     pieces: Sequence[Any]
-    starts: Array
+    starts: Sequence[int]
     schema: pa.Schema
     digest: str
 
@@ -78,7 +78,7 @@ class Staged:
             schema = pa.unify_schemas(schemas, promote_options="permissive")
         except pa.ArrowException as error:
             raise InputError(f"the partitions disagree on a column's type: {error}") from None
-        starts = np.cumsum([0, *(it.rows for it in summaries)])
+        starts = [0, *itertools.accumulate(it.rows for it in summaries)]
         return cls(pieces, starts, schema, "".join(it.digest for it in summaries))
 
     @classmethod
@@ -89,14 +89,13 @@ class Staged:
     @property
     def rows(self) -> int:
         """The number of rows."""
-        return int(self.starts[-1])
+        return self.starts[-1]
 
     def cut(self, start: int, stop: int) -> list[tuple[Any, int, int]]:
         """The pieces that hold these rows, each with its own first row and count of them."""
         cuts = []
-        for k in np.flatnonzero(np.diff(np.clip(self.starts, start, stop))).tolist():
-            first, last = max(start, self.starts[k]), min(stop, self.starts[k + 1])
-            piece, skip, count = self.pieces[k], int(first - self.starts[k]), int(last - first)
+        for k, skip, end in overlaps(self.starts, start, stop):
+            piece, count = self.pieces[k], end - skip
             if isinstance(piece, pa.Table):
                 piece, skip = copy_rows(piece, skip, skip + count), 0
             cuts.append((piece, skip, count))

@@ -1,6 +1,5 @@
 """Parquet files as one table, whose columns are matched by name."""
 
-import bisect
 import functools
 import itertools
 from collections import Counter
@@ -15,6 +14,7 @@ from itl_dist.columns import require
 from itl_dist.errors import InputError
 from itl_dist.tables.listing import File, fingerprint, key_columns
 from itl_dist.tables.parquet_pieces import Piece, parsed, read_pieces
+from itl_dist.tables.ranges import overlaps
 
 
 @dataclass(frozen=True)
@@ -103,11 +103,9 @@ class ParquetSource:
         require(self.columns, columns)
         if faults := [self.faults[name] for name in columns if name in self.faults]:
             raise InputError(faults[0])
-        firsts = self._firsts
-        span = slice(bisect.bisect_right(firsts, start) - 1, bisect.bisect_left(firsts, stop))
         pieces = [
-            replace(piece, start=max(start - first, 0), stop=min(stop - first, piece.stop))
-            for piece, first in zip(self.pieces[span], firsts[span], strict=False)
+            replace(self.pieces[k], start=low, stop=high)
+            for k, low, high in overlaps(self._firsts, start, stop)
         ]
         return functools.partial(read_pieces, pieces, pa.schema(map(self.schema.field, columns)))
 

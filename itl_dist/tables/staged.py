@@ -1,6 +1,5 @@
 """Rows set down as Arrow files, so that any worker can read any range of them."""
 
-import bisect
 import functools
 import itertools
 import tempfile
@@ -13,6 +12,7 @@ import pyarrow as pa
 
 from itl_dist.errors import InputError
 from itl_dist.locations import explained, filesystem, is_local, retried
+from itl_dist.tables.ranges import overlaps
 
 
 @contextmanager
@@ -70,12 +70,7 @@ class StagedSource:
 
     def reader(self, start: int, stop: int, columns: list[str]) -> Callable[[], pa.Table]:
         """See `Source`."""
-        firsts = self._firsts
-        span = slice(bisect.bisect_right(firsts, start) - 1, bisect.bisect_left(firsts, stop))
-        ranges = [
-            (part, max(start - first, 0), stop - first)
-            for part, first in zip(self.parts[span], firsts[span], strict=False)
-        ]
+        ranges = [(self.parts[k], a, b) for k, a, b in overlaps(self._firsts, start, stop)]
         return functools.partial(_read, ranges, pa.schema(map(self.schema.field, columns)))
 
     @functools.cached_property
