@@ -1,17 +1,16 @@
 """Score a model on a source of rows, and write the HTML page about it."""
 
-import secrets
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from itl_dist import locations
 from itl_dist.errors import InputError
 from itl_dist.estimators.labelled import draw_rows
 from itl_dist.executors.base import Executor
 from itl_dist.model import Model
 from itl_dist.pipeline.score import evaluate, roles_in
 from itl_dist.rows import Roles, Source
+from itl_dist.tables.output import whole_file
 from itl_dist.training.context import Monitor
 
 
@@ -55,7 +54,9 @@ def write_report(
         except InputError as error:
             heard.notice(f"the report leaves out the current version: {error}")
     sample = draw_rows(model, source, roles, executor, PAGE_ROWS).rows
-    _write(str(location), render(model, scores, rival, sample, [*notes, *heard.notices]))
+    page = render(model, scores, rival, sample, [*notes, *heard.notices])
+    with whole_file(str(location)) as file:
+        file.write(page.encode())
     return scores
 
 
@@ -69,22 +70,3 @@ def _scores_to_compare(
     if rival["levels"] != scores["levels"] or rival.keys() != scores.keys():
         raise InputError("it is scored at other levels or in another way")
     return rival
-
-
-def _write(location: str, page: str) -> None:
-    """Never leave half a page. An object store writes whole objects as it is."""
-    with locations.explained(location):
-        fs, path = locations.filesystem(location)
-        if not locations.is_local(fs):
-            fs.pipe_file(path, page.encode())
-            return
-        if fs.isdir(path):
-            raise InputError(f"{location} is a folder: name a file for the report")
-        fs.makedirs(fs._parent(path), exist_ok=True)
-        draft = f"{path}.{secrets.token_hex(4)}.part"
-        try:
-            fs.pipe_file(draft, page.encode())
-            fs.mv(draft, path)
-        finally:
-            if fs.exists(draft):
-                fs.rm_file(draft)

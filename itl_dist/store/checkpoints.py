@@ -13,7 +13,8 @@ from typing import Any
 from itl_dist.locations import explained, is_local
 from itl_dist.records import record
 from itl_dist.store.dataset import to_dataset
-from itl_dist.store.folder import Folder, serialize
+from itl_dist.store.encoding import serialize
+from itl_dist.store.folder import Folder
 from itl_dist.training.context import Journal, Monitor
 
 TIME_SHARE = 0.03

@@ -14,10 +14,8 @@ import fsspec
 
 from itl_dist.errors import StoreError
 from itl_dist.locations import Location, explained, filesystem, is_local, patiently, retried
-from itl_dist.store.encoding import check_attributes, check_version, deserialize, serialize
+from itl_dist.store.encoding import check_attributes, check_version, deserialize
 from itl_dist.store.format import FORMAT, ROOT, Unreadable
-
-__all__ = ["ROOT", "Folder", "serialize"]
 
 T = TypeVar("T")
 

@@ -31,11 +31,11 @@ def check_output(
     """Refuse, before any work, a place that cannot be written or that holds one of the inputs."""
     if location is None:
         return
-    fs, path = filesystem(location)
+    _, path = filesystem(location)
     if not path.lower().endswith(tuple(suffixes)):
         raise InputError(f"{location}: the output must end in {' or '.join(suffixes)}")
-    if is_local(fs) and os.path.isdir(path) and not path.lower().endswith(".zarr"):
-        raise InputError(f"{location} is a folder: name a file to write")
+    if not path.lower().endswith(".zarr"):
+        _refuse_folder(location)
     target = _canonical(location)
     for given in inputs:
         files = []
@@ -45,6 +45,12 @@ def check_output(
             raise InputError(f"{location} would overwrite the input {given}: choose another path")
         if target.startswith(f"{_canonical(given)}/"):
             raise InputError(f"{location} lies inside the input {given}: choose another path")
+
+
+def _refuse_folder(location: str) -> None:
+    fs, path = filesystem(location)
+    if is_local(fs) and os.path.isdir(path):
+        raise InputError(f"{location} is a folder: name a file to write")
 
 
 def _canonical(location: str) -> str:
@@ -60,14 +66,15 @@ def write_tables(tables: Iterable[pa.Table], location: str | None) -> int:
     suffix = Path(location).suffix.lower()
     if suffix == ".zarr":
         return write_zarr(tables, location)
-    with _whole_file(location) as file:
+    with whole_file(location) as file:
         return (_write_csv if suffix == ".csv" else _write_parquet)(tables, file)
 
 
 @contextmanager
-def _whole_file(location: str) -> Iterator[IO[bytes]]:
+def whole_file(location: str) -> Iterator[IO[bytes]]:
     """A draft that takes the place of ``location`` only once it is complete."""
     fs, path = filesystem(location)
+    _refuse_folder(location)
     path = os.path.realpath(path) if is_local(fs) else path
     folder = Path(path).parent if is_local(fs) else Path(tempfile.gettempdir())
     draft = folder / f".itl-{uuid.uuid4().hex}.tmp"

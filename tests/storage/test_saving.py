@@ -15,7 +15,8 @@ from itl_dist.errors import StoreError
 from itl_dist.locations import filesystem
 from itl_dist.store import models
 from itl_dist.store.dataset import to_dataset
-from itl_dist.store.folder import Folder, serialize
+from itl_dist.store.encoding import serialize
+from itl_dist.store.folder import Folder
 from itl_dist.store.models import check_destination, load_model, save_model
 
 
