@@ -171,6 +171,11 @@ def moments(values: pa.ChunkedArray, what: str) -> Array:
     return days(values, what, "UTC")
 
 
+def times_of(table: pa.Table, column: str) -> Array:
+    """The `moments` of a table's time column."""
+    return moments(table[column], f"the time column {column!r}")
+
+
 def count_categories(table: pa.Table, names: Sequence[str]) -> dict[str, Counter[str]]:
     """How often each value occurs in each of the named columns that holds categories."""
     counts = {}

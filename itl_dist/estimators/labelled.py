@@ -12,7 +12,8 @@ from itl_dist.columns import Encoder, require
 from itl_dist.errors import InputError, ItlWarning
 from itl_dist.estimators.inputs import describe_unseen
 from itl_dist.executors.base import Executor
-from itl_dist.fitting.survey import SAMPLE_CELLS, uniform
+from itl_dist.fitting.survey import SAMPLE_CELLS
+from itl_dist.hashing import uniform
 from itl_dist.model import Model
 from itl_dist.records import Array
 from itl_dist.rows import Roles, Rows, Source

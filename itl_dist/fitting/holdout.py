@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from itl_dist.columns import moments, texts
+from itl_dist.columns import texts, times_of
 from itl_dist.errors import InputError
-from itl_dist.fitting.survey import uniform
+from itl_dist.hashing import uniform
 from itl_dist.records import Array
 from itl_dist.settings import Settings
 
@@ -42,7 +42,7 @@ class Holdout:
     def keys(self, table: pa.Table, numbers: Array) -> Array:
         """The keys of a table's rows, which have these row numbers."""
         if self.time_column is not None:
-            times = moments(table[self.time_column], f"the time column {self.time_column!r}")
+            times = times_of(table, self.time_column)
             return np.where(np.isnan(times), np.inf, -times)
         if self.group_column is not None:
             groups = texts(table[self.group_column]).fill_null("").to_numpy()

@@ -10,21 +10,13 @@ import pyarrow as pa
 from itl_dist.columns import check_category_count, count_categories, require
 from itl_dist.errors import InputError
 from itl_dist.fitting.job import Job
+from itl_dist.hashing import uniform
 from itl_dist.records import Array
 from itl_dist.rows import Roles
 from itl_dist.tasks import Task
 
 SAMPLE_ROWS = 1_100_000
 SAMPLE_CELLS = 2**25
-
-
-def uniform(numbers: Array, seed: int) -> Array:
-    """A value in [0, 1) for each integer, by the SplitMix64 mixing function."""
-    offset = np.random.SeedSequence(seed).generate_state(1, np.uint64)
-    bits = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + offset
-    bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
-    return np.asarray(((bits ^ (bits >> 31)) >> 11) / 2.0**53)
 
 
 @dataclass(frozen=True)

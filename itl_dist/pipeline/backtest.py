@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from itl_dist.columns import kind_of, moments, require
+from itl_dist.columns import kind_of, require, times_of
 from itl_dist.errors import InputError
 from itl_dist.fitting.job import Job
-from itl_dist.fitting.survey import uniform
+from itl_dist.hashing import uniform
 from itl_dist.pipeline.config import Config
 from itl_dist.pipeline.score import evaluate
 from itl_dist.pipeline.train import train
@@ -33,7 +33,7 @@ class Period:
 
     def __call__(self, table: pa.Table) -> Array:
         """See `Roles`."""
-        times = _times(table, self.column)
+        times = times_of(table, self.column)
         return np.asarray((self.start <= times) & (times < self.stop))
 
 
@@ -142,15 +142,11 @@ def overall(results: list[dict[str, Any]]) -> dict[str, Any]:
     return {"rows": sum(rows), "loss": loss, "constant_loss": constant, "skill": skill}
 
 
-def _times(table: pa.Table, column: str) -> Array:
-    return moments(table[column], f"the time column {column!r}")
-
-
 def _look(
     roles: Roles, task: Task, column: str, share: float, table: pa.Table, start: int
 ) -> Timeline:
     used = np.flatnonzero(roles.weights(table, task)[0] > 0)
-    times = _times(table, column)[used]
+    times = times_of(table, column)[used]
     known = ~np.isnan(times)
     drawn, newest = uniform(start + used, 0) < share, times[known].max(initial=-np.inf)
     dated = kind_of(column, table[column].type) != "number"

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from itl_dist.columns import kind_of, moments, texts
 from itl_dist.fitting.job import Job
-from itl_dist.fitting.survey import uniform
 from itl_dist.fitting.warm import NEW_ROWS
+from itl_dist.hashing import uniform
 from itl_dist.model import Model
 from itl_dist.pipeline.split import TRAINING_ROWS, Split
 from itl_dist.records import Array

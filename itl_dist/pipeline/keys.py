@@ -5,23 +5,16 @@ the same in every release, and for the same values in any file format, type or o
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from itl_dist.columns import kind_of, moments, numbers, texts
+from itl_dist.hashing import mix
 from itl_dist.records import Array
 
 _MISSING = np.uint64(2**64 - 1)
-
-
-def mix(bits: Array) -> Array:
-    """The SplitMix64 step, after which each bit depends on all the others."""
-    bits = bits + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits = (bits ^ (bits >> shift)) * np.uint64(factor)
-    return np.asarray(bits ^ (bits >> 31))
 
 
 def row_keys(table: pa.Table, columns: Sequence[str]) -> Array:
@@ -30,19 +23,6 @@ def row_keys(table: pa.Table, columns: Sequence[str]) -> Array:
     for name in sorted(columns):
         keys = mix(keys ^ _bits(table[name], name))
     return keys
-
-
-def numbered(blocks: Iterable[Array]) -> Iterator[Array]:
-    """Distinct keys for equal rows: the k-th copy of a row always gets the same one."""
-    known, counts = np.empty(0, np.uint64), np.empty(0, np.int64)
-    for keys in blocks:
-        merged, group = np.unique(np.concatenate([known, keys]), return_inverse=True)
-        before, group = np.bincount(group[: len(known)], counts, len(merged)), group[len(known) :]
-        added, order = np.bincount(group, minlength=len(merged)), np.argsort(group, kind="stable")
-        copy = np.empty(len(keys), np.int64)
-        copy[order] = np.arange(len(keys)) - (np.cumsum(added) - added)[group[order]]
-        yield mix(mix(keys) ^ (copy + before[group]).astype(np.uint64))
-        known, counts = merged, (before + added).astype(np.int64)
 
 
 def _bits(values: pa.ChunkedArray, name: str) -> Array:

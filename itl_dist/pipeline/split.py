@@ -11,12 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from itl_dist.columns import moments, require
+from itl_dist.columns import require, times_of
 from itl_dist.errors import InputError
 from itl_dist.fitting.job import Job
 from itl_dist.fitting.warm import NEW_ROWS
-from itl_dist.pipeline.keys import numbered, row_keys
-from itl_dist.pipeline.marks import Marked, MarkedSource
+from itl_dist.pipeline.copies import Keyed, numbered
+from itl_dist.pipeline.keys import row_keys
+from itl_dist.pipeline.marks import Bits, Marked, MarkedSource
 from itl_dist.records import Array
 from itl_dist.registry.layout import Rule
 
@@ -76,28 +77,29 @@ class Scope:
             raise InputError(f"the time column {time!r} is empty, so there is no window")
         return cls(job, newest - window)
 
-    def blocks(self, columns: list[str]) -> Iterator[tuple[Array, Array]]:
-        """For each block, which rows are in scope, and their keys."""
+    def blocks(self, columns: list[str]) -> Iterator[Keyed]:
+        """For each block, the rows in scope and their keys."""
         time = None if self.since is None else str(self.job.settings.time_column)
         read = list(dict.fromkeys([*columns, time] if time else columns))
         look = functools.partial(_keys, columns, time, self.since)
-        return self.job.executor.scan(self.job.source, read, look)
+        for start, inside, keys in self.job.executor.scan(self.job.source, read, look):
+            yield start + np.flatnonzero(inside), keys
 
-    def keys(self, rule: Rule) -> Iterator[Array]:
-        """The keys of the rows in scope under a rule, block by block."""
-        keys = (keys for _, keys in self.blocks(rule.columns))
-        return numbered(keys) if rule.count_copies else keys
+    def keys(self, rule: Rule) -> Iterator[Keyed]:
+        """For each block, the rows in scope and their keys under a rule."""
+        blocks = self.blocks(rule.columns)
+        return numbered(blocks, self.job.source.rows) if rule.count_copies else blocks
 
-    def census(self, columns: list[str]) -> tuple[Array, float, int]:
-        """Which rows are in scope, about how many distinct keys they have, and the most copies."""
+    def census(self, columns: list[str]) -> tuple[int, float, int]:
+        """The rows in scope, about how many distinct keys they have, and the most copies."""
         share = min(1.0, _CENSUS_KEYS / self.job.source.rows)
-        inside, low, copies = [], [], 0
-        for chosen, keys in self.blocks(columns):
+        rows, low, copies = 0, [], 0
+        for _, keys in self.blocks(columns):
             distinct, counts = np.unique(keys, return_counts=True)
-            inside.append(chosen)
+            rows += len(keys)
             low.append(distinct[_below(distinct, share)])
             copies += counts.max(initial=1) - 1
-        return np.concatenate(inside), len(np.unique(np.concatenate(low))) / share, copies + 1
+        return rows, len(np.unique(np.concatenate(low))) / share, copies + 1
 
 
 def split(scope: Scope, fraction: float | None, earlier: Rule | None, seen: bytes | None) -> Split:
@@ -105,25 +107,25 @@ def split(scope: Scope, fraction: float | None, earlier: Rule | None, seen: byte
     job = scope.job
     if earlier is not None and not set(earlier.columns) <= set(job.source.columns):
         earlier = None
-    inside, rule, inherited = _choose_rule(scope, fraction, earlier)
+    total, rule, inherited = _choose_rule(scope, fraction, earlier)
     # Eight bits a row leave one new row in eight mistaken for an old one.
-    bits = np.zeros(8 * min(int(inside.sum()) + 1024, _MAX_SEEN_BYTES), bool)
-    held, new = [], []
-    for keys in scope.keys(rule):
+    bits = np.zeros(8 * min(total + 1024, _MAX_SEEN_BYTES), bool)
+    marks = {name: Bits(job.source.rows) for name in _MARKS}
+    training, gate, new = marks.values()
+    for rows, keys in scope.keys(rule):
         bits[keys % np.uint64(len(bits))] = True
-        held.append(_below(keys, rule.share))
-        new.append(_unseen(keys, seen if inherited else None))
-    gate = withheld = np.concatenate(held)
+        withheld = _below(keys, rule.share)
+        training.put(rows, ~withheld)
+        gate.put(rows, withheld)
+        new.put(rows, _unseen(keys, seen if inherited else None))
     if earlier is not None and not inherited:
         # For this one fit, both rules' rows are left out, and the earlier rule's are the judges.
-        found = [(_below(it, earlier.share), _unseen(it, seen)) for it in scope.keys(earlier)]
-        gate, new = np.concatenate([it for it, _ in found]), [it for _, it in found]
-        withheld = withheld | gate
-    marks, counts = {}, {}
-    for name, values in zip(_MARKS, (~withheld, gate, np.concatenate(new)), strict=True):
-        column = np.zeros(len(inside), bool)
-        column[inside] = values
-        marks[name], counts[name] = pa.array(column), int(values.sum())
+        for rows, keys in scope.keys(earlier):
+            withheld = _below(keys, earlier.share)
+            training.put(rows[withheld], False)
+            gate.put(rows, withheld)
+            new.put(rows, _unseen(keys, seen))
+    counts = {name: it.count() for name, it in marks.items()}
     if counts[TRAINING_ROWS] == 0:
         raise InputError("the data has too few distinct rows to train on some and judge on others")
     stamp = repr((job.source.fingerprint, scope.since, rule, earlier, counts))
@@ -133,8 +135,8 @@ def split(scope: Scope, fraction: float | None, earlier: Rule | None, seen: byte
 
 def _choose_rule(
     scope: Scope, fraction: float | None, earlier: Rule | None
-) -> tuple[Array, Rule, bool]:
-    """Which rows are in scope, the rule, and whether it holds out only what ``earlier`` did."""
+) -> tuple[int, Rule, bool]:
+    """The number of rows in scope, the rule, and whether it holds out only what ``earlier`` did."""
     roles, group = scope.job.roles, scope.job.settings.group_column
     choices = [sorted(roles.inputs)]
     if earlier and not earlier.count_copies and earlier.columns != choices[0]:
@@ -142,8 +144,7 @@ def _choose_rule(
     if group is not None:
         choices.insert(0, [str(group)])
     for columns in choices:
-        inside, distinct, copies = scope.census(columns)
-        rows = int(inside.sum())
+        rows, distinct, copies = scope.census(columns)
         if group is not None and columns == [str(group)]:
             usable = distinct >= _FEWEST_GROUPS
         else:
@@ -157,10 +158,10 @@ def _choose_rule(
     share = fraction or min(0.2, max(0.1, 200 / rows), GATE_SIZE / rows)
     rule = Rule(columns=columns, count_copies=not usable, share=share)
     if earlier is None or (earlier.columns, earlier.count_copies) != (columns, not usable):
-        return inside, rule, False
+        return rows, rule, False
     if share > earlier.share * (1 if fraction else 2):
-        return inside, rule, False
-    return inside, rule.model_copy(update={"share": min(share, earlier.share)}), True
+        return rows, rule, False
+    return rows, rule.model_copy(update={"share": min(share, earlier.share)}), True
 
 
 def _below(keys: Array, share: float) -> Array:
@@ -174,18 +175,14 @@ def _unseen(keys: Array, seen: bytes | None) -> Array:
     return np.asarray((np.frombuffer(seen, np.uint8)[place >> 3] >> (7 - (place & 7))) & 1 == 0)
 
 
-def _times(table: pa.Table, time: str) -> Array:
-    return moments(table[time], f"the time column {time!r}")
-
-
 def _newest(time: str, table: pa.Table, start: int) -> float:
-    return float(np.fmax.reduce(_times(table, time), initial=-np.inf))
+    return float(np.fmax.reduce(times_of(table, time), initial=-np.inf))
 
 
 def _keys(
     columns: list[str], time: str | None, since: float | None, table: pa.Table, start: int
-) -> tuple[Array, Array]:
+) -> tuple[int, Array, Array]:
     if time is None or since is None:
-        return np.ones(len(table), bool), row_keys(table, columns)
-    inside = _times(table, time) > since
-    return inside, row_keys(table.filter(inside), columns)
+        return start, np.ones(len(table), bool), row_keys(table, columns)
+    inside = times_of(table, time) > since
+    return start, inside, row_keys(table.filter(inside), columns)

@@ -8,8 +8,10 @@ import pyarrow as pa
 import pytest
 
 from itl_dist.executors.threads import ThreadExecutor
+from itl_dist.hashing import mix
+from itl_dist.pipeline import copies
 from itl_dist.pipeline.config import Config
-from itl_dist.pipeline.keys import numbered, row_keys
+from itl_dist.pipeline.keys import row_keys
 from itl_dist.pipeline.split import GATE_ROWS, NEW_ROWS, TRAINING_ROWS, Scope, split
 from itl_dist.pipeline.train import plan
 from itl_dist.tables.memory import TableSource
@@ -33,8 +35,8 @@ def mark(frame, earlier=None, fraction=None, **model):
     source = TableSource(pa.Table.from_pandas(frame, preserve_index=False))
     scope = Scope.of(plan(config, source, ThreadExecutor(1), Monitor()), None)
     found = split(scope, fraction, earlier and earlier.rule, earlier and earlier.seen)
-    marks = found.job.source.marks
-    return found, {name: frame[it.to_numpy(zero_copy_only=False)] for name, it in marks.items()}
+    marks = found.job.source.reader(0, len(frame), ["units", *found.counts])()
+    return found, {name: frame[marks[name].to_numpy()] for name in found.counts}
 
 
 def test_keys_are_the_same_in_every_release():
@@ -53,11 +55,15 @@ def test_keys_ignore_types_and_the_order_of_columns():
     assert row_keys(other, other.column_names).tolist() == KEYS
 
 
-def test_copies_are_numbered_across_blocks():
-    keys = np.random.default_rng(0).integers(0, 9, 200).astype(np.uint64)
-    whole = next(numbered([keys]))
-    assert len(set(whole)) == 200
-    np.testing.assert_array_equal(np.concatenate(list(numbered(np.split(keys, [0, 7, 90])))), whole)
+@pytest.mark.parametrize("bucket_keys", [7, 1000])
+def test_copies_are_numbered_across_blocks(monkeypatch, bucket_keys):
+    monkeypatch.setattr(copies, "BUCKET_KEYS", bucket_keys)
+    keys = mix(np.random.default_rng(0).integers(0, 40, 200).astype(np.uint64))
+    copy = pd.Series(keys).groupby(keys).cumcount().to_numpy(np.uint64)
+    blocks = [(3 * it, keys[it]) for it in np.split(np.arange(200), [0, 7, 90, 90])]
+    rows, found = map(np.concatenate, zip(*copies.numbered(blocks, len(keys)), strict=True))
+    np.testing.assert_array_equal(rows, 3 * np.arange(200))
+    np.testing.assert_array_equal(found, mix(mix(keys) ^ copy))
 
 
 @pytest.mark.parametrize("fraction", [None, 0.05, 0.4])

@@ -10,7 +10,7 @@ from scipy.stats import norm
 from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.fitting.warm import MAX_GENERATIONS, NEW_ROWS
 from itl_dist.pipeline.config import Config
-from itl_dist.pipeline.marks import MarkedSource
+from itl_dist.pipeline.marks import Bits, MarkedSource
 from itl_dist.pipeline.train import plan, train
 from itl_dist.tables.memory import TableSource
 from tests.fixtures.project import CHEAP, Listener, sales
@@ -24,7 +24,9 @@ def fitted(frame, previous=None, new=None, **model):
     source = TableSource(pa.Table.from_pandas(frame, preserve_index=False))
     job = plan(config, source, ThreadExecutor(1), log)
     if new is not None:
-        job = replace(job, source=MarkedSource(source, {NEW_ROWS: pa.array(new)}, ""))
+        flags = Bits(len(frame))
+        flags.put(np.flatnonzero(new), True)
+        job = replace(job, source=MarkedSource(source, {NEW_ROWS: flags}, ""))
     return train(config, job, previous=previous), log
 
 
