@@ -70,7 +70,7 @@ def backtest(
     )
     with (
         progress_bars() as monitor,
-        settings.data.open(monitor, names=(settings.estimator().time_column,)) as source,
+        settings.open_training_rows(monitor) as source,
         open_executor(settings.cluster) as executor,
     ):
         job = plan(settings, source, executor, monitor)

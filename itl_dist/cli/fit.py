@@ -57,7 +57,7 @@ def fit(
     from itl_dist.cli.display import notes, progress_bars, show_summary
     from itl_dist.pipeline.config import Config
     from itl_dist.pipeline.resources import open_executor
-    from itl_dist.pipeline.train import plan, train
+    from itl_dist.pipeline.train import checkpoints_beside, plan, train
     from itl_dist.store.models import check_destination, save_model
 
     roles = {"target": target, "drop": drop, "weight": weight}
@@ -68,17 +68,15 @@ def fit(
         cluster=options.cluster_section(context.params),
     )
     check_destination(out)
-    estimator = settings.estimator()
-    names = estimator.time_column, estimator.group_column
     with (
         progress_bars() as monitor,
-        settings.data.open(monitor, names=names) as source,
+        settings.open_training_rows(monitor) as source,
         open_executor(settings.cluster) as executor,
     ):
         model = train(
             settings,
             plan(settings, source, executor, monitor),
-            checkpoints or f"{out.rstrip('/')}.checkpoints",
+            checkpoints or checkpoints_beside(out),
             save=lambda model: save_model(model, out),
         )
     show_summary(model.summary)

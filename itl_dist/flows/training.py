@@ -1,6 +1,7 @@
 """The flow that fits one model and stores it, with no registry and no gate."""
 
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from prefect import flow
@@ -9,7 +10,6 @@ from itl_dist.flows.runner import TaskRunner
 from itl_dist.pipeline import train as stages
 from itl_dist.pipeline.config import Config
 from itl_dist.pipeline.resources import open_executor
-from itl_dist.pipeline.retrain import open_data
 from itl_dist.store.models import check_destination, save_model
 
 
@@ -18,14 +18,16 @@ def train(config: str, out: str) -> dict[str, Any]:
     """Fit the model of the config file at ``config``, store it at ``out``, and describe it."""
     settings = Config.read(config)
     check_destination(out)
-    runner = TaskRunner(config, ("find data", "start cluster", "fit", "store"))
+    runner = TaskRunner(config, ("find data", "start cluster", "fit"))
     with ExitStack() as stack:
-        source = runner.run("find data", lambda: stack.enter_context(open_data(settings, runner)))
+        source = runner.run(
+            "find data", lambda: stack.enter_context(settings.open_training_rows(runner))
+        )
         executor = runner.run(
             "start cluster", lambda: stack.enter_context(open_executor(settings.cluster, True))
         )
-        job, checkpoints = stages.plan(settings, source, executor, runner), out.rstrip("/")
-        model = runner.run("fit", lambda: stages.train(settings, job, f"{checkpoints}.checkpoints"))
-    runner.run("store", lambda: save_model(model, out))
+        job = stages.plan(settings, source, executor, runner)
+        checkpoints, save = stages.checkpoints_beside(out), partial(save_model, location=out)
+        model = runner.run("fit", partial(stages.train, settings, job, checkpoints, save=save))
     runner.finish(f"Fitted {model.summary['rows']:,} rows.")
     return model.summary

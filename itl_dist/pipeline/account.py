@@ -25,7 +25,8 @@ def details(version: Version) -> list[str]:
     scores = version.scores
     lines = [f"Fitted {version.rows:,} rows from a {version.start} start."]
     if version.parent is not None:
-        lines.append(f"About {version.new_rows:,} rows are new since version {version.parent}.")
+        new = f"About {version.new_rows:,}" if version.new_rows else "No"
+        lines.append(f"{new} rows are new since version {version.parent}.")
     for part, name in ((scores, "unseen"), (scores.get("new", {}), "new unseen")):
         if "loss_change" in part:
             lines.append(

@@ -1,6 +1,7 @@
 """Typed YAML configs, whose errors name the key."""
 
 import os
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +15,9 @@ from itl_dist.pipeline.policy import Gate, Retrain, Schedule
 from itl_dist.pipeline.resources import Cluster
 from itl_dist.pipeline.section import Section
 from itl_dist.pipeline.yaml_file import read_yaml
+from itl_dist.rows import Source
 from itl_dist.settings import checked
+from itl_dist.training.context import Monitor
 
 _REASONS = {
     "extra_forbidden": "no such key",
@@ -69,6 +72,11 @@ class Config(Section):
         if not isinstance(task, str) or task not in ESTIMATORS:
             raise InputError(f"model.task: {task!r} is not one of {', '.join(ESTIMATORS)}")
         return ESTIMATORS[task](**checked(ESTIMATORS[task], settings, "model."))
+
+    def open_training_rows(self, monitor: Monitor) -> AbstractContextManager[Source]:
+        """The rows of ``data``, with the columns that ``model`` names."""
+        estimator = self.estimator()
+        return self.data.open(monitor, names=(estimator.time_column, estimator.group_column))
 
 
 def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """One retraining run, stage by stage. A `Runner` decides how each stage is run and shown."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, TypeVar
 
@@ -43,13 +43,6 @@ def registry_of(config: Config) -> Registry:
     return Registry.at(config.registry)
 
 
-def open_data(config: Config, monitor: Monitor) -> AbstractContextManager[Source]:
-    """The config's rows, read for training."""
-    estimator = config.estimator()
-    names = [str(it) for it in (estimator.time_column, estimator.group_column) if it is not None]
-    return config.data.open(monitor, names=names)
-
-
 def retrain(
     config: Config, runner: Runner, force: bool = False, executor: Executor | None = None
 ) -> Outcome:
@@ -58,7 +51,7 @@ def retrain(
     with ExitStack() as stack:
 
         def find() -> tuple[Source, Index]:
-            return stack.enter_context(open_data(config, runner)), run.registry.create()
+            return stack.enter_context(config.open_training_rows(runner)), run.registry.create()
 
         source, index = runner.run("find data", find)
         if not force and (outcome := run.unchanged(index, source.fingerprint)):

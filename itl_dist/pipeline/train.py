@@ -13,11 +13,17 @@ from itl_dist.estimators.inputs import roles_for
 from itl_dist.executors.base import Executor
 from itl_dist.fitting.fit import fit
 from itl_dist.fitting.job import Job
+from itl_dist.fitting.warm import refit
 from itl_dist.model import Model
 from itl_dist.pipeline.config import Config
 from itl_dist.rows import Source
 from itl_dist.store.checkpoints import Checkpoints
 from itl_dist.training.context import Monitor
+
+
+def checkpoints_beside(model: str) -> str:
+    """Where a fit that is to be stored at ``model`` keeps its progress."""
+    return f"{model.rstrip('/')}.checkpoints"
 
 
 def plan(config: Config, source: Source, executor: Executor, monitor: Monitor) -> Job:
@@ -52,7 +58,7 @@ def train(
             seed = journal.remember("seed", lambda: secrets.randbits(32))
             job = replace(job, settings=replace(job.settings, random_state=seed))
     try:
-        model = _fit(job, previous)
+        model = fit(job) if previous is None else refit(job, previous)
         if dropped := model.summary["dropped_rows"]:
             job.monitor.notice(f"{dropped:,} rows have no target and were dropped")
         model = replace(model, summary=model.summary | {"missing": list(config.data.missing)})
@@ -66,14 +72,6 @@ def train(
     if journal is not None:
         journal.clear()
     return model
-
-
-def _fit(job: Job, previous: Model | None) -> Model:
-    if previous is None:
-        return fit(job)
-    from itl_dist.fitting.warm import refit
-
-    return refit(job, previous)
 
 
 def _identity(job: Job, previous: Model | None) -> str:

@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 
 from itl_dist import load
 from itl_dist.cli.main import app
-from itl_dist.errors import InputError, StoreError
+from itl_dist.errors import ClusterError, InputError, StoreError
 from itl_dist.pipeline.stages import Run
 from itl_dist.registry.versions import Registry
 from tests.fixtures.project import Project, sales
@@ -101,6 +101,31 @@ def test_storage_is_retried_and_bad_data_is_not(project, client, ask, monkeypatc
 
     eventually(lambda: log().count("Finished in state Failed") == 2)
     assert "Traceback" not in log()
+
+
+def test_a_retry_resumes_the_fit_that_it_lost(project, client, ask, monkeypatch):
+    from itl_dist.flows.runner import TaskRunner
+    from itl_dist.flows.training import train
+
+    monkeypatch.setattr("itl_dist.flows.runner.RETRY_SECONDS", [0.0, 0.0])
+    steps, lost_at = [], []
+
+    def step(self, objective):
+        steps.append(objective)
+        if len(steps) in lost_at:
+            raise ClusterError("the Dask scheduler is gone")
+
+    monkeypatch.setattr(TaskRunner, "step", step)
+    project.put(frame := sales(500))
+    project.configure(cluster={"scheduler": client.scheduler.address})
+    calm, retried = (str(project.folder / name) for name in ("calm.zarr", "retried.zarr"))
+    train(str(project.config), calm)
+    expected = steps.copy()
+    steps.clear()
+    lost_at.append(len(expected) - 2)
+    train(str(project.config), retried)
+    assert steps == expected, "no iteration ran twice"
+    np.testing.assert_array_equal(load(retried).predict(frame), load(calm).predict(frame))
 
 
 def test_the_training_and_scoring_flows(project, client, ask):
