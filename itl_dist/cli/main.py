@@ -9,6 +9,10 @@ import typer
 from itl_dist import __version__
 from itl_dist.cli import backtest, fit, models, run, score
 from itl_dist.errors import ItlError
+from itl_dist.signals import limit_farewell
+
+FAREWELL_SECONDS = 20
+"""Prefect tries for minutes to tell a server about a stop, though the same signal has ended it."""
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (fit.fit, score.predict, score.evaluate, backtest.backtest, run.run, run.schedule):
@@ -33,6 +37,7 @@ def main() -> None:
     """Run the command line."""
     # Leave through every `with` block, so that servers stop and staged files are removed.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    limit_farewell(FAREWELL_SECONDS)
     try:
         app(prog_name="itl")
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.

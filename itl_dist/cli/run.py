@@ -45,8 +45,10 @@ def run(
         monitor.stage("Starting the flow")
         from itl_dist.flows.retraining import retrain
         from itl_dist.flows.runner import server_explained, shown_on
+        from itl_dist.flows.server import start_embedded_server
 
         with shown_on(monitor), server_explained():
+            start_embedded_server()
             outcome: Any = retrain(os.path.abspath(config), force, scheduler, workers, memory_limit)
     if outcome.status != "unchanged":
         show_version(outcome.version, notes)

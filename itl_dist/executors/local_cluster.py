@@ -11,6 +11,7 @@ import psutil
 from distributed import Client, LocalCluster, Security
 
 from itl_dist.errors import ClusterError
+from itl_dist.signals import sheltered
 
 CONNECT_SECONDS = 15
 CLOSE_SECONDS = 10
@@ -30,9 +31,8 @@ def connect(
     with ExitStack() as stack:
         stack.enter_context(_quiet())
         if scheduler is None:
-            client = Client(
-                stack.enter_context(_local(workers, memory_limit)), set_as_default=False
-            )
+            cluster = sheltered(lambda: stack.enter_context(_local(workers, memory_limit)))
+            client = Client(cluster, set_as_default=False)
         else:
             client = _reach(scheduler)
         try:
@@ -84,8 +84,6 @@ def _local(workers: int | None, memory_limit: str | None) -> Iterator[LocalClust
                 dashboard_address=None,
                 scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
                 silence_logs=logging.CRITICAL,
-                # Ctrl-C reaches the workers too, and each would print a traceback.
-                preload=["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
             )
         except (OSError, RuntimeError) as error:
             raise ClusterError(f"cannot start the workers: {error.__cause__ or error}") from None

@@ -1,18 +1,14 @@
 """Stages as Prefect tasks, with their retries, logs and progress."""
 
 import logging
-import os
 import re
-import signal
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
 
 import httpx
-import psutil
 from prefect import get_run_logger, task
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.cache_policies import NO_CACHE
@@ -29,7 +25,6 @@ T = TypeVar("T")
 RETRY_SECONDS = [2.0, 10.0]
 
 _LOGGED_PASSES = 25
-_FAREWELL_SECONDS = 8
 # A second try at these would store a second version, or wait as long again for a dead address.
 _ONCE = "promote", "start cluster"
 _terminal: ContextVar[Monitor | None] = ContextVar("terminal", default=None)
@@ -131,17 +126,9 @@ def shown_on(terminal: Monitor) -> Iterator[None]:
 
 @contextmanager
 def server_explained() -> Iterator[None]:
-    """Turn a failure to talk to Prefect's server into one line, and never into a hang."""
+    """Turn a failure to talk to Prefect's server into one line."""
     try:
         yield
-    except (KeyboardInterrupt, SystemExit) as stop:
-        # The signal may have ended the embedded server too. On its way out, Prefect would then
-        # wait for ever to deliver its last logs.
-        code = stop.code if isinstance(stop, SystemExit) else 128 + signal.SIGINT
-        deadline = threading.Timer(_FAREWELL_SECONDS, _leave, [code])
-        deadline.daemon = True
-        deadline.start()
-        raise
     except (RuntimeError, httpx.HTTPError) as error:
         if isinstance(error, ItlError) or not (
             isinstance(error, httpx.HTTPError) or " API " in str(error)
@@ -152,10 +139,3 @@ def server_explained() -> Iterator[None]:
             text = f"cannot use the Prefect server at {url} ({cause}): check PREFECT_API_URL"
             raise ItlError(redact(text)) from None
         raise ItlError(f"Prefect's embedded server did not start: {error}") from None
-
-
-def _leave(code: object) -> None:
-    for child in psutil.Process().children():
-        with suppress(psutil.Error):
-            child.terminate()
-    os._exit(code if isinstance(code, int) else 1)

@@ -1,4 +1,4 @@
-"""A Prefect server on loopback. Unlike the embedded one, it runs schedules and has pages."""
+"""Prefect servers on loopback: the embedded one, or a full one with schedules and pages."""
 
 import os
 import socket
@@ -10,11 +10,18 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 import httpx
+from prefect import get_client
 
 from itl_dist.errors import ItlError
+from itl_dist.signals import sheltered
 
 USUAL_PORT = 4200
 START_SECONDS = 240
+
+
+def start_embedded_server() -> None:
+    """Start it unless a server is set. It outlives Ctrl-C, to record how the run ended."""
+    sheltered(lambda: get_client(sync_client=True))
 
 
 @contextmanager

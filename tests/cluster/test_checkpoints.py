@@ -17,7 +17,15 @@ from itl_dist.pipeline import train
 from itl_dist.store import checkpoints
 from itl_dist.store.models import load_model
 from itl_dist.tables.memory import TableSource
-from tests.fixtures.cluster import Recorder, bits, fit_on, quick_config, sloped_rows, wait_until
+from tests.fixtures.cluster import (
+    Recorder,
+    bits,
+    fit_on,
+    is_alive,
+    quick_config,
+    sloped_rows,
+    wait_until,
+)
 
 ROWS, ONE = sloped_rows(9000), ThreadExecutor(1)
 
@@ -156,9 +164,3 @@ def test_the_same_command_resumes_and_no_process_is_left(tmp_path, ending):
         assert "Resuming from a checkpoint" in again.stderr
         assert bits(load_model(tmp_path / "model.zarr")) == rerun(None)[0]
         assert not (tmp_path / "model.zarr.checkpoints").exists()
-
-
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False

@@ -1,0 +1,67 @@
+"""Ctrl-C reaches every process of a command, as a terminal sends it."""
+
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing, contextmanager, suppress
+
+import psutil
+
+from tests.fixtures.cluster import is_alive, wait_until
+from tests.fixtures.project import Project, sales
+
+# A shell may have started the tests with SIGINT ignored.
+PRELUDE = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+
+
+@contextmanager
+def started(code, log, *arguments, **options):
+    with open(log, "w") as file:
+        command = [sys.executable, "-c", PRELUDE + code, *arguments]
+        process = psutil.Popen(command, stderr=file, start_new_session=True, **options)
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def test_a_run_that_is_stopped_while_its_workers_start_is_recorded(tmp_path):
+    project, log = Project(tmp_path), tmp_path / "log"
+    project.put(sales(100))
+    env = {name: it for name, it in os.environ.items() if name != "PREFECT_API_URL"}
+    env["PREFECT_HOME"] = str(tmp_path / "prefect")
+    code = "from itl_dist.cli.main import main; main()"
+    with started(code, log, "run", project.config, "--workers=1", env=env) as driver:
+
+        def has_worker():
+            with suppress(psutil.Error):
+                return any("--multiprocessing-fork" in it.cmdline() for it in driver.children())
+
+        wait_until(lambda: has_worker() or driver.poll() is not None, 300)
+        children = driver.children(recursive=True)
+        os.killpg(driver.pid, signal.SIGINT)
+        assert driver.wait(120) == 130
+        wait_until(lambda: not any(map(is_alive, children)))
+    assert "Traceback" not in log.read_text()
+    with closing(sqlite3.connect(tmp_path / "prefect/prefect.db")) as history:
+        assert history.execute("select state_name from flow_run").fetchall() == [("Crashed",)]
+
+
+def test_a_process_that_will_not_stop_is_ended_with_its_children(tmp_path):
+    code = """
+import subprocess, time
+from itl_dist.signals import limit_farewell
+
+limit_farewell(0.1)
+signal.signal(signal.SIGTERM, lambda *_: None)
+print(subprocess.Popen(["sleep", "600"]).pid, flush=True)
+time.sleep(600)
+"""
+    with started(code, tmp_path / "log", stdout=subprocess.PIPE) as process, process.stdout:
+        child = psutil.Process(int(process.stdout.readline()))
+        process.terminate()
+        assert process.wait(120) == 128 + signal.SIGTERM
+        wait_until(lambda: not is_alive(child))
