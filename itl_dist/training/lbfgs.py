@@ -57,6 +57,9 @@ def iterate(function: Function, state: State, tol: float, max_iter: int) -> Iter
     """
     while state.stop is None:
         state = _step(function, state)
+        if state.stop == "line_search_failed" and state.pairs:
+            # Rounding can spoil the remembered curvature, so the plain gradient gets a try.
+            state = _step(function, replace(state, pairs=(), stop=None))
         values = state.values
         if state.stop is None and len(values) > WINDOW:
             gain = (values[-1 - WINDOW] - values[-1]) / WINDOW
@@ -70,10 +73,10 @@ def _step(function: Function, state: State) -> State:
     direction = _direction(state)
     value, slope = state.values[-1], float(state.gradient @ direction)
     noise = 4 * np.finfo(state.x.dtype).eps * max(abs(value), 1e-12)
-    length, evaluations = 1.0, state.evaluations
+    length, jitter, evaluations = 1.0, 0.0, state.evaluations
     for _ in range(_TRIALS):
         if -slope * length <= noise:  # Any further gain would be lost in rounding.
-            if -slope <= max(noise, 1e-2 * abs(value)):
+            if -slope <= max(noise, 1e-2 * abs(value), 30 * jitter):
                 return replace(state, evaluations=evaluations, stop="converged")
             return replace(state, evaluations=evaluations, stop="line_search_failed")
         step = length * direction
@@ -82,6 +85,8 @@ def _step(function: Function, state: State) -> State:
         evaluations += 1
         if trial <= value + 1e-4 * length * slope:
             break
+        if length < 1e-3 and np.isfinite(trial):  # So short a step shows the value's own rounding.
+            jitter = max(jitter, abs(trial - value))
         # Go to the lowest point of the parabola through what is known, within safe limits.
         excess = trial - value - length * slope
         length *= min(max(-length * slope / (2 * excess), 0.05), 0.5) if excess < np.inf else 0.05

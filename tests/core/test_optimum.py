@@ -112,6 +112,14 @@ def test_lbfgs_steps_back_from_values_that_are_not_finite(wall):
     assert run(barrier, np.ones(1))[-1].x == pytest.approx(0.01, rel=1e-4)
 
 
+def test_lbfgs_has_converged_when_only_rounding_is_left():
+    def rough(x):
+        """The start is a lucky low point, and all others are rounded up by 10%."""
+        return 1 + x @ x + 0.1 * (x[0] != 0.2), 2 * x
+
+    assert run(rough, np.array([0.2]))[-1].stop == "converged"
+
+
 def test_lbfgs_says_why_it_stopped():
     capped = run(valley, np.zeros(6), max_iter=3)[-1]
     assert (capped.stop, len(capped.values)) == ("max_iter", 4)
