@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from itl_dist.curves import Curves, adjust
+from itl_dist.curves import Adjustment, Curves, adjust
 from itl_dist.errors import InputError, ItlWarning
 from itl_dist.model import CHUNK_ROWS, Conformal, Model
 from itl_dist.records import Array
@@ -42,6 +42,17 @@ def recalibrate(model: Model, rows: Rows) -> Model:
         raise InputError("this model's levels have nothing to calibrate on these rows")
     summary = model.summary | {"calibration_rows": len(rows)}
     return replace(model, calibration=adjustments, summary=summary)
+
+
+def caught_up(model: Model, before: Curves, rows: Rows) -> tuple[Adjustment, ...]:
+    """Adjustments for a model that has learned the newest rows since it gave them ``before``.
+
+    Those curves hold its honest errors, but also a drift that it has now followed, and that would
+    count twice. So they first move as far as the model has moved on average.
+    """
+    moves = ordered_curves(model, rows.X).values - before.values
+    moved = Curves(before.grid, before.values + np.average(moves, axis=0, weights=rows.weight))
+    return model.task.calibrate(moved.rearranged(), rows.y, rows.weight)
 
 
 def fixed_curves(model: Model, X: Array) -> Curves:

@@ -13,10 +13,37 @@ from itl_dist.compiled.interpolation import interpolate
 from itl_dist.compiled.products import product
 from itl_dist.records import Array, record
 
-Scaling = Literal["raw", "standard", "rank"]
+Scaling = Literal["raw", "standard", "rank", "log"]
+
+Knots = tuple[Array, Array]
 
 MAX_INDICATORS = 32
+_SKEWED = 1.0
 _RANKS = np.linspace(0.01, 0.99, 17)
+
+
+def _rank(x: Array, weight: Array, mean: float, deviation: float) -> Knots | None:
+    """The standardised values plus their normal scores."""
+    cuts, group = np.unique(weighted.quantile(x, weight, _RANKS), return_inverse=True)
+    if len(cuts) <= 2:
+        return None
+    blend = np.bincount(group, ndtri(_RANKS)) / np.bincount(group) + (cuts - mean) / deviation
+    # Past the outer ranks the map flattens, so that a few outliers set no scale.
+    knots = np.r_[cuts[0] - deviation, cuts, cuts[-1] + deviation]
+    return knots, np.r_[blend[0] - 1, blend, blend[-1] + 1]
+
+
+def _log(x: Array, weight: Array, mean: float, deviation: float) -> Knots | None:
+    """A shifted logarithm, if the values have a long upper tail."""
+    if np.average(((x - mean) / deviation) ** 3, weights=weight) <= _SKEWED or np.ptp(x) == 0:
+        return None
+    low = x.min()
+    width = weighted.quantile(x[x > low], weight[x > low], 0.1) - low
+    values = np.linspace(-3, np.arcsinh(np.ptp(x) / width + 1) + 3, 33)
+    return low + width * (np.sinh(values) - 1), values
+
+
+_BENDS = {"rank": _rank, "log": _log}
 
 
 @record("number_axis")
@@ -31,7 +58,7 @@ class NumberAxis:
 
     @classmethod
     def learn(cls, field: int, x: Array, weight: Array, scaling: Scaling) -> "NumberAxis":
-        """Standardise, after blending the values with their normal scores for ``rank``."""
+        """Standardise, after the bend that ``scaling`` names."""
         present = ~np.isnan(x)
         gaps = not present.all()
         x, weight = (x[present], weight[present]) if present.any() else (np.zeros(1), np.ones(1))
@@ -42,13 +69,8 @@ class NumberAxis:
         if np.ptp(x) == 0:
             deviation = max(abs(mean), 1.0)
         knots, values = mean + deviation * unit, unit
-        cuts, group = np.unique(weighted.quantile(x, weight, _RANKS), return_inverse=True)
-        if scaling == "rank" and len(cuts) > 2:
-            scores = np.bincount(group, ndtri(_RANKS)) / np.bincount(group)
-            blend = scores + (cuts - mean) / deviation
-            # Past the outer ranks the map flattens, so that a few outliers set no scale.
-            knots = np.r_[cuts[0] - deviation, cuts, cuts[-1] + deviation]
-            values = np.r_[blend[0] - 1, blend, blend[-1] + 1]
+        if scaling in _BENDS and (bent := _BENDS[scaling](x, weight, mean, deviation)):
+            knots, values = bent
             center, spread = weighted.mean_and_deviation(interpolate(knots, values, x), weight)
             values = (values - center) / spread
         return cls(field, knots, values, 0.0, gaps)

@@ -1,9 +1,9 @@
 """The input bases that settled settings describe, built on a sample of the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from itl_dist.bases.base import Basis, SumBasis
 from itl_dist.bases.category import CategoryBasis
 from itl_dist.bases.dense import FourierBasis, LinearBasis, NystromBasis
 from itl_dist.bases.embedding import Embedding, Scaling
+from itl_dist.bases.partition import PartitionBasis
 from itl_dist.columns import Field
 from itl_dist.fitting.forest import grow_partitions
 from itl_dist.fitting.ridge import learn_metric, typical_distance
@@ -20,6 +21,8 @@ from itl_dist.rows import Rows
 from itl_dist.settings import SPARSE_KERNELS, TREE_KERNELS, Settings, kernel_names
 from itl_dist.tasks import Task
 from itl_dist.training.context import Clock
+
+T = TypeVar("T")
 
 RIDGE_ROWS = 8000
 RIDGE_CENTERS = 320
@@ -58,31 +61,45 @@ class Designer:
 
     def embedding(self, metric: str) -> Embedding:
         """The rows' coordinates under a metric."""
-        if (key := ("embedding", metric)) in self._built:
-            return self._built[key]
-        if metric == "learned":
-            rows, plain = self.rows[:RIDGE_ROWS], self.embedding("rank")
-            target = self.target[:RIDGE_ROWS]
-            found = plain.with_metric(
-                learn_metric(plain(rows.X), target, rows.weight, RIDGE_CENTERS)
-            )
-        else:
+        return self._once((metric,), lambda: self._embedding(metric))
+
+    def _once(self, key: tuple[Any, ...], build: Callable[[], T]) -> T:
+        if key not in self._built:
+            self._built[key] = build()
+        return cast(T, self._built[key])
+
+    def _embedding(self, metric: str) -> Embedding:
+        if metric != "learned":
             rows = self.rows[:EMBEDDING_ROWS]
-            found = Embedding.learn(rows.X, rows.weight, self.fields, cast(Scaling, metric))
-        return self._built.setdefault(key, found)
+            return Embedding.learn(rows.X, rows.weight, self.fields, cast(Scaling, metric))
+        rows, plain = self.rows[:RIDGE_ROWS], self.embedding("rank")
+        target = self.target[:RIDGE_ROWS]
+        return plain.with_metric(learn_metric(plain(rows.X), target, rows.weight, RIDGE_CENTERS))
 
     def _part(self, name: str, settings: Settings) -> Basis:
         if name in TREE_KERNELS:
-            if (key := ("trees", settings.n_leaves, settings.trend_steps)) not in self._built:
-                self._built[key] = grow_partitions(
-                    self.rows, self.held, self.fields, self.task, settings, self.seed, self.clock
-                )
-            return self._built[key][name]
+            key = "trees", settings.n_leaves, settings.trend_steps
+            return self._once(key, lambda: self._trees(settings))[name]
         if name == "category":
             return CategoryBasis.learn(self.rows.X, self.fields)
         if name == "linear":
-            embedding = self.embedding("raw" if settings.metric == "raw" else "standard")
-            return LinearBasis(embedding, embedding(self.rows.X[:1]).shape[1])
+            return self._linear(settings)
+        shape = settings.metric, settings.bandwidth, settings.basis, settings.n_centers
+        return self._once((name, *shape), lambda: self._smooth(name, settings))
+
+    def _trees(self, settings: Settings) -> dict[str, PartitionBasis]:
+        return grow_partitions(
+            self.rows, self.held, self.fields, self.task, settings, self.seed, self.clock
+        )
+
+    def _linear(self, settings: Settings) -> Basis:
+        # A line on a bent scale is an exponential on the target's, unless long tails bend too.
+        bent = self.task.bends_target and settings.metric in ("rank", "learned")
+        plain = "raw" if settings.metric == "raw" else "standard"
+        embedding = self.embedding("log" if bent else plain)
+        return LinearBasis(embedding, embedding(self.rows.X[:1]).shape[1])
+
+    def _smooth(self, name: str, settings: Settings) -> Basis:
         count = len(self.rows) if settings.basis == "exact" else settings.n_centers or 1
         embedding = self.embedding(settings.metric or ("raw" if name == "chi2" else "standard"))
         points = embedding(self.rows.X[: max(4 * count, 400)])

@@ -15,6 +15,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from itl_dist.bases.base import SumBasis
+from itl_dist.calibration import caught_up
+from itl_dist.curves import adjust
 from itl_dist.errors import ItlError
 from itl_dist.fitting import unsupervised
 from itl_dist.fitting.anchors import place_anchors
@@ -38,6 +40,9 @@ from itl_dist.training.problem import Problem
 from itl_dist.training.solver import Solution, Solver
 
 REFIT_ROWS = 100_000
+"""Up to this size, the bases are built again from the held-out rows too."""
+SCARCE_ROWS = 2000
+"""Up to this size, that is worth it even where the calibration suffers."""
 FINAL_TOL = 3e-4
 
 
@@ -110,8 +115,8 @@ class Fit:
         sample = self.sample
         if len(sample.cutoffs) == 0:
             return self._refit(self.candidates[0], self.penalty, None)
-        refits = sample.total <= (REFIT_ROWS if self.task.supervised else unsupervised.REFIT_ROWS)
-        refits = refits and len(sample.rows) == sample.total
+        most = REFIT_ROWS if self.task.calibration_carries_over else SCARCE_ROWS
+        refits = len(sample.rows) == sample.total <= most
         if not refits:
             sample = replace(sample, cutoffs=sample.cutoffs[:1])
         self.job.monitor.stage("Tuning on held-out rows")
@@ -160,9 +165,8 @@ class Fit:
             best = search.improve(best, [loosen] if settings.regularization is None else [], 0.003)
             solution = best.solutions[0]
             # Random rows that are few add little, and the calibration is exact without them.
-            # Level sets need that exactness at any size: see `unsupervised.REFIT_ROWS`.
-            many = self.task.supervised and len(best.held) > 0.05 * self.sample.total
-            if many or not self.sample.holdout.random:
+            many = len(best.held) > 0.05 * self.sample.total
+            if (many and self.task.calibration_carries_over) or not self.sample.holdout.random:
                 solution = self.solver.solve(
                     problem, solution.penalty, solution, final_tol(settings), True
                 )
@@ -185,14 +189,21 @@ class Fit:
         self, settings: Settings, problem: Problem, solution: Solution, held: Outcome | None
     ) -> Model:
         model, roles = problem.model_at(solution.point, solution.penalty), self.job.roles
+        scores = None
+        if held is not None:
+            curves, calibration = adjust(held.curves, held.calibration), held.calibration
+            scores = Totals.of_curves(model, curves, held.held).scores(self.task)
+            if calibration and settings.time_column is not None and self.task.supervised:
+                calibration = caught_up(model, held.curves, held.held)
+            model = replace(model, calibration=calibration)
         summary = {
             "target": roles.target,
             "weight": roles.weight,
             "chosen": self._chosen(settings, solution.penalty),
-            "held_out": held and Totals.of_curves(model, held.curves, held.held).scores(self.task),
+            "held_out": scores,
             **account(self.sample, self.solver, solution),
         }
-        return replace(model, calibration=held.calibration if held else (), summary=summary)
+        return replace(model, summary=summary)
 
     def _chosen(self, settings: Settings, penalty: Penalty) -> dict[str, Any]:
         """Each choice, under the name of the setting that would fix it."""

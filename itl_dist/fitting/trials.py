@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import norm
 
-from itl_dist.bases.base import Features
+from itl_dist.bases.base import Basis, Features, Whitening
 from itl_dist.blocks import Block, boundaries, row_matrix
 from itl_dist.curves import Adjustment, Curves, adjust
 from itl_dist.executors.base import Resident
@@ -30,10 +30,16 @@ def local_blocks(model: Model, rows: Rows, threads: int) -> LocalBlocks:
     return LocalBlocks(list(blocks), threads)
 
 
-def pose(model: Model, blocks: Resident, sample: Rows) -> Problem:
-    """The problem on ``blocks``, preconditioned from a sample of their rows."""
-    basis, some = model.basis, sample[:PROBE_ROWS]
-    whitenings = tuple(part.whitening(some.X, basis.dtype) for part in basis.parts)
+def pose(
+    model: Model, blocks: Resident, sample: Rows, known: dict[Basis, Whitening] | None = None
+) -> Problem:
+    """The problem on ``blocks``, preconditioned from a sample of their rows.
+
+    ``known`` keeps the whitening of each part, for later problems that have it too.
+    """
+    basis, some, known = model.basis, sample[:PROBE_ROWS], {} if known is None else known
+    known |= {it: it.whitening(some.X, basis.dtype) for it in basis.parts if it not in known}
+    whitenings = tuple(known[part] for part in basis.parts)
     return Problem(
         model, whitenings, blocks, Block.build(row_matrix(some[:1024], model.task), basis)
     )
@@ -59,7 +65,10 @@ class Trial:
 
 @dataclass(frozen=True)
 class Outcome:
-    """One solution for each trial, and how they do together on their held-out rows."""
+    """One solution for each trial, and how they do together on their held-out rows.
+
+    ``curves`` are those rows', before ``calibration``.
+    """
 
     solutions: Sequence[Solution]
     calibration: tuple[Adjustment, ...]
@@ -76,8 +85,8 @@ class Outcome:
         each = [trial.curves(it) for trial, it in zip(trials, solutions, strict=True)]
         curves = Curves(each[0].grid, np.vstack([it.values for it in each]))
         calibration = task.calibrate(curves, held.y, held.weight) if calibrate else ()
-        curves = adjust(curves, calibration)
-        return cls(solutions, calibration, curves, held, task.criterion(curves, held.y))
+        losses = task.criterion(adjust(curves, calibration), held.y)
+        return cls(solutions, calibration, curves, held, losses)
 
     @property
     def score(self) -> float:

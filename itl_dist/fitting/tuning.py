@@ -1,11 +1,12 @@
 """The choice of bases and penalty, on folds of the driver's sample."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from itl_dist.bases.base import SumBasis
+from itl_dist.bases.base import Basis, SumBasis, Whitening
 from itl_dist.bases.partition import PartitionBasis
+from itl_dist.executors.threads import ordered_map
 from itl_dist.fitting.design import Designer, part_names
 from itl_dist.fitting.forest import most_trees
 from itl_dist.fitting.job import thread_count
@@ -25,6 +26,8 @@ TOL = 1e-3
 TIME_SHARE = 0.5
 _WORTH = 0.004
 """Bases that cost more must lower the held-out loss by this share."""
+_MUCH = 0.02
+"""After a gain of this share from larger trees, still larger ones get a try."""
 
 
 @dataclass(frozen=True)
@@ -61,15 +64,15 @@ class Tuner:
     blank: Callable[[SumBasis], Model]
     solver: Solver
     seed: int
+    _whitenings: dict[Basis, Whitening] = field(default_factory=dict)
 
     def run(self, candidates: Sequence[Settings], penalty: Penalty) -> Tuned:
         """Follow the main directions of the penalty, try other bases there, and do the rest."""
         full, lean = candidates[0], self._lean(candidates[0])
         best = self._improve(self._try(lean, _for_parts(lean, (full, penalty))), slice(2))
         best = self._challenge(best, candidates[1:] if lean is full else [], 0.0)
-        for rivals in (self._without_trend, self._other_trees):
-            if "partition" in part_names(best.settings):
-                best = self._challenge(best, rivals(best), _WORTH)
+        if "partition" in part_names(best.settings):
+            best = self._resize_trees(self._challenge(best, self._without_trend(best), _WORTH))
         if lean is not full:
             whole = replace(best.settings, kernel=full.kernel)
             merged = _for_parts(whole, (full, penalty), (best.settings, best.penalty))
@@ -100,12 +103,24 @@ class Tuner:
         free = self.asked.time_column is not None and self.asked.trend_steps is None
         return [replace(best.settings, trend_steps=1)] if free else []
 
+    def _resize_trees(self, best: Tuned) -> Tuned:
+        """Try another size of tree, and go on for as long as larger ones gain much."""
+        found = self._challenge(best, self._other_trees(best), _WORTH)
+        grew = (found.settings.n_leaves or 0) > (best.settings.n_leaves or 0)
+        gain = best.outcome.score - found.outcome.score
+        more = grew and gain > _MUCH * abs(best.outcome.score) and self._unfinished(found)
+        return self._resize_trees(found) if more else found
+
+    def _unfinished(self, tuned: Tuned) -> bool:
+        """Whether boosting was still gaining at its last tree."""
+        return (tuned.trees or 0) >= most_trees(len(self._designers[0].rows))
+
     def _other_trees(self, best: Tuned) -> list[Settings]:
         """Larger trees if boosting never stopped gaining, and else smaller ones."""
-        leaves, rows = best.settings.n_leaves or 4, len(self._designers[0].rows)
+        leaves = best.settings.n_leaves or 4
         if self.asked.n_leaves is not None:
             return []
-        if (best.trees or 0) >= most_trees(rows):
+        if self._unfinished(best):
             return [replace(best.settings, n_leaves=min(4 * leaves, 1023))] if leaves < 1023 else []
         return [replace(best.settings, n_leaves=max(leaves // 4, 2))]
 
@@ -126,12 +141,15 @@ class Tuner:
         return best
 
     def _try(self, settings: Settings, penalty: Penalty) -> Tuned:
-        trials = []
-        for designer in self._designers:
+        threads = thread_count(settings.n_jobs)
+
+        def trial(designer: Designer) -> Trial:
             # Trees grow on the first rows. Most of a large set is new to them, as the last are.
             model, rows = self.blank(designer.basis(settings)), designer.rows[-TUNING_ROWS:]
-            blocks = local_blocks(model, rows, thread_count(settings.n_jobs))
-            trials.append(Trial.of(pose(model, blocks, rows), designer.held or rows))
+            problem = pose(model, local_blocks(model, rows, threads), rows, self._whitenings)
+            return Trial.of(problem, designer.held or rows)
+
+        trials = list(ordered_map(trial, self._designers, threads))
         search = Search(trials, self.solver, settings.calibration, TOL, TIME_SHARE)
         return Tuned(settings, search, search.attempt(penalty, [None] * len(trials)))
 

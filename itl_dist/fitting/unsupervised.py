@@ -15,11 +15,6 @@ from itl_dist.records import Array
 from itl_dist.rows import Rows
 from itl_dist.settings import Settings
 
-REFIT_ROWS = 2000
-"""From this size, the model that was calibrated on one fold is kept.
-
-Densities are flat at their peaks, so there the shares do not survive a refit.
-"""
 _ROWS = 512
 """As many rows as a default basis has centres, which is the finest detail that it can hold."""
 

@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from itl_dist.calibration import caught_up, ordered_curves
 from itl_dist.columns import kind_of
-from itl_dist.curves import Curves, adjust
+from itl_dist.curves import adjust
 from itl_dist.errors import InputError
 from itl_dist.fitting.fit import account, final_tol, fit
 from itl_dist.fitting.holdout import MAX_HELD, Holdout
@@ -25,8 +26,7 @@ from itl_dist.fitting.search import loosen
 from itl_dist.fitting.survey import Survey, survey
 from itl_dist.fitting.trials import pose
 from itl_dist.metrics import Totals
-from itl_dist.model import CHUNK_ROWS, Model
-from itl_dist.records import Array
+from itl_dist.model import Model
 from itl_dist.rows import Rows
 from itl_dist.spelling import MISSING, value_matcher
 from itl_dist.training.context import Clock
@@ -65,7 +65,7 @@ def refit(job: Job, previous: Model) -> Model:
     else:
         job.monitor.stage("Fitting all rows from a warm start")
         with threadpool_limits(1, "blas"):
-            model = _solve(job, _recalibrated(job, previous, new), sample, clock)
+            model = _recalibrated(job, _solve(job, previous, sample, clock), previous, new)
         return replace(model, summary=model.summary | {"warm": lineage})
     return fit(job)
 
@@ -153,26 +153,22 @@ def _check_target(previous: Model, rows: Rows) -> None:
     # A constant that is flat in the level has the unit of the encoded targets to go by.
     if not np.abs(new - old).mean() <= MAX_TARGET_SHIFT * max(float(np.ptp(old)), 1.0):
         raise _ColdError("the scale of the target has moved")
-    if (scale := getattr(task, "scale", None)) is not None:
-        lost = np.abs(scale.decode(scale.encode(rows.y)[0]) - rows.y) > 1e-3 * rows.y.std()
-        if lost.mean() > 0.002:
-            raise _ColdError("the target takes values that the earlier model cannot predict")
+    if task.out_of_reach(rows.y).mean() > 0.002:
+        raise _ColdError("the target takes values that the earlier model cannot predict")
 
 
-def _recalibrated(job: Job, previous: Model, new: Rows) -> Model:
-    """The earlier model, calibrated on the new rows if they are fit for that."""
-    settings = job.settings
+def _recalibrated(job: Job, model: Model, previous: Model, new: Rows) -> Model:
+    """The model, calibrated by the earlier one's errors on the new rows, if those can serve."""
+    settings, task = job.settings, model.task
     wanted = settings.time_column is not None and settings.validation_fraction != 0
     if not (wanted and settings.calibration and len(new) >= CALIBRATION_ROWS):
-        return replace(previous, summary=previous.summary | {"held_out": None})
-    parts: list[Array] = [
-        previous.ordered(previous.basis.features(new.X[k : k + CHUNK_ROWS])).values
-        for k in range(0, len(new), CHUNK_ROWS)
-    ]
-    curves = Curves(previous.anchors.grid, np.vstack(parts))
-    calibration = previous.task.calibrate(curves, new.y, new.weight)
-    held = Totals.of_curves(previous, adjust(curves, calibration), new).scores(previous.task)
-    return replace(previous, calibration=calibration, summary=previous.summary | {"held_out": held})
+        return replace(model, summary=model.summary | {"held_out": None})
+    curves = ordered_curves(previous, new.X)
+    calibration = task.calibrate(curves, new.y, new.weight)
+    held = Totals.of_curves(previous, adjust(curves, calibration), new).scores(task)
+    if calibration and task.supervised:
+        calibration = caught_up(model, curves, new)
+    return replace(model, calibration=calibration, summary=model.summary | {"held_out": held})
 
 
 def _solve(job: Job, start: Model, sample: Sample, clock: Clock) -> Model:

@@ -31,6 +31,8 @@ class Task(ABC):
     """LightGBM's loss for growing partitions: on `encode`'s values, or their sign if binary."""
     spread_matters: ClassVar[bool] = True
     """Whether some trees should follow the size of the residual, not just the target."""
+    calibration_carries_over: ClassVar[bool] = True
+    """Whether a calibration still holds once the model is solved again with more rows."""
     bias_pull: ClassVar[float] = 0.0
     """The objective includes this multiple of Σ_j w_j b(θ_j)."""
 
@@ -112,6 +114,15 @@ class Task(ABC):
     def encode(self, y: Array) -> tuple[Array, Array]:
         """The target and the half-width of its cell, as the loss sees them."""
         return y, np.zeros_like(y)
+
+    @property
+    def bends_target(self) -> bool:
+        """Whether `encode` draws in the target's tails."""
+        return False
+
+    def out_of_reach(self, y: Array) -> Array:
+        """Which targets no answer can equal, given what `variants` learned from earlier ones."""
+        return np.zeros(len(y), bool)
 
     def choices(self) -> dict[str, Any]:
         """What `variants` settled, under the names of the options that would fix it."""

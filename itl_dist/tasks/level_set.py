@@ -67,6 +67,7 @@ class LevelSetTask(Task):
     prefix: ClassVar[str] = "inside"
     default_level: ClassVar[float] = 0.05
     supervised: ClassVar[bool] = False
+    calibration_carries_over: ClassVar[bool] = False  # Densities are flat at their peaks.
     bias_pull: ClassVar[float] = 1.0
     level_label: ClassVar[str] = "outlier share"
     loss_label: ClassVar[str] = "depth outside the set"

@@ -71,6 +71,11 @@ class QuantileTask(RegressionTask):
             for name in (names if wanted == "auto" else [wanted])
         ]
 
+    @property
+    def bends_target(self) -> bool:
+        """See `Task`."""
+        return self.target_transform in ("log", "asinh", "normal")
+
     def choices(self) -> dict[str, Any]:
         """See `Task`."""
         return {"target_transform": self.target_transform}

@@ -68,6 +68,10 @@ class RegressionTask(Task):
         """See `Task`."""
         return self.scale.encode(y)
 
+    def out_of_reach(self, y: Array) -> Array:
+        """Those beyond the scale's bounds, or off its lattice."""
+        return np.asarray(np.abs(self.scale.decode(self.encode(y)[0]) - y) > 1e-3 * y.std())
+
     def raw(self, h: Array) -> tuple[Array, Array]:
         """See `Task`."""
         return self.scale.unrounded(h), self.scale.slope(h)

@@ -44,6 +44,15 @@ def test_a_skewed_target_is_transformed():
     assert model.summary_["chosen"]["target_transform"] != "linear"
 
 
+def test_a_power_law_is_followed_past_the_largest_input():
+    rng = np.random.default_rng(0)
+    income = rng.lognormal(0, 0.6, 300)
+    spending = income**0.8 * rng.lognormal(0, 0.15, 300)
+    model = InfiniteQuantileRegressor(target_transform="log").fit(income[:, None], spending)
+    far = 2 * income.max()
+    assert model.predict([[far]])[0] == pytest.approx(far**0.8, rel=0.3)
+
+
 def test_the_recorded_choices_rebuild_the_model():
     X, y, _ = waves(600, 0)
     tuned = InfiniteQuantileRegressor(n_jobs=1).fit(X, y)
@@ -69,6 +78,15 @@ def test_a_trend_goes_on_past_the_newest_row():
     model = InfiniteQuantileRegressor(time_column="t", **CHEAP).fit(X[:2000], y[:2000])
     # Holding the last level would be 1.25 too low on average.
     assert abs((model.predict(X[2000:]) - 0.05 * day[2000:]).mean()) < 0.4
+
+
+@pytest.mark.parametrize("refit_rows", [0, 100_000])
+def test_a_recent_step_is_not_counted_twice(monkeypatch, refit_rows):
+    monkeypatch.setattr(stages, "REFIT_ROWS", refit_rows)
+    X = pd.DataFrame({"t": np.arange(3000)})
+    y = 2 * (X.t > 2340) + np.random.default_rng(0).normal(size=3000)
+    model = InfiniteQuantileRegressor(time_column="t", **CHEAP).fit(X, y)
+    assert model.predict(pd.DataFrame({"t": [3000]}))[0] == pytest.approx(2, abs=0.5)
 
 
 def test_with_a_time_column_the_newest_rows_are_learned_from():

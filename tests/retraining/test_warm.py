@@ -107,3 +107,13 @@ def test_with_a_time_column_the_new_rows_calibrate():
     assert warm.summary["held_out"]["rows"] == 2500
     widths = [np.ptp(quantiles(it), axis=1).mean() / (2 * norm.ppf(0.9)) for it in (first, warm)]
     assert widths == pytest.approx([1, 2**0.5], rel=0.15)
+
+
+def test_a_shift_in_the_new_rows_is_not_counted_twice():
+    timed = {"time_column": "day", "validation_fraction": 0.3, "smoothing": 0.05}
+    frame, new = sales(12_500).sort_values("day"), np.arange(12_500) >= 10_000
+    frame["units"] += new * 1.0
+    warm = fitted(frame, fitted(frame[~new], **timed)[0], new, **timed)[0]
+    assert "warm" in warm.summary
+    shares = (frame[new][["units"]].to_numpy() <= quantiles(warm, frame[new])).mean(axis=0)
+    np.testing.assert_allclose(shares, LEVELS, atol=0.03)
