@@ -32,7 +32,8 @@ def _ratio(runs: dict[str, Any], method: str) -> float:
 
 
 def _losses(results: Results) -> None:
-    others = [method for method in NAMES if method != "lightgbm"]
+    others = [method for method in NAMES if any(method in it for it in results.values())]
+    others.remove("lightgbm")
     header("Pinball loss over LightGBM's", "Set", "LightGBM's", *map(NAMES.get, others))
     for name, runs in results.items():
         best = min(_ratio(runs, method) for method in runs if runs[method])
@@ -45,7 +46,7 @@ def _losses(results: Results) -> None:
                 cells.append(f"**{ratio:.3f}**" if ratio == best else f"{ratio:.3f}")
         row(name, f"{runs['lightgbm']['pinball']:.5g}", *cells)
     mean = geometric_mean([_ratio(runs, "itl") for runs in results.values()])
-    row("Geometric mean", "", f"{mean:.3f}", "", "", "")
+    row("Geometric mean", "", f"{mean:.3f}", *[""] * (len(others) - 1))
 
 
 def _costs(results: Results) -> None:

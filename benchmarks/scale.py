@@ -1,7 +1,7 @@
 """Time, memory and error of fits on simulated rows with known quantiles, on two small workers.
 
     python -m benchmarks.scale                      # 3M and 30M rows
-    python -m benchmarks.scale --rows 100e6 --skip-one-worker
+    python -m benchmarks.scale --rows 3e6 30e6 100e6
 
 Each fit has a driver process and a cluster of its own. Memory is what a process holds apart
 from mapped files, so it leaves out the page cache. Traffic is all that crosses the loopback
@@ -149,7 +149,7 @@ def measure(folder: str, options: argparse.Namespace, one_worker: bool) -> Figur
     )
     with connect(workers=2, memory_limit=options.memory_limit) as client:
         executor, log = Timed(client), Log()
-        with peak_memory() as peaks, config.data.open(log) as source:
+        with peak_memory() as peaks, config.open_training_rows(log) as source:
             job = plan(config, source, executor, log)
             model = train(config, job, f"{folder}/checkpoints")
         seconds = time.perf_counter() - log.started
@@ -209,11 +209,11 @@ def report(results: list[Figures]) -> None:
             for name, (key, form, unit) in lines.items()
         ],
     )
-    first, last = results[0], results[-1]
-    if first is not last:
-        rows, seconds, memory = (last[key] / first[key] for key in ("rows", "seconds", "worker"))
+    first, *rest = results
+    for run in rest:
+        rows, seconds, memory = (run[key] / first[key] for key in ("rows", "seconds", "worker"))
         print(f"{rows:.3g}x the rows: {seconds:.2f}x the time, {memory:.2f}x a worker's memory.\n")
-    project(last)
+    project(results[-1])
 
 
 def project(run: Figures) -> None:
@@ -236,7 +236,7 @@ def main() -> None:
     parser.add_argument("--rows", type=float, nargs="+", default=[3e6, 30e6])
     parser.add_argument("--memory-limit", default="2GB")
     parser.add_argument("--set", action="append", default=[], metavar="SETTING=VALUE")
-    parser.add_argument("--skip-one-worker", action="store_true")
+    parser.add_argument("--one-worker", type=float, default=30e6, help="the size to time on one")
     options = parser.parse_args()
     sizes, results, written = sorted(map(int, options.rows)), [], 0
     with tempfile.TemporaryDirectory() as folder:
@@ -248,7 +248,7 @@ def main() -> None:
                 table = simulate(min(FILE_ROWS, size - start), [0, start])[0]
                 path = f"{folder}/rows/{start:012}.parquet"
                 pq.write_table(table, path, 125_000, use_dictionary=False, compression="none")
-            written, one_worker = size, size == sizes[-1] and not options.skip_one_worker
+            written, one_worker = size, size == options.one_worker
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 results.append(pool.submit(measure, folder, options, one_worker).result())
     report(results)

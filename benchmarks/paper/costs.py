@@ -2,7 +2,9 @@
 
 import time
 from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import lightgbm as lgb
 import numpy as np
@@ -12,19 +14,27 @@ from benchmarks.paper.markdown import geometric_mean, header, row
 from itl_dist import InfiniteCostClassifier
 
 LEVELS = np.linspace(-0.9, 0.9, 19)
+FAR_RATIOS = np.array([30, 100, 300, 1000, 3000, 10_000])
+FAR_LEVELS = np.outer([-1, 1], (FAR_RATIOS - 1) / (FAR_RATIOS + 1)).ravel()
 SURROGATES = ["logistic", "hinge"]
 
 
-def mean_cost(y: np.ndarray, flags: np.ndarray) -> float:
-    """A miss costs (1 + θ) / 2 and a false alarm (1 - θ) / 2."""
-    positive = y[:, None]
-    return float(
-        np.mean((positive & ~flags) * (1 + LEVELS) + (~positive & flags) * (1 - LEVELS)) / 2
-    )
+def mean_costs(y: np.ndarray, flag: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """The mean cost over the suite's levels, and over the far ones.
+
+    A miss costs (1 + θ) / 2 and a false alarm (1 - θ) / 2. Far out, the cheaper of the two is
+    the unit, or the farthest levels would count for nothing.
+    """
+
+    def costs(levels: np.ndarray) -> np.ndarray:
+        wrong = flag(levels) != y[:, None]
+        return (wrong * (1 + np.outer(2 * y - 1, levels)) / 2).mean(axis=0)
+
+    return np.array([costs(LEVELS).mean(), (costs(FAR_LEVELS) * 2 / (1 - abs(FAR_LEVELS))).mean()])
 
 
-def lightgbm(data: suite.Split, threads: int) -> tuple[float, float]:
-    """The mean cost of one binary model cut at (1 - θ) / 2, and the seconds of its fit."""
+def lightgbm(data: suite.Split, threads: int) -> tuple[np.ndarray, float]:
+    """The mean costs of one binary model cut at (1 - θ) / 2, and the seconds of its fit."""
     data = peers.typed(data)
     held, start = peers.validation_split(data), time.perf_counter()
     rate, leaves, rounds = peers.boosting_schedule(len(held.X_train))
@@ -38,25 +48,25 @@ def lightgbm(data: suite.Split, threads: int) -> tuple[float, float]:
         callbacks=[lgb.early_stopping(peers.PATIENCE, verbose=False)],
     )
     seconds = time.perf_counter() - start
-    flags = model.predict(data.X_test, num_threads=threads)[:, None] > (1 - LEVELS) / 2
-    return mean_cost(data.y_test, flags), seconds
+    chance = model.predict(data.X_test, num_threads=threads)[:, None]
+    return mean_costs(data.y_test, lambda levels: chance > (1 - levels) / 2), seconds
 
 
-def itl(data: suite.Split, surrogate: str, threads: int) -> tuple[float, float]:
-    """The mean cost of a default fit, and its seconds with the compiled code already loaded."""
+def itl(data: suite.Split, surrogate: str, threads: int) -> tuple[np.ndarray, float]:
+    """The mean costs of a default fit, and its seconds with the compiled code already loaded."""
     model = InfiniteCostClassifier(surrogate=surrogate, n_jobs=threads)
     model.set_params(validation_fraction=0).fit(data.X_train[:600], data.y_train[:600])
     start = time.perf_counter()
     model.set_params(validation_fraction=None).fit(data.X_train, data.y_train)
     seconds = time.perf_counter() - start
-    return mean_cost(data.y_test, model.predict(data.X_test, LEVELS)), seconds
+    return mean_costs(data.y_test, partial(model.predict, data.X_test)), seconds
 
 
 def run(args: Namespace) -> None:
     """Print costs and fit times as ratios to LightGBM's."""
-    titles = [title for it in SURROGATES for title in (it.title(), "Ratio", "Time ratio")]
+    titles = [title for it in SURROGATES for title in (it.title(), "Far", "Time")]
     header("Costs", "Set", "LightGBM", *titles)
-    ratios: dict[str, list[float]] = {surrogate: [] for surrogate in SURROGATES}
+    ratios: dict[str, list[np.ndarray]] = {surrogate: [] for surrogate in SURROGATES}
     for name, entry in suite.catalogue(args.data, "cost").items():
         if args.sets and name not in args.sets:
             continue
@@ -69,10 +79,10 @@ def run(args: Namespace) -> None:
         )
         (theirs, their_seconds), cells = lightgbm(data, args.threads), []
         for surrogate in SURROGATES:
-            cost, seconds = itl(data, surrogate, args.threads)
-            ratios[surrogate].append(cost / theirs)
-            cells += [f"{cost:.5f}", f"{cost / theirs:.3f}", f"{seconds / their_seconds:.1f}"]
-        row(name, f"{theirs:.5f}", *cells)
+            costs, seconds = itl(data, surrogate, args.threads)
+            ratios[surrogate].append(costs / theirs)
+            cells += [*(f"{it:.3f}" for it in costs / theirs), f"{seconds / their_seconds:.1f}"]
+        row(name, f"{theirs[0]:.5f}", *cells)
     if all(ratios.values()):
-        means = [cell for it in ratios.values() for cell in ("", f"{geometric_mean(it):.3f}", "")]
-        row("Geometric mean", "", *means)
+        means = ([f"{geometric_mean(c):.3f}" for c in np.transpose(it)] for it in ratios.values())
+        row("Geometric mean", "", *(cell for pair in means for cell in (*pair, "")))
