@@ -4,9 +4,7 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import suppress
 
-import psutil
 import pyarrow.parquet as pq
 import pytest
 import yaml
@@ -17,15 +15,8 @@ from itl_dist.pipeline import train
 from itl_dist.store import checkpoints
 from itl_dist.store.models import load_model
 from itl_dist.tables.memory import TableSource
-from tests.fixtures.cluster import (
-    Recorder,
-    bits,
-    fit_on,
-    is_alive,
-    quick_config,
-    sloped_rows,
-    wait_until,
-)
+from tests.fixtures.cluster import Recorder, bits, fit_on, quick_config, sloped_rows, wait_until
+from tests.fixtures.processes import is_alive, running_python
 
 ROWS, ONE = sloped_rows(9000), ThreadExecutor(1)
 
@@ -139,12 +130,7 @@ def test_the_same_command_resumes_and_no_process_is_left(tmp_path, ending):
     fit = ["fit", "rows.parquet", "--target", "y", "--out", "model.zarr", "--config", "fit.yaml"]
     paths = [os.path.dirname(itl_dist.__path__[0]), *sys.path]
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": os.pathsep.join(paths)}}
-    with open(tmp_path / "log", "w") as log:
-        # A shell may have started the tests with SIGINT ignored.
-        start = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
-        command = [sys.executable, "-c", start + STALLING, *fit, "--workers", "1"]
-        driver = psutil.Popen(command, stderr=log, start_new_session=True, **options)
-    try:
+    with running_python(STALLING, tmp_path / "log", *fit, "--workers", "1", **options) as driver:
         wait_until(lambda: (tmp_path / "stalled").exists() or driver.poll() is not None, 300)
         children = driver.children(recursive=True)
         if ending == "kill":
@@ -154,9 +140,6 @@ def test_the_same_command_resumes_and_no_process_is_left(tmp_path, ending):
         assert driver.wait(120) != 0
         assert children
         wait_until(lambda: not any(map(is_alive, children)))
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(driver.pid, signal.SIGKILL)
     assert "Traceback" not in (tmp_path / "log").read_text()
     if ending == "kill":
         command = [sys.executable, "-c", "from itl_dist.cli.main import main; main()", *fit]

@@ -4,28 +4,13 @@ import os
 import signal
 import sqlite3
 import subprocess
-import sys
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 
 import psutil
 
-from tests.fixtures.cluster import is_alive, wait_until
+from tests.fixtures.cluster import wait_until
+from tests.fixtures.processes import is_alive, running_python
 from tests.fixtures.project import Project, sales
-
-# A shell may have started the tests with SIGINT ignored.
-PRELUDE = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-
-
-@contextmanager
-def started(code, log, *arguments, **options):
-    with open(log, "w") as file:
-        command = [sys.executable, "-c", PRELUDE + code, *arguments]
-        process = psutil.Popen(command, stderr=file, start_new_session=True, **options)
-    try:
-        yield process
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
 
 
 def test_a_run_that_is_stopped_while_its_workers_start_is_recorded(tmp_path):
@@ -34,7 +19,7 @@ def test_a_run_that_is_stopped_while_its_workers_start_is_recorded(tmp_path):
     env = {name: it for name, it in os.environ.items() if name != "PREFECT_API_URL"}
     env["PREFECT_HOME"] = str(tmp_path / "prefect")
     code = "from itl_dist.cli.main import main; main()"
-    with started(code, log, "run", project.config, "--workers=1", env=env) as driver:
+    with running_python(code, log, "run", project.config, "--workers=1", env=env) as driver:
 
         def has_worker():
             with suppress(psutil.Error):
@@ -60,7 +45,8 @@ signal.signal(signal.SIGTERM, lambda *_: None)
 print(subprocess.Popen(["sleep", "600"]).pid, flush=True)
 time.sleep(600)
 """
-    with started(code, tmp_path / "log", stdout=subprocess.PIPE) as process, process.stdout:
+    log = tmp_path / "log"
+    with running_python(code, log, stdout=subprocess.PIPE) as process, process.stdout:
         child = psutil.Process(int(process.stdout.readline()))
         process.terminate()
         assert process.wait(120) == 128 + signal.SIGTERM

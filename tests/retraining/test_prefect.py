@@ -1,12 +1,8 @@
 """The flows, on a real Prefect server."""
 
 import importlib
-import os
-import signal
-import subprocess
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -21,6 +17,7 @@ from itl_dist.cli.main import app
 from itl_dist.errors import ClusterError, InputError, StoreError
 from itl_dist.pipeline.stages import Run
 from itl_dist.registry.versions import Registry
+from tests.fixtures.processes import running
 from tests.fixtures.project import Project, sales
 
 ITL = [sys.executable, "-c", "from itl_dist.cli.main import main; main()"]
@@ -154,23 +151,16 @@ def test_a_schedule_fires_and_its_runs_do_not_pile_up(tmp_path, prefect_server, 
     project = Project(tmp_path)
     project.put(sales(1000))
     project.configure(schedule={"interval": 4}, cluster={"scheduler": client.scheduler.address})
-    serving = subprocess.Popen(
-        [*ITL, "schedule", project.config], env=prefect_server, start_new_session=True
-    )
 
     def runs(*names):
         assert serving.poll() is None
         return ask("flow_runs", flow_runs={"state": {"name": {"any_": names}}})
 
-    try:
+    with running(*ITL, "schedule", project.config, env=prefect_server) as serving:
         (run,) = eventually(lambda: [it for it in runs("Promoted") if it["deployment_id"]])
         assert run["auto_scheduled"]
         assert runs("Cancelled"), "runs fell due during the first"
         assert not runs("AwaitingConcurrencySlot")
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(serving.pid, signal.SIGKILL)
-        serving.wait()
     registry = Registry.at(project.registry)
     assert registry.index().versions == {1: "served"}
     assert b"Version 1 passed the gate" in registry.file(1, "report.html")

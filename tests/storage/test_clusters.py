@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ import yaml
 from itl_dist import InfiniteQuantileRegressor, load
 from itl_dist.locations import filesystem
 from itl_dist.pipeline.config import Config
+from tests.fixtures.processes import running
 from tests.fixtures.s3 import SECRET, free_port
 
 CLUSTER = Path(__file__).parents[2] / "cluster"
@@ -28,17 +29,6 @@ def _commands(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", f"{tmp_path}:{Path(sys.executable).parent}:{os.environ['PATH']}")
     monkeypatch.delenv("LISTEN", raising=False)
     monkeypatch.chdir(tmp_path)
-
-
-@contextmanager
-def running(*command):
-    process = psutil.Popen(command, start_new_session=True)
-    try:
-        yield process
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
 
 
 def listening(*processes):
