@@ -1,6 +1,7 @@
 """The memory plan, and requests that cannot be met."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from itl_dist.errors import InputError
 from itl_dist.executors import cache, memory
 from itl_dist.executors.base import add_siblings, add_up
 from itl_dist.executors.cluster import ClusterExecutor
-from itl_dist.executors.memory import Footprint, Means, Plan
+from itl_dist.executors.memory import Footprint, Means, Plan, free_disk
 from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.fitting import limits
 from itl_dist.objective import Sums
@@ -147,3 +148,12 @@ def test_more_centres_than_rows_are_reduced_with_a_notice():
 def test_a_bad_memory_limit_is_named(limit):
     with pytest.raises(InputError, match=f"cluster.memory_limit: '{limit}' is"):
         Config.read(None, cluster={"memory_limit": limit})
+
+
+@pytest.mark.parametrize(("kind", "room"), [("ext4", 800), ("tmpfs", 0), ("ramfs", 0)])
+def test_a_folder_offers_most_of_its_disk_unless_it_is_memory(tmp_path, monkeypatch, kind, room):
+    mounts = {"/": "xfs", str(tmp_path.resolve()): kind, str(tmp_path / "other"): "tmpfs"}
+    listed = [SimpleNamespace(mountpoint=path, fstype=it) for path, it in mounts.items()]
+    monkeypatch.setattr("psutil.disk_partitions", lambda _: listed)
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=1000))
+    assert free_disk(str(tmp_path)) == room
