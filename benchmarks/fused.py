@@ -15,14 +15,14 @@ import numpy as np
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from itl_dist.bases.base import Features
-from itl_dist.blocks import Block
-from itl_dist.compiled.products import aligned
+from itl_dist._util.records import Array
+from itl_dist.compute.products import aligned
+from itl_dist.executors.blocks import Block
+from itl_dist.executors.objective import Query
 from itl_dist.executors.threads import LocalBlocks
-from itl_dist.model import CHUNK_ROWS
-from itl_dist.objective import Query
-from itl_dist.records import Array
-from itl_dist.tasks.quantile import pinball
+from itl_dist.model.bases.base import Features
+from itl_dist.model.fitted import CHUNK_ROWS
+from itl_dist.model.tasks.quantile import pinball
 
 ANCHORS, RANK, BLOCKS = 24, 8, 8
 FLOAT = np.dtype("float32")

@@ -20,8 +20,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from itl_dist.pipeline.data import Data
-from itl_dist.training.context import Monitor
+from itl_dist._util.progress import Monitor
+from itl_dist.workflows.config.data import Data
 
 STYLES = {"plain": "none", "quoted": "needed"}
 
@@ -81,7 +81,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=9)
     args = parser.parse_args()
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["itl_dist.pipeline.data", "pandas"])
+    context.set_forkserver_preload(["itl_dist.workflows.config.data", "pandas"])
     print("| File | Rows | MB | Seconds | pyarrow | Ratio | CPU ratio | Peak MB | pyarrow |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
     with (

@@ -19,8 +19,8 @@ import yaml
 from benchmarks import suite
 from itl_dist import ItlWarning, load
 from itl_dist.executors.threads import ThreadExecutor
-from itl_dist.pipeline.config import Config
-from itl_dist.pipeline.retrain import Runner, retrain
+from itl_dist.workflows.config.file import Config
+from itl_dist.workflows.retrain.run import Runner, retrain
 
 TARGET, TIME = "delay", "date"
 

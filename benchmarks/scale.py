@@ -30,14 +30,14 @@ import yaml
 from scipy.special import ndtri
 
 from itl_dist import load
+from itl_dist._util.progress import Monitor
+from itl_dist._util.records import Array
 from itl_dist.executors.cluster import ClusterExecutor
 from itl_dist.executors.local_cluster import connect
-from itl_dist.objective import Query, Sums
-from itl_dist.pipeline.config import Config
-from itl_dist.pipeline.train import plan, train
-from itl_dist.records import Array
-from itl_dist.store.models import save_model
-from itl_dist.training.context import Monitor
+from itl_dist.executors.objective import Query, Sums
+from itl_dist.storage.models import save_model
+from itl_dist.workflows.config.file import Config
+from itl_dist.workflows.train import plan, train
 
 LEVELS = np.array([0.01, 0.1, 0.5, 0.9, 0.99])
 FILE_ROWS = 1_000_000

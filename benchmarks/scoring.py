@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.fused import best_seconds
 from itl_dist import InfiniteQuantileRegressor
-from itl_dist.records import Array
+from itl_dist._util.records import Array
 
 LEVELS = np.arange(1, 100) / 100
 KERNELS = {

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from itl_dist.errors import ItlError, ItlWarning
+from itl_dist._util.errors import ItlError, ItlWarning
 
 __version__ = "0.2.0"
 

@@ -8,4 +8,10 @@ os.environ.update(
     OMP_WAIT_POLICY="passive",
 )
 
-pytest_plugins = ["tests.fixtures.cluster", "tests.fixtures.s3", "tests.fixtures.prefect"]
+pytest_plugins = [
+    "tests.fixtures.cluster",
+    "tests.fixtures.s3",
+    "tests.fixtures.prefect",
+    "tests.fixtures.reading",
+    "tests.fixtures.models",
+]

@@ -56,10 +56,10 @@ def backtest(
     Example: itl backtest sales.csv --target units --time day --folds 4 --horizon 7
     """
     from itl_dist.cli.display import progress_bars
-    from itl_dist.pipeline import backtest as rolling
-    from itl_dist.pipeline.config import Config
-    from itl_dist.pipeline.resources import open_executor
-    from itl_dist.pipeline.train import plan
+    from itl_dist.workflows import backtest as rolling
+    from itl_dist.workflows.config.cluster import open_executor
+    from itl_dist.workflows.config.file import Config
+    from itl_dist.workflows.train import plan
 
     roles = {"target": target, "drop": drop, "weight": weight}
     settings = Config.read(

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
-from itl_dist.training.context import Monitor
+from itl_dist._util.progress import Monitor
 
 notes = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 results = Console(markup=False, highlight=False, emoji=False)

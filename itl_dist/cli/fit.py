@@ -55,10 +55,10 @@ def fit(
     Example: itl fit sales.csv --target units --drop order_id --out model.zarr
     """
     from itl_dist.cli.display import notes, progress_bars, show_summary
-    from itl_dist.pipeline.config import Config
-    from itl_dist.pipeline.resources import open_executor
-    from itl_dist.pipeline.train import checkpoints_beside, plan, train
-    from itl_dist.store.models import check_destination, save_model
+    from itl_dist.storage.models import check_destination, save_model
+    from itl_dist.workflows.config.cluster import open_executor
+    from itl_dist.workflows.config.file import Config
+    from itl_dist.workflows.train import checkpoints_beside, plan, train
 
     roles = {"target": target, "drop": drop, "weight": weight}
     settings = Config.read(

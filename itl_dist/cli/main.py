@@ -7,11 +7,11 @@ import sys
 import typer
 
 from itl_dist import __version__
+from itl_dist._util.errors import ItlError
+from itl_dist._util.signals import shutdown_deadline
 from itl_dist.cli import backtest, fit, models, run, score
-from itl_dist.errors import ItlError
-from itl_dist.signals import limit_farewell
 
-FAREWELL_SECONDS = 20
+SHUTDOWN_SECONDS = 20
 """Prefect tries for minutes to tell a server about a stop, though the same signal has ended it."""
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -37,7 +37,7 @@ def main() -> None:
     """Run the command line."""
     # Leave through every `with` block, so that servers stop and staged files are removed.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    limit_farewell(FAREWELL_SECONDS)
+    shutdown_deadline(SHUTDOWN_SECONDS)
     try:
         app(prog_name="itl")
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.

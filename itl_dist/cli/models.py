@@ -7,11 +7,11 @@ from rich.console import Console
 from rich.table import Table
 from typer import Argument, Option, Typer, echo
 
-from itl_dist.errors import InputError
+from itl_dist._util.errors import InputError
 
 if TYPE_CHECKING:
-    from itl_dist.registry.layout import Index, Version
-    from itl_dist.registry.versions import Registry
+    from itl_dist.storage.registry.layout import Index, Version
+    from itl_dist.storage.registry.versions import Registry
 
 app = Typer(no_args_is_help=True, help="Look at a registry's versions, and choose the current one.")
 
@@ -93,18 +93,18 @@ def prune(
 
 
 def show_version(version: "Version", console: Console) -> None:
-    """The account of a version's run, its scores, and the columns that moved most."""
-    from itl_dist.pipeline import account
+    """A summary of a version's run, its scores, and the columns that moved most."""
+    from itl_dist.workflows.retrain import summary
 
-    for line in account.details(version):
+    for line in summary.details(version):
         console.print(line, soft_wrap=True)
-    for rows in (account.score_rows(version), account.drift_rows(version)[:5]):
+    for rows in (summary.score_rows(version), summary.drift_rows(version)[:5]):
         if rows:
             _show_table(rows, console)
 
 
 def _open(location: str) -> "Registry":
-    from itl_dist.registry.versions import Registry
+    from itl_dist.storage.registry.versions import Registry
 
     return Registry.at(location)
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from itl_dist.errors import InputError
+from itl_dist._util.errors import InputError
 
 Data = Annotated[
     str,

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from itl_dist._util.errors import InputError
 from itl_dist.cli import options
-from itl_dist.errors import InputError
 
 HELD = 3
 """The exit code of a run whose candidate was kept but not promoted."""
@@ -37,7 +37,7 @@ def run(
     """
     from itl_dist.cli.display import notes, progress_bars
     from itl_dist.cli.models import show_version
-    from itl_dist.pipeline.account import headline
+    from itl_dist.workflows.retrain.summary import headline
 
     cluster = {"workers": workers, "memory_limit": memory_limit, "scheduler": scheduler}
     _read(config, cluster)
@@ -88,8 +88,8 @@ def schedule(
 
 def _read(path: str, cluster: dict[str, Any]) -> Any:
     """Refuse a bad config now, since Prefect takes seconds to start."""
-    from itl_dist.pipeline.config import Config
-    from itl_dist.pipeline.retrain import registry_of
+    from itl_dist.workflows.config.file import Config
+    from itl_dist.workflows.retrain.run import registry_of
 
     config = Config.read(path, cluster=cluster)
     registry_of(config)

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Context, Option, echo
 
+from itl_dist._util.errors import InputError
 from itl_dist.cli import options
-from itl_dist.errors import InputError
 
 
 def predict(
@@ -49,11 +49,11 @@ def predict(
         raise InputError(f"--levels takes numbers between commas, not {levels!r}") from None
 
     from itl_dist.cli.display import notes, progress_bars
-    from itl_dist.pipeline import score
-    from itl_dist.pipeline.config import Config
-    from itl_dist.pipeline.resources import open_executor
-    from itl_dist.registry.resolve import load_current
-    from itl_dist.tables.output import check_output, write_tables
+    from itl_dist.data.writers.tables import check_output, write_tables
+    from itl_dist.storage.registry.resolve import load_current
+    from itl_dist.workflows import score
+    from itl_dist.workflows.config.cluster import open_executor
+    from itl_dist.workflows.config.file import Config
 
     flags, kept = context.params, keep or ()
     settings = Config.read(
@@ -107,12 +107,12 @@ def evaluate(
     Example: itl evaluate model.zarr last_week.csv --report report.html
     """
     from itl_dist.cli.display import notes, progress_bars, results, show_scores
-    from itl_dist.pipeline import score
-    from itl_dist.pipeline.config import Config
-    from itl_dist.pipeline.report import write_report
-    from itl_dist.pipeline.resources import open_executor
-    from itl_dist.registry.resolve import load_current
-    from itl_dist.tables.output import check_output
+    from itl_dist.data.writers.tables import check_output
+    from itl_dist.storage.registry.resolve import load_current
+    from itl_dist.workflows import score
+    from itl_dist.workflows.config.cluster import open_executor
+    from itl_dist.workflows.config.file import Config
+    from itl_dist.workflows.report import write_report
 
     stored = load_current(model)
     if target is not None and not stored.task.supervised:

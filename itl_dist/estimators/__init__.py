@@ -23,7 +23,9 @@ ESTIMATORS: dict[str, type[InfiniteEstimator]] = {
 
 def load(path: str | os.PathLike[str]) -> InfiniteEstimator:
     """The fitted estimator at a local path or an fsspec URL, or a registry's current one."""
-    from itl_dist.registry.resolve import load_current  # xarray and zarr are slow to import.
+    from itl_dist.storage.registry.resolve import (
+        load_current,  # xarray and zarr are slow to import.
+    )
 
     model = load_current(path)
     return ESTIMATORS[model.task.name]._around(model)

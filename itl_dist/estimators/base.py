@@ -14,22 +14,23 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from itl_dist.calibration import CALIBRATION_ROWS, recalibrate
-from itl_dist.errors import InputError, ItlWarning, StoreError
+from itl_dist._util.errors import InputError, ItlWarning, StoreError
+from itl_dist._util.records import Array
+from itl_dist._util.threads import thread_count
+from itl_dist.data.rows import Roles, Rows, Source
+from itl_dist.data.sources.memory import has_names, is_collection
 from itl_dist.estimators.inputs import encode, labelled_source
 from itl_dist.estimators.labelled import labelled_rows
 from itl_dist.estimators.mapping import RowMap
 from itl_dist.executors.base import Executor
 from itl_dist.executors.threads import ThreadExecutor
-from itl_dist.fitting.fit import fit
-from itl_dist.fitting.job import Job, thread_count
-from itl_dist.importance import IMPORTANCE_ROWS, permutation_importance
-from itl_dist.model import Model
-from itl_dist.records import Array
-from itl_dist.rows import Roles, Rows, Source
-from itl_dist.settings import Settings, checked
-from itl_dist.tables.memory import has_names, is_collection
-from itl_dist.tasks import Task
+from itl_dist.inference.calibration import CALIBRATION_ROWS, recalibrate
+from itl_dist.inference.importance import IMPORTANCE_ROWS, permutation_importance
+from itl_dist.model.fitted import Model
+from itl_dist.model.tasks import Task
+from itl_dist.training.fit import fit
+from itl_dist.training.job import Job
+from itl_dist.training.settings import Settings, checked
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -100,7 +101,7 @@ class InfiniteEstimator(Settings, BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Store the model as zarr, at a local path or an fsspec URL."""
-        from itl_dist.store.models import save_model  # xarray and zarr are slow to import.
+        from itl_dist.storage.models import save_model  # xarray and zarr are slow to import.
 
         save_model(self._stored(), path)
 

@@ -10,10 +10,10 @@ from scipy.special import expit
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
-from itl_dist.errors import InputError
+from itl_dist._util.errors import InputError
+from itl_dist._util.records import Array
 from itl_dist.estimators.base import InfiniteEstimator
-from itl_dist.records import Array
-from itl_dist.tasks.cost import CostTask, Label, Surrogate, log_odds
+from itl_dist.model.tasks.cost import CostTask, Label, Surrogate, log_odds
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

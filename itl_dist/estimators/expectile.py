@@ -6,8 +6,8 @@ from typing import ClassVar
 from sklearn.base import RegressorMixin
 
 from itl_dist.estimators.base import InfiniteEstimator
-from itl_dist.tasks.expectile import ExpectileTask
-from itl_dist.tasks.target_scale import Bounds
+from itl_dist.model.tasks.expectile import ExpectileTask
+from itl_dist.model.tasks.target_scale import Bounds
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 from sklearn.utils.validation import column_or_1d
 
-from itl_dist.columns import Encoder, numbers
-from itl_dist.errors import InputError, ItlWarning
-from itl_dist.records import Array
-from itl_dist.rows import Roles, Source
-from itl_dist.settings import Settings
-from itl_dist.tables.collections import CollectionSource, Staged, staged
-from itl_dist.tables.memory import TableSource, has_names, is_collection, to_column, to_table
+from itl_dist._util.errors import InputError, ItlWarning
+from itl_dist._util.records import Array
+from itl_dist.data.columns import Encoder, numbers
+from itl_dist.data.rows import Roles, Source
+from itl_dist.data.sources.collections import CollectionSource, Staged, staged
+from itl_dist.data.sources.memory import TableSource, has_names, is_collection, to_column, to_table
+from itl_dist.training.settings import Settings
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -121,16 +121,16 @@ def encode(X: Any, encoder: Encoder, columns: list[str], unseen: str, owner: str
                 "features as input"
             )
         table = table.rename_columns(columns)
-    matrix, strangers = encoder.encode(table)
-    for text in describe_unseen(strangers, unseen):
+    matrix, unseen_categories = encoder.encode(table)
+    for text in describe_unseen(unseen_categories, unseen):
         warnings.warn(text, ItlWarning, stacklevel=6)
     return matrix
 
 
-def describe_unseen(strangers: Mapping[str, Counter[str]], unseen: str) -> list[str]:
+def describe_unseen(unseen_categories: Mapping[str, Counter[str]], unseen: str) -> list[str]:
     """A notice for each column with new categories, or an error if ``unseen`` says so."""
     notices = []
-    for name, counts in strangers.items():
+    for name, counts in unseen_categories.items():
         shown = ", ".join(repr(value) for value, _ in counts.most_common(3))
         text = f"column {name!r} has values that training never saw, such as {shown}"
         if unseen == "error":

@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from itl_dist.columns import Encoder, require
-from itl_dist.errors import InputError, ItlWarning
+from itl_dist._util.errors import InputError, ItlWarning
+from itl_dist._util.hashing import uniform
+from itl_dist._util.records import Array
+from itl_dist.data.columns import Encoder, require
+from itl_dist.data.rows import Roles, Rows, Source
 from itl_dist.estimators.inputs import describe_unseen
 from itl_dist.executors.base import Executor
-from itl_dist.fitting.survey import SAMPLE_CELLS
-from itl_dist.hashing import uniform
-from itl_dist.model import Model
-from itl_dist.records import Array
-from itl_dist.rows import Roles, Rows, Source
-from itl_dist.tasks import Task
+from itl_dist.model.fitted import Model
+from itl_dist.model.tasks import Task
+from itl_dist.training.sampling.survey import SAMPLE_CELLS
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from sklearn.base import OutlierMixin
 
-from itl_dist.bases.dense import NystromBasis
+from itl_dist._util.records import Array
 from itl_dist.estimators.base import InfiniteEstimator
-from itl_dist.records import Array
-from itl_dist.tasks.level_set import DISTANT, LevelSetTask, turning_point
+from itl_dist.model.bases.dense import NystromBasis
+from itl_dist.model.tasks.level_set import DISTANT, LevelSetTask, turning_point
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

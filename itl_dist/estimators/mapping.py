@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from itl_dist.errors import InputError
-from itl_dist.executors.threads import ordered_map
-from itl_dist.model import CHUNK_ROWS
-from itl_dist.records import Array
-from itl_dist.tables.collections import partitions
-from itl_dist.tables.memory import is_collection
+from itl_dist._util.errors import InputError
+from itl_dist._util.records import Array
+from itl_dist._util.threads import ordered_map
+from itl_dist.data.sources.collections import partitions
+from itl_dist.data.sources.memory import is_collection
+from itl_dist.model.fitted import CHUNK_ROWS
 
 
 @dataclass(frozen=True)

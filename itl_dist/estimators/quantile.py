@@ -10,15 +10,15 @@ from scipy.special import ndtri
 from sklearn.base import RegressorMixin
 from sklearn.utils import check_random_state
 
-from itl_dist.calibration import conformal_reach, fixed_curves, with_scores
-from itl_dist.distribution import Distributions
-from itl_dist.errors import InputError
+from itl_dist._util.errors import InputError
+from itl_dist._util.records import Array
+from itl_dist.data.rows import Rows
 from itl_dist.estimators.base import InfiniteEstimator
-from itl_dist.model import Model
-from itl_dist.records import Array
-from itl_dist.rows import Rows
-from itl_dist.tasks.quantile import QuantileTask, Transform
-from itl_dist.tasks.target_scale import Bounds
+from itl_dist.inference.calibration import conformal_reach, fixed_curves, with_scores
+from itl_dist.inference.distribution import Distributions
+from itl_dist.model.fitted import Model
+from itl_dist.model.tasks.quantile import QuantileTask, Transform
+from itl_dist.model.tasks.target_scale import Bounds
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

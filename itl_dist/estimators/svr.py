@@ -6,9 +6,9 @@ from typing import ClassVar
 from sklearn.base import RegressorMixin
 
 from itl_dist.estimators.base import InfiniteEstimator
-from itl_dist.settings import Positive
-from itl_dist.tasks.svr import SVRTask
-from itl_dist.tasks.target_scale import Bounds
+from itl_dist.model.tasks.svr import SVRTask
+from itl_dist.model.tasks.target_scale import Bounds
+from itl_dist.training.settings import Positive
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -1,1 +1,1 @@
-"""Where blocks are computed: on this process's threads, or on a Dask cluster."""
+"""Blocks of rows, and running an operation over them on threads or on a Dask cluster."""

@@ -5,10 +5,10 @@ from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
-from itl_dist.bases.base import SumBasis
-from itl_dist.objective import Query, Sums
-from itl_dist.records import Array
-from itl_dist.rows import Source
+from itl_dist._util.records import Array
+from itl_dist.data.rows import Source
+from itl_dist.executors.objective import Query, Sums
+from itl_dist.model.bases.base import SumBasis
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ Node = tuple[int, int]
 """Node (level, k) of the tree of sums covers the k-th run of 2 ** level blocks."""
 
 
-class Resident(Protocol):
+class BlockSet(Protocol):
     """Blocks that stay where they were built, for pass after pass."""
 
     def sums(self, query: Query) -> Sums:
@@ -45,7 +45,7 @@ class Executor(Protocol):
         width: int,
         basis: SumBasis,
         inform: Callable[[str], None],
-    ) -> Resident:
+    ) -> BlockSet:
         """Encode each block as a row matrix of ``width`` columns, and compute its features.
 
         ``inform`` hears where they will be kept.

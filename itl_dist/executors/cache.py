@@ -16,15 +16,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from itl_dist.bases.base import SumBasis
-from itl_dist.blocks import Arrays, Block, Chunk
+from itl_dist._util.records import Array
+from itl_dist.executors.blocks import Arrays, Block, Chunk
 from itl_dist.executors.memory import Allowance
-from itl_dist.records import Array
+from itl_dist.model.bases.base import SumBasis
 
 _ALIGNMENT = 64
 
 
-class Ledger:
+class ByteBudget:
     """The bytes that the living blocks of this process hold, over all of its fits."""
 
     def __init__(self) -> None:
@@ -39,7 +39,7 @@ class Ledger:
             return fits
 
 
-class Shelf:
+class SpillFile:
     """A file with no name, which the system frees even if the process is killed."""
 
     def __init__(self, folder: str) -> None:
@@ -69,9 +69,9 @@ class Shelf:
         return tuple(np.ndarray(shape, dtype, pages, at) for shape, dtype, at in layout)
 
 
-_MEMORY, _DISK = Ledger(), Ledger()
+_MEMORY, _DISK = ByteBudget(), ByteBudget()
 # Blocks share a file, since a process may hold more of them than it may open files.
-_SHELVES: weakref.WeakValueDictionary[Allowance, Shelf] = weakref.WeakValueDictionary()
+_SPILL_FILES: weakref.WeakValueDictionary[Allowance, SpillFile] = weakref.WeakValueDictionary()
 
 
 class CachedBlock:
@@ -104,6 +104,6 @@ class CachedBlock:
             return Block.build(matrix, self._basis, allowed.lean)
         if _DISK.reserve(self, count, allowed.disk):
             with suppress(OSError):  # Something else has filled the disk.
-                shelf = _SHELVES.setdefault(allowed, Shelf(allowed.folder))
-                return Block.build(matrix, self._basis, allowed.lean, shelf.keep)
+                spill_file = _SPILL_FILES.setdefault(allowed, SpillFile(allowed.folder))
+                return Block.build(matrix, self._basis, allowed.lean, spill_file.keep)
         return None

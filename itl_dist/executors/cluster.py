@@ -19,16 +19,16 @@ import pyarrow as pa
 from dask.optimization import cull
 from distributed import Client, Future
 
-from itl_dist.bases.base import SumBasis
-from itl_dist.blocks import boundaries
-from itl_dist.errors import ClusterError
+from itl_dist._util.errors import ClusterError
+from itl_dist._util.records import Array
+from itl_dist.data.rows import Source
 from itl_dist.executors.base import PATIENCE, Node, add_siblings, add_up
+from itl_dist.executors.blocks import boundaries
 from itl_dist.executors.cache import CachedBlock
-from itl_dist.executors.crew import ATTEMPTS, Crew, Interrupted
-from itl_dist.executors.memory import Footprint, Means, Plan
-from itl_dist.objective import Query, Sums, block_sums
-from itl_dist.records import Array
-from itl_dist.rows import Source
+from itl_dist.executors.memory import Footprint, Plan, WorkerResources
+from itl_dist.executors.objective import Query, Sums, block_sums
+from itl_dist.executors.workers import ATTEMPTS, Interrupted, WorkerPool
+from itl_dist.model.bases.base import SumBasis
 
 T = TypeVar("T")
 
@@ -36,10 +36,10 @@ FAN_IN = 8
 
 
 class ClusterExecutor:
-    """An `Executor` on the cluster behind ``client``. `Crew` says what ``patience`` bounds."""
+    """An `Executor` on the cluster behind ``client``. `WorkerPool` explains ``patience``."""
 
     def __init__(self, client: Client, patience: float = PATIENCE) -> None:
-        self.client, self._crew = client, Crew(client, patience)
+        self.client, self._pool = client, WorkerPool(client, patience)
 
     def scan(
         self, source: Source, columns: list[str], function: Callable[[pa.Table, int], T]
@@ -49,20 +49,20 @@ class ClusterExecutor:
         losses = 0
 
         def start(span: tuple[int, int]) -> tuple[tuple[int, int], str, Future[T]]:
-            workers, busy = self._crew.workers(), Counter(address for _, address, _ in running)
+            workers, busy = self._pool.workers(), Counter(address for _, address, _ in running)
             address = min(workers, key=lambda it: busy[it] / workers[it].threads)
             task = functools.partial(_apply, function, source.reader(*span, columns), span[0])
             return span, address, _submit(self.client, "scan", address, task)
 
         while spans or running:
-            threads = sum(worker.threads for worker in self._crew.workers().values())
+            threads = sum(worker.threads for worker in self._pool.workers().values())
             while spans and len(running) < 2 * threads:
                 running.append(start(spans.popleft()))
             try:
-                result = self._crew.result(running[0][2], [running[0][1]])
+                result = self._pool.result(running[0][2], [running[0][1]])
             except Interrupted as lost:
                 if (losses := losses + 1) == ATTEMPTS:
-                    raise self._crew.exhausted() from None
+                    raise self._pool.exhausted() from None
                 for k, (span, address, _) in enumerate(list(running)):
                     if address in lost.addresses:
                         running[k] = start(span)
@@ -89,7 +89,7 @@ class ClusterExecutor:
         chunks = tuple(stop - start for start, stop in spans), (width,)
         footprint = Footprint.of(source.rows, len(columns), width, basis)
         rows = da.Array(graph, name, chunks, np.float64)
-        return ClusterBlocks(self._crew, rows, basis, footprint, inform)
+        return ClusterBlocks(self._pool, rows, basis, footprint, inform)
 
 
 class ClusterBlocks:
@@ -97,50 +97,53 @@ class ClusterBlocks:
 
     def __init__(
         self,
-        crew: Crew,
+        pool: WorkerPool,
         rows: da.Array,
         basis: SumBasis,
         footprint: Footprint,
         inform: Callable[[str], None],
     ) -> None:
-        self._crew, self._basis, self._footprint, self._inform = crew, basis, footprint, inform
-        self._submit = functools.partial(_submit, crew.client)
+        self._pool, self._basis, self._footprint, self._inform = pool, basis, footprint, inform
+        self._submit = functools.partial(_submit, pool.client)
         graph = dict(rows.dask)
         keys = [(rows.name, k, 0) for k in range(rows.numblocks[0])]
         self._recipes = [functools.partial(dask.get, cull(graph, [it])[0], it) for it in keys]
         self._shares: dict[str, list[int]] = {}
         self._blocks: dict[int, Future[CachedBlock]] = {}
-        self._deal(crew.workers())
+        self._assign(pool.workers())
 
     def sums(self, query: Query) -> Sums:
-        """See `Resident`. A pass that loses a worker starts again, so no row can count twice."""
+        """See `BlockSet`. A pass that loses a worker starts again, so no row can count twice."""
         losses: Counter[int] = Counter()
         while True:
-            workers = self._crew.workers()
+            workers = self._pool.workers()
             if workers.keys() != self._shares.keys():
-                self._deal(workers)
+                self._assign(workers)
             busy = [address for address, share in self._shares.items() if share]
             try:
-                nodes = self._crew.result(self._start(query, workers), busy)
+                nodes = self._pool.result(self._start(query, workers), busy)
             except Interrupted as lost:
                 self._inform(f"Lost the worker at {', '.join(sorted(lost.addresses))}")
                 losses.update(k for address in lost.addresses for k in self._shares.pop(address))
                 if max(losses.values()) == ATTEMPTS:
-                    raise self._crew.exhausted() from None
-                self._deal(self._crew.workers())
+                    raise self._pool.exhausted() from None
+                self._assign(self._pool.workers())
             else:
                 assert sum(2**level for level, _ in nodes) == len(self._recipes)
                 return add_up(nodes.items())
 
     def release(self) -> None:
-        """See `Resident`."""
+        """See `BlockSet`."""
         self._blocks, self._shares, self._recipes = {}, {}, []
 
-    def _deal(self, workers: Mapping[str, Means]) -> None:
+    def _assign(self, workers: Mapping[str, WorkerResources]) -> None:
         self.plan = plan = Plan.of(self._footprint, list(workers.values()))
         self._inform(plan.describe())
         threads = {address: worker.threads for address, worker in workers.items()}
-        before, self._shares = self._shares, deal(len(self._recipes), threads, self._shares)
+        before, self._shares = (
+            self._shares,
+            assign_blocks(len(self._recipes), threads, self._shares),
+        )
         basis = self._submit("basis", next(iter(workers)), functools.partial(_same, self._basis))
         for address, share in self._shares.items():
             allowance = plan.allowance(workers[address])
@@ -148,7 +151,9 @@ class ClusterBlocks:
                 block = functools.partial(CachedBlock, self._recipes[k], allowance)
                 self._blocks[k] = self._submit("block", address, block, basis)
 
-    def _start(self, query: Query, workers: Mapping[str, Means]) -> "Future[dict[Node, Sums]]":
+    def _start(
+        self, query: Query, workers: Mapping[str, WorkerResources]
+    ) -> "Future[dict[Node, Sums]]":
         """Submit a pass. The driver sends one query and gets one sum, however many workers."""
         runs = [
             (address, run.tolist())
@@ -170,7 +175,7 @@ class ClusterBlocks:
         return level[0][1]
 
 
-def deal(
+def assign_blocks(
     blocks: int, threads: Mapping[str, int], before: Mapping[str, Sequence[int]]
 ) -> dict[str, list[int]]:
     """Each worker's blocks, in proportion to its threads, with as few of them moved as can be."""

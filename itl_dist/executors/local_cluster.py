@@ -10,8 +10,8 @@ import dask
 import psutil
 from distributed import Client, LocalCluster, Security
 
-from itl_dist.errors import ClusterError
-from itl_dist.signals import sheltered
+from itl_dist._util.errors import ClusterError
+from itl_dist._util.signals import block_sigint
 
 CONNECT_SECONDS = 15
 CLOSE_SECONDS = 10
@@ -31,7 +31,7 @@ def connect(
     with ExitStack() as stack:
         stack.enter_context(_quiet())
         if scheduler is None:
-            cluster = sheltered(lambda: stack.enter_context(_local(workers, memory_limit)))
+            cluster = block_sigint(lambda: stack.enter_context(_local(workers, memory_limit)))
             client = Client(cluster, set_as_default=False)
         else:
             client = _reach(scheduler)

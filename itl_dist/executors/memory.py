@@ -10,10 +10,10 @@ from typing import Literal
 
 import psutil
 
-from itl_dist.bases.base import SumBasis
-from itl_dist.blocks import ROW_FIELDS, boundaries, dense_bytes
-from itl_dist.errors import InputError
-from itl_dist.model import CHUNK_ROWS
+from itl_dist._util.errors import InputError
+from itl_dist.executors.blocks import ROW_FIELDS, boundaries, dense_bytes
+from itl_dist.model.bases.base import SumBasis
+from itl_dist.model.fitted import CHUNK_ROWS
 
 LIBRARIES = 300_000_000
 """The bytes that a worker holds before it has any rows."""
@@ -55,7 +55,7 @@ def free_disk(folder: str) -> int:
 
 
 @dataclass(frozen=True)
-class Means:
+class WorkerResources:
     """A worker's threads, its bytes of memory, and the bytes that it may write to ``folder``."""
 
     threads: int
@@ -64,7 +64,7 @@ class Means:
     folder: str
 
     @classmethod
-    def here(cls, threads: int, folder: str) -> "Means":
+    def here(cls, threads: int, folder: str) -> "WorkerResources":
         """What this process could still take."""
         unused = machine_memory() - psutil.Process().memory_info().rss
         free = min(psutil.virtual_memory().available, unused)
@@ -114,12 +114,12 @@ class Plan:
     """
 
     footprint: Footprint
-    workers: Sequence[Means]
+    workers: Sequence[WorkerResources]
     place: Place
     lean: bool
 
     @classmethod
-    def of(cls, footprint: Footprint, workers: Sequence[Means]) -> "Plan":
+    def of(cls, footprint: Footprint, workers: Sequence[WorkerResources]) -> "Plan":
         """The plan for these workers, or an error if one could not even work on a block."""
         for worker in workers:
             needed = _in_use(footprint, worker) / _PAUSE_SHARE
@@ -140,7 +140,7 @@ class Plan:
         """The bytes kept for each row."""
         return self.footprint.lean if self.lean else self.footprint.full
 
-    def allowance(self, worker: Means) -> Allowance:
+    def allowance(self, worker: WorkerResources) -> Allowance:
         """A worker's bounds. They hold even if it inherits the blocks of others."""
         room = int(_CACHE_SHARE * worker.memory) - _in_use(self.footprint, worker)
         memory = max(room, 0) if self.place == "memory" else 0
@@ -172,5 +172,5 @@ class Plan:
         )
 
 
-def _in_use(footprint: Footprint, worker: Means) -> int:
+def _in_use(footprint: Footprint, worker: WorkerResources) -> int:
     return LIBRARIES + min(worker.threads, footprint.blocks) * footprint.working

@@ -2,41 +2,23 @@
 
 import functools
 import tempfile
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 import pyarrow as pa
 
-from itl_dist.bases.base import SumBasis
-from itl_dist.blocks import Chunked, boundaries
+from itl_dist._util.records import Array
+from itl_dist._util.threads import ordered_map
+from itl_dist.data.rows import Source
 from itl_dist.executors.base import add_up
+from itl_dist.executors.blocks import Chunked, boundaries
 from itl_dist.executors.cache import CachedBlock
-from itl_dist.executors.memory import Footprint, Means, Plan
-from itl_dist.objective import Query, Sums, block_sums
-from itl_dist.records import Array
-from itl_dist.rows import Source
+from itl_dist.executors.memory import Footprint, Plan, WorkerResources
+from itl_dist.executors.objective import Query, Sums, block_sums
+from itl_dist.model.bases.base import SumBasis
 
-S = TypeVar("S")
 T = TypeVar("T")
-
-
-def ordered_map(function: Callable[[S], T], items: Iterable[S], threads: int) -> Iterator[T]:
-    """`map` on several threads, never more than a few results ahead of its reader."""
-    items = list(items)
-    if threads == 1 or len(items) == 1:
-        yield from map(function, items)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[T]] = deque()
-        for item in items:
-            running.append(pool.submit(function, item))
-            if len(running) >= 2 * threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
 
 
 @dataclass
@@ -47,12 +29,12 @@ class LocalBlocks:
     threads: int = 1
 
     def sums(self, query: Query) -> Sums:
-        """See `Resident`."""
+        """See `BlockSet`."""
         each = ordered_map(lambda block: block_sums(block, query), self.blocks, self.threads)
         return add_up(((0, k), sums) for k, sums in enumerate(each))
 
     def release(self) -> None:
-        """See `Resident`."""
+        """See `BlockSet`."""
         self.blocks = ()
 
 
@@ -61,7 +43,7 @@ class ThreadExecutor:
     """An `Executor` with no cluster. Its ``means`` are by default what this machine has free."""
 
     threads: int
-    means: Means | None = None
+    means: WorkerResources | None = None
 
     def scan(
         self, source: Source, columns: list[str], function: Callable[[pa.Table, int], T]
@@ -83,7 +65,7 @@ class ThreadExecutor:
         inform: Callable[[str], None],
     ) -> LocalBlocks:
         """See `Executor`. The first pass builds the blocks."""
-        means = self.means or Means.here(self.threads, tempfile.gettempdir())
+        means = self.means or WorkerResources.here(self.threads, tempfile.gettempdir())
         plan = Plan.of(Footprint.of(source.rows, len(columns), width, basis), [means])
         inform(plan.describe())
 

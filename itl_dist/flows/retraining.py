@@ -8,10 +8,10 @@ from prefect.artifacts import create_markdown_artifact, create_table_artifact
 from prefect.states import Completed, State
 
 from itl_dist.flows.runner import TaskRunner, artifact_key
-from itl_dist.pipeline import account
-from itl_dist.pipeline import retrain as stages
-from itl_dist.pipeline.config import Config
-from itl_dist.pipeline.stages import Outcome
+from itl_dist.workflows.config.file import Config
+from itl_dist.workflows.retrain import run as stages
+from itl_dist.workflows.retrain import summary
+from itl_dist.workflows.retrain.stages import Outcome
 
 
 @flow(name="itl-retrain", persist_result=False)
@@ -27,7 +27,7 @@ def retrain(
     settings = Config.read(config, cluster=cluster)
     runner = TaskRunner(config, stages.STAGES)
     outcome = stages.retrain(settings, runner, force)
-    headline = account.headline(outcome)
+    headline = summary.headline(outcome)
     if outcome.status != "unchanged":
         _publish(config, outcome)
     runner.finish(_literal(headline))
@@ -38,11 +38,11 @@ def retrain(
 
 def _publish(config: str, outcome: Outcome) -> None:
     version = outcome.version
-    lines = [account.headline(outcome), *account.details(version)]
+    lines = [summary.headline(outcome), *summary.details(version)]
     if outcome.report:
         lines.append(f"Report: {outcome.report}")
     create_markdown_artifact("\n\n".join(map(_literal, lines)), artifact_key(config, "verdict"))
-    tables = {"scores": account.score_rows(version), "drift": account.drift_rows(version)}
+    tables = {"scores": summary.score_rows(version), "drift": summary.drift_rows(version)}
     for kind, rows in tables.items():
         if rows:
             create_table_artifact(rows, artifact_key(config, kind))

@@ -15,10 +15,10 @@ from prefect.cache_policies import NO_CACHE
 from prefect.logging.handlers import PrefectConsoleHandler
 from prefect.settings import PREFECT_API_URL
 
-from itl_dist.errors import InputError, ItlError
-from itl_dist.locations import redact
-from itl_dist.pipeline.retrain import Runner
-from itl_dist.training.context import Monitor
+from itl_dist._util.errors import InputError, ItlError
+from itl_dist._util.locations import redact
+from itl_dist._util.progress import Monitor
+from itl_dist.workflows.retrain.run import Runner
 
 T = TypeVar("T")
 

@@ -4,13 +4,13 @@ from contextlib import ExitStack
 
 from prefect import flow
 
-from itl_dist.errors import InputError
+from itl_dist._util.errors import InputError
+from itl_dist.data.writers.tables import check_output, write_tables
 from itl_dist.flows.runner import TaskRunner
-from itl_dist.pipeline.config import Config
-from itl_dist.pipeline.resources import open_executor
-from itl_dist.pipeline.score import predict
-from itl_dist.registry.resolve import load_current
-from itl_dist.tables.output import check_output, write_tables
+from itl_dist.storage.registry.resolve import load_current
+from itl_dist.workflows.config.cluster import open_executor
+from itl_dist.workflows.config.file import Config
+from itl_dist.workflows.score import predict
 
 
 @flow(name="itl-score", persist_result=False)

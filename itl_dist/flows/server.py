@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 import httpx
 from prefect import get_client
 
-from itl_dist.errors import ItlError
-from itl_dist.signals import sheltered
+from itl_dist._util.errors import ItlError
+from itl_dist._util.signals import block_sigint
 
 USUAL_PORT = 4200
 START_SECONDS = 240
@@ -21,7 +21,7 @@ START_SECONDS = 240
 
 def start_embedded_server() -> None:
     """Start it unless a server is set. It outlives Ctrl-C, to record how the run ended."""
-    sheltered(lambda: get_client(sync_client=True))
+    block_sigint(lambda: get_client(sync_client=True))
 
 
 @contextmanager

@@ -15,11 +15,11 @@ from prefect.schedules import Cron, Interval
 from prefect.settings import PREFECT_API_URL, temporary_settings
 from prefect.types.entrypoint import EntrypointType
 
-from itl_dist.errors import InputError
+from itl_dist._util.errors import InputError
 from itl_dist.flows.retraining import retrain
 from itl_dist.flows.runner import artifact_key
 from itl_dist.flows.server import local_server
-from itl_dist.pipeline.policy import Schedule
+from itl_dist.workflows.config.policy import Schedule
 
 ONE_AT_A_TIME = ConcurrencyLimitConfig(
     limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW

@@ -7,10 +7,10 @@ from typing import Any
 from prefect import flow
 
 from itl_dist.flows.runner import TaskRunner
-from itl_dist.pipeline import train as stages
-from itl_dist.pipeline.config import Config
-from itl_dist.pipeline.resources import open_executor
-from itl_dist.store.models import check_destination, save_model
+from itl_dist.storage.models import check_destination, save_model
+from itl_dist.workflows import train as stages
+from itl_dist.workflows.config.cluster import open_executor
+from itl_dist.workflows.config.file import Config
 
 
 @flow(name="itl-train", persist_result=False)

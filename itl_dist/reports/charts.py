@@ -10,11 +10,11 @@ from matplotlib.colors import Normalize
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
-from itl_dist.errors import InputError
-from itl_dist.model import Model
-from itl_dist.records import Array
+from itl_dist._util.errors import InputError
+from itl_dist._util.records import Array
+from itl_dist.model.fitted import Model
+from itl_dist.model.tasks import Task
 from itl_dist.reports.segments import as_times, column_values
-from itl_dist.tasks import Task
 
 Scores = Mapping[str, Any]
 

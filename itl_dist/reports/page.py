@@ -14,13 +14,13 @@ import numpy as np
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from itl_dist.importance import IMPORTANCE_ROWS, permutation_importance
-from itl_dist.metrics import Totals
-from itl_dist.model import Model
+from itl_dist.data.rows import Rows
+from itl_dist.inference.importance import IMPORTANCE_ROWS, permutation_importance
+from itl_dist.inference.metrics import Totals
+from itl_dist.model.fitted import Model
 from itl_dist.reports import charts
 from itl_dist.reports.charts import Scores
 from itl_dist.reports.segments import segment_scores
-from itl_dist.rows import Rows
 
 PAGE_ROWS = 50_000
 """The size of the sample behind the segments."""

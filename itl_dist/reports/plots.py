@@ -9,10 +9,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from itl_dist.errors import InputError
+from itl_dist._util.errors import InputError
 from itl_dist.estimators.base import InfiniteEstimator
-from itl_dist.importance import IMPORTANCE_ROWS, permutation_importance
-from itl_dist.metrics import Totals
+from itl_dist.inference.importance import IMPORTANCE_ROWS, permutation_importance
+from itl_dist.inference.metrics import Totals
 from itl_dist.reports import charts
 from itl_dist.reports.segments import segment_scores
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from itl_dist.columns import DAY, Column, require
-from itl_dist.metrics import Totals
-from itl_dist.model import Model
-from itl_dist.records import Array
-from itl_dist.rows import Rows
+from itl_dist._util.records import Array
+from itl_dist.data.columns import DAY, Column, require
+from itl_dist.data.rows import Rows
+from itl_dist.inference.metrics import Totals
+from itl_dist.model.fitted import Model
 
 MOST_VALUES = 8
 """A column with more values than this has its rare categories pooled, or is cut into quarters."""

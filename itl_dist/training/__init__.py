@@ -1,1 +1,1 @@
-"""Minimising the objective for fixed bases and settings."""
+"""From settings and a source of rows to a fitted model."""

@@ -11,8 +11,8 @@ import itl_dist
 from itl_dist import reports
 from itl_dist.cli.main import app
 from itl_dist.estimators import ESTIMATORS
-from itl_dist.pipeline.config import Config
-from itl_dist.pipeline.section import Section
+from itl_dist.workflows.config.file import Config
+from itl_dist.workflows.config.section import Section
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]

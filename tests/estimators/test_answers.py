@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import ndtri
 
 from itl_dist import InfiniteQuantileRegressor, ItlError, ItlWarning
-from itl_dist.model import CHUNK_ROWS
+from itl_dist.model.fitted import CHUNK_ROWS
 
 pytestmark = pytest.mark.filterwarnings("ignore:level .* too few")
 

@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 
 import itl_dist
-from itl_dist.registry.layout import Version
-from itl_dist.registry.versions import Registry
+from itl_dist.storage.registry.layout import Version
+from itl_dist.storage.registry.versions import Registry
 
 HERE = Path(__file__).parent
 SMALL = {"n_trees": 2, "n_leaves": 6, "n_centers": 8, "n_anchors": 8, "max_iter": 30}

@@ -11,12 +11,12 @@ import pyarrow as pa
 import pytest
 
 from itl_dist import InfiniteExpectileRegressor, InfiniteSVR, ItlError, ItlWarning
+from itl_dist._util.progress import Monitor
+from itl_dist.data.rows import Roles
+from itl_dist.data.sources.memory import TableSource
 from itl_dist.estimators.labelled import draw_rows
 from itl_dist.executors.threads import ThreadExecutor
-from itl_dist.pipeline.report import write_report
-from itl_dist.rows import Roles
-from itl_dist.tables.memory import TableSource
-from itl_dist.training.context import Monitor
+from itl_dist.workflows.report import write_report
 
 PLAIN = {"kernel": "linear", "validation_fraction": 0, "n_jobs": 1}
 SHARED = {"Loss by level", "Convergence", "Column importance"}
@@ -129,5 +129,5 @@ def test_the_sample_is_bounded_and_spans_all_blocks(quantiles, sales):
 
 
 def test_matplotlib_is_imported_only_to_draw():
-    code = "import sys, itl_dist.pipeline.report; sys.exit('matplotlib' in sys.modules)"
+    code = "import sys, itl_dist.workflows.report; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

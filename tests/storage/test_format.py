@@ -15,9 +15,9 @@ import xarray as xr
 import zarr
 
 from itl_dist import load
-from itl_dist.errors import StoreError
-from itl_dist.store.format import checksum, digest
-from itl_dist.store.models import load_model, save_model
+from itl_dist._util.errors import StoreError
+from itl_dist.storage.format import checksum, digest
+from itl_dist.storage.models import load_model, save_model
 
 
 @pytest.fixture(scope="module")
@@ -147,7 +147,7 @@ def test_a_new_process_loads_without_unpickling(original, new, tmp_path):
     new.save(tmp_path / "trees")
     script = """
 import sys
-from itl_dist.store.models import load_model
+from itl_dist.storage.models import load_model
 sys.addaudithook(lambda event, _: event.startswith("pickle.") and sys.exit(event))
 print(*(load_model(path).task.name for path in sys.argv[1:]))
 """

@@ -10,14 +10,14 @@ import numpy as np
 import pytest
 
 from itl_dist import load
-from itl_dist.curves import LevelMap
-from itl_dist.errors import StoreError
-from itl_dist.locations import filesystem
-from itl_dist.store import models
-from itl_dist.store.dataset import to_dataset
-from itl_dist.store.encoding import serialize
-from itl_dist.store.folder import Folder
-from itl_dist.store.models import check_destination, load_model, save_model
+from itl_dist._util.errors import StoreError
+from itl_dist._util.locations import filesystem
+from itl_dist.model.curves import LevelMap
+from itl_dist.storage import models
+from itl_dist.storage.dataset import to_dataset
+from itl_dist.storage.encoding import serialize
+from itl_dist.storage.folder import Folder
+from itl_dist.storage.models import check_destination, load_model, save_model
 
 
 class Killed(BaseException):

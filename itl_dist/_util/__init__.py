@@ -1,0 +1,1 @@
+"""Small tools that know nothing of the model: errors, records, progress, paths and threads."""

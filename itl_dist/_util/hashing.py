@@ -1,0 +1,24 @@
+"""Numbers that look random, but follow from their arguments alone."""
+
+import numpy as np
+
+from itl_dist._util.records import Array
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def mix(bits: Array) -> Array:
+    """The SplitMix64 step, after which each bit depends on all the others."""
+    return _scramble(bits + _GOLDEN)
+
+
+def uniform(numbers: Array, seed: int) -> Array:
+    """A value in [0, 1) for each integer: its term of the seed's SplitMix64 sequence."""
+    offset = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    return np.asarray((_scramble(numbers.astype(np.uint64) * _GOLDEN + offset) >> 11) / 2.0**53)
+
+
+def _scramble(bits: Array) -> Array:
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ (bits >> shift)) * np.uint64(factor)
+    return np.asarray(bits ^ (bits >> 31))

@@ -1,0 +1,42 @@
+"""How a fit reports its progress and minds the time."""
+
+import math
+import time
+import warnings
+from dataclasses import dataclass, field
+
+from itl_dist._util.errors import ItlWarning
+
+
+class Monitor:
+    """Hears how a fit is going. This one passes notices on as warnings, and drops the rest."""
+
+    def stage(self, name: str) -> None:
+        """A new stage has begun."""
+
+    def step(self, objective: float) -> None:
+        """The solver has made a pass over the rows."""
+
+    def inform(self, text: str) -> None:
+        """Something that a log should show."""
+
+    def notice(self, text: str) -> None:
+        """Something that the user should know."""
+        warnings.warn(text, ItlWarning, stacklevel=2)
+
+
+@dataclass(frozen=True)
+class TimeBudget:
+    """A time budget in seconds, counted from its creation."""
+
+    budget: float = math.inf
+    started: float = field(default_factory=time.monotonic)
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds so far."""
+        return time.monotonic() - self.started
+
+    def past(self, share: float) -> bool:
+        """Whether more than this share of the budget is spent."""
+        return self.elapsed > share * self.budget

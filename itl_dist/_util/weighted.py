@@ -1,0 +1,23 @@
+"""Statistics of weighted rows, for which integer weights equal repeated rows."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from itl_dist._util.records import Array
+
+
+def quantile(values: Array, weight: Array, levels: ArrayLike) -> Array:
+    """The smallest values below or at which the given shares of the weight lie."""
+    order = np.argsort(values)
+    cumulative = np.cumsum(weight[order])
+    # The margin keeps a share that is reached exactly from depending on rounding.
+    rank = np.searchsorted(cumulative, np.asarray(levels) * cumulative[-1] * (1 - 1e-12))
+    return np.asarray(values[order[rank]])
+
+
+def mean_and_deviation(values: Array, weight: Array) -> tuple[float, float]:
+    """Weighted mean and standard deviation."""
+    mean = np.average(values, weights=weight)
+    largest = np.abs(values - mean).max() or 1.0
+    variance = np.average(((values - mean) / largest) ** 2, weights=weight)
+    return float(mean), float(largest * np.sqrt(variance))

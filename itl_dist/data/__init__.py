@@ -1,0 +1,1 @@
+"""Users' tables: reading and writing them, and encoding their columns as numbers."""

@@ -1,0 +1,328 @@
+"""From named, typed columns to the numeric matrix that the bases read."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from itl_dist._util.errors import InputError
+from itl_dist._util.records import Array, record
+from itl_dist.data.spelling import (
+    BOOLEANS,
+    MISSING,
+    are_booleans,
+    are_case_variants,
+    match_names,
+    tidy_counts,
+    twins,
+    value_matcher,
+)
+
+Kind = Literal["number", "category", "timestamp"]
+
+MAX_COLUMNS = 10_000
+MAX_CATEGORIES = 100_000
+DAY = 86_400e6
+YEAR_DAYS = 365.2425
+
+_OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
+
+
+@dataclass(frozen=True)
+class Field:
+    """One column of the encoded matrix, in which NaN means missing.
+
+    A category holds its code, from 0 for the most frequent up to ``categories - 1``.
+    """
+
+    column: str
+    categories: int = 0
+    period: float = 0.0
+    trend: bool = False
+
+
+def kind_of(name: str, dtype: pa.DataType) -> Kind:
+    """How a column of this Arrow type is learned from. Booleans count as numbers."""
+    is_ = pa.types
+    if is_.is_timestamp(dtype) or is_.is_date(dtype):
+        return "timestamp"
+    if is_.is_dictionary(dtype) or _is_text(dtype):
+        return "category"
+    numeric = is_.is_integer(dtype) or is_.is_floating(dtype) or is_.is_decimal(dtype)
+    if numeric or is_.is_boolean(dtype) or is_.is_null(dtype) or is_.is_temporal(dtype):
+        return "number"
+    raise InputError(f"column {name!r} has the type {dtype}, which cannot be an input: drop it")
+
+
+def _is_text(dtype: pa.DataType) -> bool:
+    return dtype in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def _plain(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The values outside any dictionary, and text in one type."""
+    if pa.types.is_dictionary(values.type):
+        chunks = [_plain(chunk.dictionary).take(chunk.indices) for chunk in _chunks(values)]
+        return pa.chunked_array(chunks)
+    return values.cast(pa.large_string()) if _is_text(values.type) else values
+
+
+def _chunks(values: pa.ChunkedArray) -> list[pa.Array]:
+    return getattr(values, "chunks", [values]) or [values.combine_chunks()]
+
+
+def _words(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Text that stands for numbers or dates, trimmed, and null where it means missing."""
+    values = pc.utf8_trim_whitespace(values)
+    return pc.if_else(pc.is_in(values, pa.array(MISSING, values.type)), None, values)
+
+
+def select(table: pa.Table, name: str) -> pa.ChunkedArray:
+    """The column called ``name``."""
+    require(table.column_names, [name])
+    return table[name]
+
+
+def require(present: Sequence[str], needed: Sequence[str]) -> None:
+    """Refuse a table that lacks some of the needed columns."""
+    there = set(present)
+    if absent := [repr(name) for name in needed if name not in there]:
+        raise InputError(f"no column {listing(absent)}; the data has: {listing(present)}")
+
+
+def listing(names: Sequence[str], most: int = 20) -> str:
+    """The first few names, for a message."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(name if len(name) <= 80 else name[:77] + "..." for name in names[:most]) + rest
+
+
+def check_column_count(count: int) -> None:
+    """Refuse a table with more columns than a fit can use."""
+    if count > MAX_COLUMNS:
+        raise InputError(f"the data has {count:,} columns, and the limit is {MAX_COLUMNS:,}")
+
+
+def numbers(values: pa.ChunkedArray, what: str) -> Array:
+    """Finite float64 values, NaN where missing. ``what`` names the column in errors."""
+    values = _plain(values)
+    if pa.types.is_decimal(values.type):  # Only by way of text is it rounded as other readers do.
+        values = values.cast(pa.large_string())
+    elif _is_text(values.type):
+        values = _words(values)
+        word = pc.index_in(pc.ascii_lower(values), pa.array(list(BOOLEANS), values.type))
+        if word.null_count == values.null_count:
+            values = pa.array(list(BOOLEANS.values())).take(word)
+    if pa.types.is_duration(values.type) or pa.types.is_time(values.type):
+        seconds = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[values.type.unit]
+        return numbers(values.cast(f"int{values.type.bit_width}"), what) / seconds
+    try:
+        out = np.asarray(values.cast(pa.float64(), safe=False).to_numpy())
+    except pa.ArrowException as error:
+        word = re.search("parse string: ('.*') as", str(error))
+        found = word[1][:80] if word else f"values of the type {values.type}"
+        raise InputError(f"{what} must hold numbers, not {found}") from None
+    if np.isinf(out).any():
+        raise InputError(f"{what} holds an infinite value (inf)")
+    return out
+
+
+def texts(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Category values as text, so that neither their storage nor their codes matter."""
+    values = _plain(values)
+    if pa.types.is_floating(values.type):
+        values = pc.if_else(pc.is_nan(values), None, values)
+    try:
+        return values.cast(pa.large_string())
+    except pa.ArrowException:
+        raise InputError(f"values of the type {values.type} cannot be categories") from None
+
+
+def days(values: pa.ChunkedArray, what: str, zone: str | None = None) -> Array:
+    """Days since 1970 on the wall clock of ``zone``, or of the column's own zone."""
+    values = _plain(values)
+    try:
+        if _is_text(values.type):
+            values = _words(values)
+            zoned = zone and pc.any(pc.match_substring_regex(values, _OFFSET)).as_py()
+            values = values if zoned else pc.replace_substring_regex(values, _OFFSET, r"\1")
+            values = values.cast(pa.timestamp("us", zone if zoned else None))
+        if not pa.types.is_timestamp(values.type):
+            if kind_of(what, values.type) == "number" and values.null_count < len(values):
+                raise pa.ArrowInvalid(f"found {values.type}")
+            values = values.cast(pa.timestamp("us"))
+        if values.type.tz:
+            values = values.cast(pa.timestamp("us", zone or values.type.tz), safe=False)
+            values = pc.local_timestamp(values)
+        ticks = values.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
+    except pa.ArrowException as error:
+        raise InputError(f"{what} must hold dates or times: {error}") from None
+    return numbers(ticks, what) / DAY
+
+
+def sortable_times(values: pa.ChunkedArray, what: str) -> Array:
+    """Floats that order the rows in time, from timestamps (as days in UTC) or from numbers."""
+    if kind_of(what, values.type) == "number":
+        return numbers(values, what)
+    return days(values, what, "UTC")
+
+
+def times_of(table: pa.Table, column: str) -> Array:
+    """The `sortable_times` of a table's time column."""
+    return sortable_times(table[column], f"the time column {column!r}")
+
+
+def count_categories(table: pa.Table, names: Sequence[str]) -> dict[str, Counter[str]]:
+    """How often each value occurs in each of the named columns that holds categories."""
+    counts = {}
+    for name in names:
+        if kind_of(name, table[name].type) == "category":
+            found = pc.value_counts(texts(table[name]).drop_null())
+            check_category_count(name, len(found))
+            pairs = zip(found.field(0).to_pylist(), found.field(1).to_pylist(), strict=True)
+            counts[name] = Counter({value: count for value, count in pairs if value.strip()})
+    return counts
+
+
+def check_category_count(name: str, count: int) -> None:
+    """Refuse a column with more distinct values than a model should carry."""
+    if count > MAX_CATEGORIES:
+        raise InputError(
+            f"column {name!r} has over {MAX_CATEGORIES:,} distinct values: drop it if it is an "
+            "identifier, or group its values"
+        )
+
+
+@record("column")
+class Column:
+    """An input column as it was in training.
+
+    A ``boolean`` one has the categories no and yes, whose codes are used as numbers.
+    """
+
+    name: str
+    kind: Kind
+    categories: Annotated[Array | None, "category"] = None
+    zone: str | None = None
+    seasonal: bool = False
+    boolean: bool = False
+
+    @classmethod
+    def of_categories(cls, name: str, counts: Counter[str]) -> "Column":
+        """Rank the values by frequency. Those that look the same are one, and so are slips."""
+        merged = tidy_counts(counts)
+        for group in twins(merged):
+            if are_case_variants(group, merged):
+                merged[group[0]] += sum(merged.pop(it) for it in group[1:])
+        ranked = list(tidy_counts(merged))
+        words = [value for value in ranked if value not in MISSING]
+        if are_booleans(words):
+            spelled = {BOOLEANS[word.lower()]: word for word in reversed(words)}
+            pair = [spelled.get(False, "false"), spelled.get(True, "true")]
+            return cls(name, "category", np.array(pair, dtype=object), boolean=True)
+        return cls(name, "category", np.array(ranked, dtype=object))
+
+    @property
+    def fields(self) -> list[Field]:
+        """A timestamp becomes time of day, weekday, trend and, if seasonal, time of year."""
+        if self.kind != "timestamp":
+            count = 0 if self.categories is None or self.boolean else len(self.categories)
+            return [Field(self.name, count)]
+        cycles = [Field(self.name, period=24), Field(self.name, period=7)]
+        season = [Field(self.name, period=YEAR_DAYS)] if self.seasonal else []
+        return [*cycles, Field(self.name, trend=True), *season]
+
+    @cached_property
+    def _known(self) -> pa.Array:
+        return pa.array(self.categories, pa.large_string())
+
+    @cached_property
+    def _find(self) -> Callable[[str], int | None]:
+        return value_matcher(self._known.to_pylist())
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: it for name, it in vars(self).items() if not name.startswith("_")}
+
+    def _codes(self, text: pa.ChunkedArray) -> tuple[Array, list[str]]:
+        codes = pc.index_in(text, self._known)
+        if codes.null_count == text.null_count:
+            return numbers(codes, self.name), []
+        others = pc.unique(text.filter(codes.is_null()).drop_null())
+        found = {value: self._find(value) for value in others.to_pylist()}
+        near = pa.array(found.values(), codes.type).take(pc.index_in(text, others))
+        new = [it for it, code in found.items() if code is None and it.strip() not in MISSING]
+        unseen_categories = text.filter(pc.is_in(text, pa.array(new, text.type)))
+        return numbers(pc.coalesce(codes, near), self.name), unseen_categories.to_pylist()
+
+    def encode(self, values: pa.ChunkedArray) -> tuple[list[Array], list[str]]:
+        """One array for each field, and the category values that training never saw."""
+        what = f"column {self.name!r}"
+        if self.kind == "number":
+            return [numbers(values, what)], []
+        if self.kind == "category":
+            codes, unseen_categories = self._codes(texts(values))
+            return [codes], unseen_categories
+        elapsed = days(values, what, self.zone)
+        date = np.floor(elapsed)
+        season = [date % YEAR_DAYS] if self.seasonal else []
+        # 1 January 1970 was a Thursday, and weekday 0 is Monday.
+        return [np.round((elapsed - date) * 24, 8), (date + 3) % 7, date, *season], []
+
+
+@record("encoder")
+class Encoder:
+    """The input columns of a model, matched by name, whatever its case and spacing."""
+
+    columns: tuple[Column, ...]
+
+    @classmethod
+    def learn(
+        cls, sample: pa.Table, names: Sequence[str], counts: Mapping[str, Counter[str]]
+    ) -> "Encoder":
+        """Take types from a sample of the rows, and categories from the counts over all."""
+        check_column_count(len(names))
+        columns = []
+        for name in names:
+            values = sample[name]
+            kind = kind_of(name, values.type)
+            if kind == "category":
+                columns.append(Column.of_categories(name, counts[name]))
+            elif kind == "timestamp":
+                elapsed = days(values, f"column {name!r}")
+                span = np.fmax.reduce(elapsed) - np.fmin.reduce(elapsed)
+                zone = getattr(values.type, "tz", None)
+                columns.append(Column(name, kind, zone=zone, seasonal=bool(span > 1.5 * YEAR_DAYS)))
+            else:
+                columns.append(Column(name, kind))
+        return cls(tuple(columns))
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The columns, in training order."""
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def numeric(self) -> bool:
+        """Whether a numeric array needs no encoding."""
+        return all(column.kind == "number" for column in self.columns)
+
+    @cached_property
+    def fields(self) -> list[Field]:
+        """What each column of the encoded matrix holds."""
+        return [field for column in self.columns for field in column.fields]
+
+    def encode(self, table: pa.Table) -> tuple[Array, dict[str, Counter[str]]]:
+        """The (n, fields) matrix, and by column the unseen categories, encoded as missing."""
+        found = match_names(table.column_names, self.names)
+        require(table.column_names, [found.get(name, name) for name in self.names])
+        arrays, unseen = [], {}
+        for column in self.columns:
+            encoded, unseen_categories = column.encode(table[found[column.name]])
+            arrays += encoded
+            if unseen_categories:
+                unseen[column.name] = Counter(unseen_categories)
+        return np.column_stack(arrays), unseen

@@ -1,0 +1,1 @@
+"""Tables in memory, in files and in Dask collections, as sources of rows."""

@@ -1,0 +1,125 @@
+"""Arrays and frames of this process as Arrow tables."""
+
+import functools
+import hashlib
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from sklearn.utils import check_array
+
+from itl_dist._util.errors import InputError
+
+_DIGEST_ROWS = 2**16
+
+
+@dataclass(frozen=True)
+class TableSource:
+    """A `Source` for a table in memory."""
+
+    table: pa.Table
+
+    @property
+    def rows(self) -> int:
+        """See `Source`."""
+        return len(self.table)
+
+    @property
+    def columns(self) -> list[str]:
+        """See `Source`."""
+        return list(self.table.column_names)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """See `Source`."""
+        return digest(self.table)
+
+    def reader(self, start: int, stop: int, columns: list[str]) -> Callable[[], pa.Table]:
+        """See `Source`."""
+        return functools.partial(_same, copy_rows(self.table.select(columns), start, stop))
+
+
+def _same(table: pa.Table) -> pa.Table:
+    return table
+
+
+def copy_rows(table: pa.Table, start: int, stop: int) -> pa.Table:
+    """Rows in buffers of their own. A slice would keep, and pickle, the whole table."""
+    rows = table.slice(start, stop - start)
+    return rows.take(np.arange(len(rows)))
+
+
+def digest(table: pa.Table) -> str:
+    """A hash of the names, types and values."""
+    table, found = table.replace_schema_metadata(), hashlib.sha256()
+    for start in range(0, max(len(table), 1), _DIGEST_ROWS):
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(copy_rows(table, start, start + _DIGEST_ROWS))
+        found.update(sink.getvalue())
+    return found.hexdigest()
+
+
+def is_collection(value: Any) -> bool:
+    """Whether this is a Dask array, frame or series. Asking does not import Dask."""
+    return type(value).__module__.startswith("dask.") and hasattr(value, "_meta")
+
+
+def has_names(X: Any) -> bool:
+    """Whether columns are to be matched by name, not by position."""
+    X = X._meta if is_collection(X) else X
+    if isinstance(X, pd.DataFrame):
+        return not isinstance(X.columns, pd.RangeIndex)
+    return hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns")
+
+
+def to_table(X: Any) -> pa.Table:
+    """A frame or table as it is, or an array with its columns named "0", "1" and so on."""
+    if isinstance(X, pd.DataFrame):
+        names = [str(name) for name in X.columns]
+        columns = [to_column(X.iloc[:, j], f"column {name!r}") for j, name in enumerate(names)]
+        table = pa.table(columns, names)
+    elif has_names(X):
+        table = X.to_arrow() if hasattr(X, "to_arrow") else pa.table(X)
+        table = pa.table([_without_views(it) for it in table.columns], table.column_names)
+    elif hasattr(X, "collect"):
+        raise InputError(f"X is a {type(X).__name__}: call its collect(), or pass a Dask frame")
+    else:
+        if isinstance(X, list | tuple):
+            X = np.array(X, dtype=object)
+        elif np.ma.isMaskedArray(X):
+            blank: Any = None if X.dtype.kind in "OUS" else np.nan
+            X = np.where(np.ma.getmaskarray(X), blank, X)
+        array = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0)
+        names = [str(j) for j in range(array.shape[1])]
+        table = pa.table([to_column(array[:, int(j)], f"column {j}") for j in names], names)
+    if not table.num_columns:
+        raise InputError("X has no input column")
+    if repeated := [name for name, count in Counter(table.column_names).items() if count > 1]:
+        raise InputError(f"the column name {repeated[0]!r} is repeated")
+    return table
+
+
+def to_column(values: Any, what: str) -> pa.ChunkedArray:
+    """One-dimensional values, with NaN and None as missing. ``what`` names them in errors."""
+    if isinstance(values, pa.ChunkedArray):
+        return _without_views(values)
+    if hasattr(values, "to_arrow"):
+        values = values.to_arrow()
+    elif isinstance(values, np.ndarray) and not values.dtype.isnative:
+        values = values.astype(values.dtype.newbyteorder("="))
+    try:
+        array = values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
+    except (pa.ArrowException, TypeError, OverflowError) as error:
+        raise InputError(f"{what} must hold values of one type: {error}") from None
+    whole = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+    return _without_views(whole)
+
+
+def _without_views(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Arrow cannot filter or take from a string view."""
+    return values.cast(pa.large_string()) if values.type == pa.string_view() else values

@@ -1,0 +1,77 @@
+"""What the user says about some files, and what the caller wants from them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from itl_dist._util.errors import InputError
+from itl_dist._util.progress import Monitor
+from itl_dist.data.columns import Column, Kind, listing, require
+from itl_dist.data.spelling import match_names
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a file is written. Whatever is None is detected."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header_line: int | None = None
+    date_order: DateOrder | None = None
+    missing: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Request:
+    """The columns that matter, under the names that the source must give them.
+
+    ``fitted`` holds a model's inputs, and then no column is read that is not named here. A
+    ``spare`` column is read as text rather than refused. A ``kept`` one is also kept as written.
+    """
+
+    target: str | None = None
+    fitted: tuple[Column, ...] = ()
+    types: Mapping[str, Kind] = field(default_factory=dict)
+    others: tuple[str, ...] = ()
+    spare: tuple[str, ...] = ()
+    kept: tuple[str, ...] = ()
+    by_position: bool = False
+    """Whether the model's inputs had no names, so that any names will do in their order."""
+
+    @property
+    def names(self) -> list[str]:
+        """Every column that is named."""
+        inputs = [column.name for column in self.fitted]
+        named = (*inputs, self.target, *self.types, *self.others, *self.spare, *self.kept)
+        return list(dict.fromkeys(name for name in named if name is not None))
+
+    def rename(self, present: Sequence[str], monitor: Monitor) -> dict[str, str]:
+        """The name to give each column that is there. Refuses the lack of one that is needed."""
+        inputs = [column.name for column in self.fitted]
+        found = match_names(present, self.names)
+        if self.by_position and not found.keys() >= set(inputs):
+            roles = {found.get(it) for it in (self.target, *self.others, *self.spare) if it}
+            rest = [name for name in present if name not in roles]
+            if len(rest) > len(inputs):
+                rest = [name for name in rest if name not in map(found.get, self.kept)]
+            if len(rest) != len(inputs):
+                raise InputError(
+                    f"the model takes {len(inputs)} unnamed inputs in order, but the data has "
+                    f"{listing(rest)}: remove the others, or name them with --target or --keep"
+                )
+            monitor.notice(f"the model's inputs have no names, and are taken to be {listing(rest)}")
+            found = {asked: it for asked, it in found.items() if it not in rest}
+            found |= dict(zip(inputs, rest, strict=True))
+        needed = inputs or [it for it in (self.target, *self.types, *self.others) if it is not None]
+        kept = [name for name in self.kept if name not in match_names(present, self.kept)]
+        require(present, [*(found.get(name, name) for name in needed), *kept])
+        renamed = {actual: asked for asked, actual in found.items()}
+        return {name: renamed.get(name, name) for name in present}
+
+
+def as_written(name: str) -> str:
+    """The name under which a source gives a kept column, which no table's own column has."""
+    return f"\0{name}"

@@ -1,0 +1,1 @@
+"""Tables of predictions, written whole or not at all."""

@@ -1,0 +1,142 @@
+"""Write tables of predictions, whole or not at all."""
+
+import itertools
+import os
+import sys
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from itl_dist._util.errors import InputError, ItlError
+from itl_dist._util.locations import explained, filesystem, is_local, retried
+from itl_dist.data.columns import kind_of, texts
+from itl_dist.data.sources.csv.forms import content
+from itl_dist.data.sources.listing import list_files
+from itl_dist.data.writers.zarr_table import write_zarr
+
+SUFFIXES = (".csv", ".parquet", ".zarr")
+_SLICE_CELLS = 2**20
+
+
+def check_output(
+    location: str | None, inputs: Sequence[str], suffixes: Sequence[str] = SUFFIXES
+) -> None:
+    """Refuse, before any work, a place that cannot be written or that holds one of the inputs."""
+    if location is None:
+        return
+    _, path = filesystem(location)
+    if not path.lower().endswith(tuple(suffixes)):
+        raise InputError(f"{location}: the output must end in {' or '.join(suffixes)}")
+    if not path.lower().endswith(".zarr"):
+        _refuse_folder(location)
+    target = _canonical(location)
+    for given in inputs:
+        files = []
+        with suppress(ItlError):  # Whoever reads the input will say what is wrong with it.
+            files = [_canonical(file.name) for file in list_files(given, hidden=True)]
+        if any(it == target or it.startswith(f"{target}/") for it in files):
+            raise InputError(f"{location} would overwrite the input {given}: choose another path")
+        if target.startswith(f"{_canonical(given)}/"):
+            raise InputError(f"{location} lies inside the input {given}: choose another path")
+
+
+def _refuse_folder(location: str) -> None:
+    fs, path = filesystem(location)
+    if is_local(fs) and os.path.isdir(path):
+        raise InputError(f"{location} is a folder: name a file to write")
+
+
+def _canonical(location: str) -> str:
+    fs, path = filesystem(location)
+    return os.path.realpath(path) if is_local(fs) else str(fs.unstrip_protocol(path))
+
+
+def write_tables(tables: Iterable[pa.Table], location: str | None) -> int:
+    """Write by the extension, or as CSV to standard output. Returns the count of rows."""
+    if location is None:
+        return _write_csv(tables, sys.stdout.buffer)
+    check_output(location, ())
+    suffix = Path(location).suffix.lower()
+    if suffix == ".zarr":
+        return write_zarr(tables, location)
+    with whole_file(location) as file:
+        return (_write_csv if suffix == ".csv" else _write_parquet)(tables, file)
+
+
+@contextmanager
+def whole_file(location: str) -> Iterator[IO[bytes]]:
+    """A draft that takes the place of ``location`` only once it is complete."""
+    fs, path = filesystem(location)
+    _refuse_folder(location)
+    path = os.path.realpath(path) if is_local(fs) else path
+    folder = Path(path).parent if is_local(fs) else Path(tempfile.gettempdir())
+    draft = folder / f".itl-{uuid.uuid4().hex}.tmp"
+    try:
+        with explained(location):
+            folder.mkdir(parents=True, exist_ok=True)
+            with draft.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            if not is_local(fs):
+                retried(lambda: fs.put_file(str(draft), path))
+                return
+            with suppress(FileNotFoundError):
+                draft.chmod(os.stat(path).st_mode)
+            draft.replace(path)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> int:
+    rest, rows = iter(tables), 0
+    first = next(rest, pa.table({}))
+    with pq.ParquetWriter(file, first.schema) as writer:
+        for table in itertools.chain([first], rest):
+            writer.write_table(table)
+            rows += len(table)
+    return rows
+
+
+def _write_csv(tables: Iterable[pa.Table], file: IO[bytes]) -> int:
+    """Arrow's own writer would quote every name and every text."""
+    rows = 0
+    for number, table in enumerate(tables):
+        if number == 0:
+            file.write(_lines(pa.table({name: [name] for name in table.column_names})))
+        step = max(_SLICE_CELLS // table.num_columns, 1)
+        for start in range(0, len(table), step):
+            file.write(_lines(table[start : start + step]))
+        rows += len(table)
+    file.flush()
+    return rows
+
+
+def _lines(table: pa.Table) -> bytes:
+    cells = [_cells(table[name], name) for name in table.column_names]
+    lines = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
+    return content(pc.binary_join_element_wise(lines, "\n", "").combine_chunks())
+
+
+def _cells(values: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    """Values as CSV text. An apostrophe goes before text that a spreadsheet would run."""
+    if pa.types.is_nested(values.type):
+        raise InputError(f"CSV cannot hold column {name!r}, of the type {values.type}: use Parquet")
+    cells = texts(values).cast(pa.string())
+    if "binary" not in str(values.type) and kind_of(name, values.type) != "category":
+        return cells
+    formula = pc.match_substring_regex(cells, r"^(\s*[-+=@]|[\t\r])")
+    number = pc.match_substring_regex(cells, r"^ *[-+][\d.,]*(\d[eE][-+]?\d+)? *$")
+    cells = pc.if_else(
+        pc.and_not(formula, number), pc.binary_join_element_wise("'", cells, ""), cells
+    )
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(cells, '[,;"\t\r\n]'), quoted, cells)

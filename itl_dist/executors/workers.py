@@ -1,0 +1,199 @@
+"""Which workers of a cluster can take work, and waiting that always ends."""
+
+import asyncio
+import importlib
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import CancelledError, wait
+from contextlib import contextmanager
+from typing import Any, TypeVar, cast
+
+from distributed import Client, Future, KilledWorker
+
+from itl_dist._util.errors import ClusterError
+from itl_dist.executors.memory import WorkerResources, size
+
+T = TypeVar("T")
+
+ATTEMPTS = 4
+"""Work that has lost its worker this many times in a row is taken to be the cause."""
+_LOOK_SECONDS = 0.5
+
+
+class Interrupted(Exception):
+    """Workers left while their results were awaited."""
+
+    def __init__(self, addresses: set[str]) -> None:
+        self.addresses = addresses
+
+
+class WorkerPool:
+    """The workers that have this release of the package and show signs of life.
+
+    One that is silent or paused for half of ``patience`` seconds is left out until it recovers.
+    With no worker or no scheduler for all of that time, every call fails.
+    """
+
+    def __init__(self, client: Client, patience: float) -> None:
+        self.client: Any = client
+        self.patience = patience
+        self._address = getattr(client.scheduler, "address", "its address")
+        self._vetted: dict[str, dict[str, Any]] = {}
+        self._signs: dict[str, tuple[float, float]] = {}
+        self._workers: dict[str, WorkerResources] = {}
+        self._looked = -float("inf")
+        with self._scheduler():
+            _check_release("the scheduler", self._ask("run_on_scheduler", _probe()))
+
+    def workers(self) -> dict[str, WorkerResources]:
+        """At least one worker, by address."""
+        since = time.monotonic()
+        while not self._look():
+            if time.monotonic() - since > self.patience:
+                cause = "no worker"
+                if self._signs:
+                    cause = "only workers that are silent, or paused for lack of memory,"
+                raise ClusterError(
+                    f"the Dask scheduler at {self._address} has had {cause} for {self.patience:g} s"
+                )
+            time.sleep(_LOOK_SECONDS)
+        return self._workers
+
+    def result(self, future: "Future[T]", needed: Collection[str]) -> T:
+        """A task's result or its error, or `Interrupted` if one of the ``needed`` workers goes."""
+
+        async def fetch() -> tuple[Any, Exception | None]:
+            try:
+                return await self.client.gather(future, asynchronous=True), None
+            except Exception as error:
+                return None, error
+
+        if self.client.status != "running":
+            raise self._gone()
+        # One fetch, never restarted: those that hang on a silent worker would block all others.
+        fetching = asyncio.run_coroutine_threadsafe(fetch(), self.client.loop.asyncio_loop)
+        while not wait([fetching], _LOOK_SECONDS).done:
+            if gone := set(needed) - set(self._look()):
+                future.release()
+                raise Interrupted(gone)
+        if fetching.cancelled():
+            raise self._gone()
+        result, error = fetching.result()
+        if error is None:
+            return cast(T, result)
+        if isinstance(error, KilledWorker | MemoryError):
+            raise self.exhausted() from None
+        if future.status == "error":
+            raise error
+        self._looked = -float("inf")
+        self._look()
+        raise ClusterError(f"the Dask cluster dropped the work: {error!r}")
+
+    def exhausted(self) -> ClusterError:
+        """The error for work that no worker survives."""
+        limits = [it["memory"] for it in self._vetted.values()]
+        return ClusterError(
+            "workers keep dying on the same rows, most likely for lack of memory: give each more "
+            f"than {size(min(limits))}, or write the files with smaller row groups"
+        )
+
+    def _look(self) -> dict[str, WorkerResources]:
+        if time.monotonic() - self._looked < _LOOK_SECONDS:
+            return self._workers
+        with self._scheduler():
+            identity = self.client.scheduler.identity
+            found = self.client.sync(identity, n_workers=-1, callback_timeout=self.patience)
+        listed, now = found["workers"], time.monotonic()
+        self._signs = {it: self._sign(it, info, now) for it, info in listed.items()}
+        alive = [it for it, (_, at) in self._signs.items() if now - at < self.patience / 2]
+        self._vet({it: listed[it] for it in alive if it not in self._vetted})
+        ready = {it: self._vetted[it] for it in sorted(alive) if it in self._vetted}
+        sharing = Counter(listed[it]["host"] for it in ready)
+        self._workers = {
+            it: WorkerResources(
+                listed[it]["nthreads"],
+                facts["memory"],
+                facts["disk"] // sharing[listed[it]["host"]],
+                facts["folder"],
+            )
+            for it, facts in ready.items()
+        }
+        self._looked = time.monotonic()
+        return self._workers
+
+    def _sign(self, address: str, info: dict[str, Any], now: float) -> tuple[float, float]:
+        """A worker's last healthy heartbeat, by the scheduler's clock and by this one."""
+        beat, at = self._signs.get(address, (info["last_seen"], now))
+        healthy = info["last_seen"] != beat and info["status"] == "running"
+        return (info["last_seen"], now) if healthy else (beat, at)
+
+    def _vet(self, new: dict[str, dict[str, Any]]) -> None:
+        if not new:
+            return
+        try:
+            answers = self._ask("run", _probe(), workers=list(new), on_error="ignore")
+        except (OSError, KeyError):  # One has left already. The rest are asked at the next look.
+            return
+        for address, facts in answers.items():
+            _check_release(f"the worker at {address}", facts)
+            neighbours = sum(it["host"] == new[address]["host"] for it in new.values())
+            memory = new[address]["memory_limit"] or facts["memory"] // neighbours
+            self._vetted[address] = facts | {"memory": memory}
+
+    def _ask(self, method: str, *arguments: Any, **options: Any) -> Any:
+        """Call a method of the client, with a time limit."""
+
+        async def call() -> Any:
+            return await getattr(self.client, method)(*arguments, **options)
+
+        # A first import on a busy host is slow, however little patience the user has.
+        return self.client.sync(call, callback_timeout=max(self.patience, 60))
+
+    def _gone(self) -> ClusterError:
+        return ClusterError(f"the Dask scheduler at {self._address} is gone, or does not answer")
+
+    @contextmanager
+    def _scheduler(self) -> Iterator[None]:
+        if self.client.status != "running":
+            raise self._gone()
+        try:
+            yield
+        except ClusterError:
+            raise
+        except (OSError, RuntimeError, AttributeError, CancelledError):
+            raise self._gone() from None
+
+
+def _probe() -> Callable[..., Any]:
+    """A function that is sent by value, so that it runs even where the package is missing."""
+
+    async def probe(dask_worker: Any = None) -> dict[str, Any]:
+        async def load(name: str) -> Any:  # Heartbeats go on meanwhile.
+            return await asyncio.to_thread(importlib.import_module, name)
+
+        try:
+            facts = {"version": (await load("itl_dist")).__version__}
+            if dask_worker is not None:
+                memory, folder = (
+                    await load("itl_dist.executors.memory"),
+                    dask_worker.local_directory,
+                )
+                facts |= {"memory": memory.machine_memory(), "disk": memory.free_disk(folder)}
+                facts |= {"folder": folder}
+        except Exception as error:
+            return {"version": None, "error": str(error)}
+        return facts
+
+    return probe
+
+
+def _check_release(who: str, facts: dict[str, Any]) -> None:
+    own = importlib.import_module("itl_dist").__version__  # As the probe reads it.
+    if facts["version"] is None:
+        raise ClusterError(f"{who} cannot import itl-dist {own}: {facts['error']}")
+    if facts["version"] != own:
+        raise ClusterError(
+            f"{who} has itl-dist {facts['version']}, but this process has "
+            f"{own}: install the same release everywhere"
+        )

@@ -1,1 +1,0 @@
-"""The one training path, from a source of rows to a tuned and calibrated model."""

@@ -1,0 +1,1 @@
+"""What a fitted model answers: predictions, distributions, calibration and scores."""

@@ -1,0 +1,38 @@
+"""How much the answer at each level relies on each column."""
+
+import numbers
+from dataclasses import replace
+
+import numpy as np
+
+from itl_dist._util.errors import InputError
+from itl_dist._util.records import Array
+from itl_dist.data.rows import Rows
+from itl_dist.model.fitted import CHUNK_ROWS, Model
+
+IMPORTANCE_ROWS = 20_000
+"""More rows than this are sampled."""
+
+
+def permutation_importance(model: Model, rows: Rows, repeats: int, seed: int | None) -> Array:
+    """The rise in mean loss (columns, score levels) when a column is shuffled among the rows.
+
+    The fields of a timestamp move together, and every column gets the same shuffles.
+    """
+    if not isinstance(repeats, numbers.Integral) or repeats < 1:
+        raise InputError(f"n_repeats must be a positive integer, not {repeats!r}")
+    random = np.random.default_rng(seed)
+    orders = [random.permutation(len(rows)) for _ in range(repeats)]
+    owners = np.array([field.column for field in model.encoder.fields], object)
+    before, rises = _loss(model, rows), []
+    for name in model.encoder.names:
+        own = owners == name
+        shuffled = (replace(rows, X=np.where(own, rows.X[order], rows.X)) for order in orders)
+        rises.append(np.mean([_loss(model, it) - before for it in shuffled], axis=0))
+    return np.array(rises)
+
+
+def _loss(model: Model, rows: Rows) -> Array:
+    parts = (rows[start : start + CHUNK_ROWS] for start in range(0, len(rows), CHUNK_ROWS))
+    sums = [it.weight @ model.task.level_losses(model.curves(it.X), it.y) for it in parts]
+    return np.asarray(np.sum(sums, axis=0) / rows.weight.sum())

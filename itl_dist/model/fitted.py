@@ -1,0 +1,116 @@
+"""A fitted model: h(x)(θ) = Φ(x) W Ψ(θ)ᵀ + b(θ), and all that surrounds it."""
+
+from dataclasses import field
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+
+from itl_dist._util.records import Array, record
+from itl_dist.compute.products import product
+from itl_dist.data.columns import Encoder
+from itl_dist.model.bases.base import Features, SumBasis
+from itl_dist.model.bases.levels import LevelBasis
+from itl_dist.model.curves import Adjustment, Curves, adjust
+from itl_dist.model.tasks import Task
+
+CHUNK_ROWS = 8192
+"""Rows whose features are handled at once."""
+
+
+@record("anchors")
+class Anchors:
+    """The levels θ_j at which the loss is integrated, and the bases of h and b in θ.
+
+    The bases act on z if ``warped``, and on θ itself if not. Answers are rearranged on
+    ``grid``, which is in z either way.
+    """
+
+    levels: Annotated[Array, "anchor"]
+    weights: Annotated[Array, "anchor"]
+    warped: bool
+    basis: LevelBasis
+    bias_basis: LevelBasis
+    grid: Annotated[Array, "grid"]
+
+
+@record("penalty")
+class Penalty:
+    """The objective's settings: λ, κ, λ_nc, and two weights for each part of the kernel.
+
+    ``weights`` scale the parts. ``level_weights`` scale all eigenfunctions of k_Θ but the
+    first, and so say how far a part may change the curve's shape as well as its height.
+    """
+
+    regularization: float
+    smoothing: float
+    crossing: float
+    weights: tuple[float, ...]
+    level_weights: tuple[float, ...]
+
+
+@record("conformal")
+class Conformal:
+    """Sorted scores of fresh rows, under a calibration that was fixed before they were seen."""
+
+    calibration: tuple[Adjustment, ...]
+    scores: Annotated[Array, "calibration_row"]
+
+
+@record("model")
+class Model:
+    """Everything that prediction needs, and an account of the fit in ``summary``.
+
+    ``constant`` is the curve of the best model that ignores the inputs, kept for comparison.
+    """
+
+    encoder: Encoder
+    task: Task
+    basis: SumBasis
+    anchors: Anchors
+    penalty: Penalty
+    coefficients: Annotated[Array, "feature eigenfunction"]
+    bias: Annotated[Array, "bias_eigenfunction"]
+    constant: Annotated[Array, "grid"]
+    calibration: tuple[Adjustment, ...] = ()
+    conformal: Conformal | None = None
+    summary: dict[str, Any] = field(default_factory=dict)
+
+    def level_terms(self, levels: Array, slope: bool = False) -> tuple[Array, Array]:
+        """Ψ (k, r) and b (k,) at the levels, or their derivatives in θ."""
+        anchors = self.anchors
+        s = self.task.warp(levels) if anchors.warped else levels
+        features = anchors.basis(s, slope)
+        bias = product(anchors.bias_basis(s, slope), self.bias[:, None])[:, 0]
+        if slope and anchors.warped:
+            chain = self.task.warp_slope(levels)
+            return features * chain[:, None], bias * chain
+        return features, bias
+
+    def raw(self, X: Array, levels: Array, slope: bool = False) -> Array:
+        """h or ∂h/∂θ (n, k) for encoded rows, at levels (k,) or (n, k)."""
+        latent = self.basis.features(X).times(self.coefficients)
+        features, bias = self.level_terms(levels.ravel(), slope)
+        if levels.ndim == 1:
+            return np.asarray(product(latent, features.T) + bias)
+        own = np.einsum("ir,ikr->ik", latent, features.reshape(*levels.shape, -1))
+        return np.asarray(own + bias.reshape(levels.shape))
+
+    def ordered(self, features: Features) -> Curves:
+        """Rearranged curves, before calibration."""
+        level_features, bias = self._on_grid
+        h = product(features.times(self.coefficients), level_features)
+        return self.task.curves(self.anchors.grid, h, bias)
+
+    def curves(self, X: Array) -> Curves:
+        """The rearranged and calibrated curves of encoded rows."""
+        return adjust(self.ordered(self.basis.features(X)), self.calibration)
+
+    def constant_curves(self, rows: int) -> Curves:
+        """The curves of the model that ignores the inputs."""
+        return Curves(self.anchors.grid, np.tile(self.constant, (rows, 1)))
+
+    @cached_property
+    def _on_grid(self) -> tuple[Array, Array]:
+        features, bias = self.level_terms(self.task.unwarp(self.anchors.grid))
+        return features.T, bias

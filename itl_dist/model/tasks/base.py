@@ -1,0 +1,205 @@
+"""What a task family must say, and the answers that most families share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
+
+from itl_dist._util.errors import InputError
+from itl_dist._util.records import Array
+from itl_dist.data.columns import numbers
+from itl_dist.model.curves import Adjustment, Curves
+from itl_dist.model.losses import Loss
+
+
+class Task(ABC):
+    """A family of learning problems, one for each level θ.
+
+    A subclass is a record. Its fields hold the user's options and whatever it learns about
+    the target. It warps levels to a scale z on which h is nearly straight and should rise.
+    """
+
+    name: ClassVar[str]
+    prefix: ClassVar[str]
+    """Starts the name of an output column, as in ``q0.5``."""
+    default_level: ClassVar[float]
+    supervised: ClassVar[bool] = True
+    tree_objective: ClassVar[str] = "regression"
+    """LightGBM's loss for growing partitions: on `encode`'s values, or their sign if binary."""
+    spread_matters: ClassVar[bool] = True
+    """Whether some trees should follow the size of the residual, not just the target."""
+    calibration_carries_over: ClassVar[bool] = True
+    """Whether a calibration still holds once the model is solved again with more rows."""
+    bias_slope: ClassVar[float] = 0.0
+    """The objective includes this multiple of Σ_j w_j b(θ_j)."""
+
+    # How reports name and draw things.
+
+    level_label: ClassVar[str] = "level"
+    loss_label: ClassVar[str] = "loss"
+    """What `level_losses` measures."""
+    coverage_label: ClassVar[str] = "share of targets at or below the answer"
+    fans_out: ClassVar[bool] = False
+    """Whether answers are target values that rise with the level."""
+
+    # Levels.
+
+    @property
+    @abstractmethod
+    def level_range(self) -> tuple[float, float]:
+        """The interval that the quadrature rules cover."""
+
+    @property
+    @abstractmethod
+    def score_levels(self) -> Array:
+        """The levels at which the model is scored."""
+
+    @abstractmethod
+    def warp(self, levels: Array) -> Array:
+        """z(θ), finite and increasing over the valid levels."""
+
+    @abstractmethod
+    def unwarp(self, z: Array) -> Array:
+        """θ(z)."""
+
+    @abstractmethod
+    def warp_slope(self, levels: Array) -> Array:
+        """dz/dθ."""
+
+    @abstractmethod
+    def default_anchors(self, count: int, rows: float) -> tuple[Array, Array]:
+        """Increasing levels and their weights, for a fit on this many rows."""
+
+    def allows(self, levels: Array) -> tuple[Array, str]:
+        """Which levels are valid, and the rule in words."""
+        low, high = self.level_range
+        return (low < levels) & (levels < high), f"strictly between {low:g} and {high:g}"
+
+    def check_levels(self, levels: ArrayLike) -> Array:
+        """The levels as floats, if all are valid."""
+        try:
+            checked = np.asarray(levels, np.float64)
+        except (TypeError, ValueError):
+            raise InputError(f"levels must be numbers, not {levels!r}") from None
+        valid, rule = self.allows(checked)
+        if not valid.all():
+            raise InputError(f"level {checked[~valid][0]:g} is out of range: it must be {rule}")
+        return checked
+
+    def thin_levels(self, levels: Array, rows: float) -> Array:
+        """Which levels have too few of ``rows`` training rows behind them to be trusted."""
+        return np.zeros(levels.shape, bool)
+
+    # Targets.
+
+    def present(self, target: pa.ChunkedArray, name: str) -> Array:
+        """Which rows have a target. Refuses one that the family cannot use."""
+        return ~np.isnan(self.read(target, name))
+
+    def bind(self, target: pa.ChunkedArray, name: str) -> Self:
+        """Learn from a sample whatever `read` needs, such as the class labels."""
+        return self
+
+    def read(self, target: pa.ChunkedArray, name: str) -> Array:
+        """The target y as floats, NaN where it is missing."""
+        return numbers(target, f"the target {name!r}")
+
+    def variants(self, y: Array, weight: Array) -> Sequence[Self]:
+        """The task fitted to a sample of targets, in each way worth trying, plainest first."""
+        return [self]
+
+    def encode(self, y: Array) -> tuple[Array, Array]:
+        """The target and the half-width of its cell, as the loss sees them."""
+        return y, np.zeros_like(y)
+
+    @property
+    def bends_target(self) -> bool:
+        """Whether `encode` draws in the target's tails."""
+        return False
+
+    def out_of_reach(self, y: Array) -> Array:
+        """Which targets no answer can equal, given what `variants` learned from earlier ones."""
+        return np.zeros(len(y), bool)
+
+    def choices(self) -> dict[str, Any]:
+        """What `variants` settled, under the names of the options that would fix it."""
+        return {}
+
+    # The objective.
+
+    @property
+    @abstractmethod
+    def loss(self) -> Loss:
+        """v(θ, h, y)."""
+
+    @property
+    def crossing_loss(self) -> Loss | None:
+        """The penalty on the slope of h, if the family has one."""
+        return None
+
+    def loss_levels(self, levels: Array) -> Array:
+        """Levels as the loss sees them."""
+        return levels
+
+    def default_smoothing(self, residual_scale: float) -> float:
+        """κ, given the typical size of a residual on the scale of `encode`."""
+        return 0.25 * residual_scale
+
+    @property
+    def tunes_smoothing(self) -> bool:
+        """Whether κ only eases the solver's work, so that held-out rows may choose it."""
+        return True
+
+    def ridges(self, regularization: float, spectrum: Array) -> tuple[Array, float]:
+        """The weight of half the squared norm of each level feature's coefficients, and of b.
+
+        ``spectrum`` holds the level features' mean squares under the anchors' weights.
+        """
+        return np.full(len(spectrum), regularization), 1e-5
+
+    # Answers.
+
+    def curves(self, grid: Array, h: Array, bias: Array) -> Curves:
+        """The curves from which answers are read, for ΦWΨᵀ (n, G) and b (G,) on the grid."""
+        return Curves(grid, h + bias).rearranged()
+
+    def raw(self, h: Array) -> tuple[Array, Array]:
+        """h in the user's units, and the derivative of that map."""
+        return h, np.ones_like(h)
+
+    @abstractmethod
+    def answer(self, curves: Curves, levels: Array) -> Array:
+        """Predictions (n, k) from increasing curves, at levels (k,) or (n, k)."""
+
+    def calibrate(self, curves: Curves, y: Array, weight: Array) -> tuple[Adjustment, ...]:
+        """Adjustments that make increasing curves agree with held-out rows."""
+        return ()
+
+    def constant(self, grid: Array, y: Array, weight: Array) -> Array:
+        """The curve on ``grid`` of the best model that ignores the inputs."""
+        return np.zeros(len(grid))
+
+    # Scores.
+
+    @abstractmethod
+    def level_losses(self, curves: Curves, y: Array) -> Array:
+        """The family's own loss (n, k) at `score_levels`, in the user's units."""
+
+    def criterion(self, curves: Curves, y: Array) -> Array:
+        """The loss (n,) by which settings and models are compared."""
+        return np.asarray(self.level_losses(curves, y).mean(axis=1))
+
+    def statistics(self, curves: Curves, y: Array) -> dict[str, Array]:
+        """Further values for each row, whose weighted means `scores` needs."""
+        return {}
+
+    def scores(self, means: Mapping[str, Array]) -> dict[str, Any]:
+        """The family's own scores, from the means of `statistics` and of ``loss_by_level``.
+
+        A family whose levels promise a share of the rows reports ``coverage`` (the share at
+        each of `score_levels`) and ``coverage_error`` (its largest miss).
+        """
+        return {}

@@ -1,0 +1,227 @@
+"""Infinite cost-sensitive classification: one decision for every ratio of the two costs."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.optimize import minimize
+from scipy.special import expit, logit
+
+from itl_dist._util.errors import InputError
+from itl_dist._util.records import Array, record
+from itl_dist.data.columns import numbers, texts
+from itl_dist.data.spelling import match_values
+from itl_dist.model.curves import Adjustment, Curves
+from itl_dist.model.losses import Loss, pointwise, positive_part, softplus
+from itl_dist.model.tasks.base import Task
+
+Label = bool | int | float | str
+Surrogate = Literal["logistic", "hinge"]
+
+REACH = float(np.log(10_000))
+"""The default anchors span cost ratios from 1 / 10,000 to 10,000."""
+_SURE = 30.0
+"""The largest log-odds. It lies inside z(±1), so the ends flag every row and none."""
+
+
+@pointwise
+def hinge(h: float, y: float, width: float, level: float, smoothing: float) -> tuple[float, float]:
+    """(1 + θ y) / 2 · ψ₊(1 - y h), for y = ±1."""
+    cost = 0.5 * (1.0 + level * y)
+    value, slope = positive_part(1.0 - y * h, smoothing)
+    return cost * value, -cost * y * slope
+
+
+@pointwise
+def logistic(
+    h: float, y: float, width: float, level: float, smoothing: float
+) -> tuple[float, float]:
+    """(1 + θ y) / 2 · log(1 + exp(-y h)), for y = ±1."""
+    cost = 0.5 * (1.0 + level * y)
+    value, slope = softplus(-y * h)
+    return cost * value, -cost * y * slope
+
+
+def log_odds(curves: Curves) -> Array:
+    """log p / (1 - p) for each row: a decision turns where the cost ratio is (1 - p) / p."""
+    return np.asarray(np.clip(-curves.position(np.zeros(len(curves.values))), -_SURE, _SURE))
+
+
+@record("odds_map")
+class OddsMap:
+    """Platt's scaling. Each curve becomes z + ``factor`` · log-odds + ``shift``."""
+
+    factor: float
+    shift: float
+
+    def __call__(self, curves: Curves) -> Curves:
+        """See `Adjustment`."""
+        odds = self.factor * log_odds(curves) + self.shift
+        return Curves(curves.grid, odds[:, None] + curves.grid)
+
+
+@record("cost_task")
+class CostTask(Task):
+    """A miss costs (1 + θ) / 2 and a false alarm (1 - θ) / 2; h(x)(θ) > 0 flags a row.
+
+    z is the logarithm of their ratio. ``labels`` holds the negative class, then the positive,
+    and ``spellings`` the text by which each is recognised whatever the column's type.
+    """
+
+    name: ClassVar[str] = "cost"
+    prefix: ClassVar[str] = "cost"
+    default_level: ClassVar[float] = 0.0
+    tree_objective: ClassVar[str] = "binary"
+    spread_matters: ClassVar[bool] = False
+    level_label: ClassVar[str] = "cost level"
+    loss_label: ClassVar[str] = "mean cost"
+    surrogate: Surrogate = "logistic"
+    positive_class: Label | None = None
+    labels: tuple[Label, ...] = ()
+    spellings: tuple[str, ...] = ()
+
+    @property
+    def level_range(self) -> tuple[float, float]:
+        """See `Task`."""
+        return -1.0, 1.0
+
+    @property
+    def score_levels(self) -> Array:
+        """See `Task`."""
+        return np.arange(-9, 10) / 10
+
+    def allows(self, levels: Array) -> tuple[Array, str]:
+        """See `Task`."""
+        return np.abs(levels) <= 1, "from -1 to 1"
+
+    def warp(self, levels: Array) -> Array:
+        """See `Task`."""
+        return np.asarray(2 * np.arctanh(_inside(levels)))
+
+    def unwarp(self, z: Array) -> Array:
+        """See `Task`."""
+        return np.asarray(np.tanh(z / 2))
+
+    def warp_slope(self, levels: Array) -> Array:
+        """See `Task`."""
+        return np.asarray(2 / (1 - _inside(levels) ** 2))
+
+    def default_anchors(self, count: int, rows: float) -> tuple[Array, Array]:
+        """Even in z, with tails far heavier than those of an even θ."""
+        z = np.linspace(-REACH, REACH, count) if count > 1 else np.zeros(1)
+        weights = 1 / np.cosh(z / 2)
+        return self.unwarp(z), weights / weights.sum()
+
+    def present(self, target: pa.ChunkedArray, name: str) -> Array:
+        """See `Task`."""
+        return np.asarray(texts(target).is_valid().to_numpy())
+
+    def bind(self, target: pa.ChunkedArray, name: str) -> Self:
+        """Find the two classes. Unless the user says otherwise, the larger is the positive."""
+        if pa.types.is_dictionary(target.type):
+            target = target.cast(target.type.value_type)
+        values = pa.chunked_array([pc.unique(target.filter(self.present(target, name)))])
+        found = sorted(zip(values.to_pylist(), texts(values).to_pylist(), strict=True))
+        shown = ", ".join(text for _, text in found[:5]) + (", ..." if len(found) > 5 else "")
+        if len(found) < 2:
+            raise InputError(f"the target {name!r} has one class only ({shown}), and needs two")
+        if len(found) > 2:
+            fractions = any(isinstance(it, float) and it % 1 for it, _ in found)
+            raise InputError(
+                f"Only binary classification is supported. The target {name!r} has "
+                f"{len(found):,} {'continuous values' if fractions else 'classes'}: {shown}"
+            )
+        if self.positive_class in found[0]:
+            found.reverse()
+        elif self.positive_class not in (None, *found[1]):
+            raise InputError(f"positive_class={self.positive_class!r} is not one of: {shown}")
+        labels = tuple(it if isinstance(it, Label) else text for it, text in found)
+        return replace(self, labels=labels, spellings=tuple(text for _, text in found))
+
+    def read(self, target: pa.ChunkedArray, name: str) -> Array:
+        """+1 for the positive class and -1 for the other."""
+        text = texts(target)
+        values = pc.unique(text.drop_null())
+        classes = match_values(self.spellings, values.to_pylist())
+        if None in classes:
+            raise InputError(
+                f"the target {name!r} holds {values[classes.index(None)].as_py()!r}, but the two "
+                f"classes are {self.spellings[0]!r} and {self.spellings[1]!r}"
+            )
+        codes = pa.array(classes, pa.int8()).take(pc.index_in(text, values))
+        return 2 * numbers(codes, name) - 1
+
+    @property
+    def loss(self) -> Loss:
+        """See `Task`."""
+        return hinge if self.surrogate == "hinge" else logistic
+
+    def default_smoothing(self, residual_scale: float) -> float:
+        """The margin sets the scale of h, whatever the residuals."""
+        return 0.5
+
+    @property
+    def tunes_smoothing(self) -> bool:
+        """See `Task`."""
+        return self.surrogate == "hinge"
+
+    def answer(self, curves: Curves, levels: Array) -> Array:
+        """Class labels."""
+        return np.asarray(np.array(self.labels)[self._flags(curves, levels).astype(np.intp)])
+
+    def calibrate(self, curves: Curves, y: Array, weight: Array) -> tuple[Adjustment, ...]:
+        """Logistic regression on the log-odds, weakly regularised towards no change."""
+        odds, share = log_odds(curves), weight / weight.sum()
+        prior = share @ share
+
+        def loss(point: Array) -> tuple[float, Array]:
+            margin, move = y * (point[0] * odds + point[1]), point - [1, 0]
+            derivative = -share * y * expit(-margin)
+            value = share @ np.logaddexp(0, -margin) + prior * (move @ move) / 2
+            return value, np.array([derivative @ odds, derivative.sum()]) + prior * move
+
+        best = minimize(loss, [1.0, 0.0], jac=True, bounds=[(0.01, 10), (None, None)]).x
+        return (OddsMap(float(best[0]), float(best[1])),)
+
+    def constant(self, grid: Array, y: Array, weight: Array) -> Array:
+        """See `Task`."""
+        return np.asarray(grid + np.clip(logit(np.average(y > 0, weights=weight)), -_SURE, _SURE))
+
+    def level_losses(self, curves: Curves, y: Array) -> Array:
+        """The cost of each decision."""
+        wrong = self._flags(curves, self.score_levels) != (y > 0)[:, None]
+        return np.asarray(wrong * (1 + np.outer(y, self.score_levels)) / 2)
+
+    def criterion(self, curves: Curves, y: Array) -> Array:
+        """The log loss, which is the cost integrated over all z."""
+        return np.asarray(np.logaddexp(0, -y * log_odds(curves)))
+
+    def statistics(self, curves: Curves, y: Array) -> dict[str, Array]:
+        """See `Task`."""
+        flags, positive = self._flags(curves, self.score_levels), y > 0
+        return {
+            "positive": positive,
+            "caught": flags & positive[:, None],
+            "cleared": ~flags & ~positive[:, None],
+            "log_loss": self.criterion(curves, y),
+            "brier": (expit(log_odds(curves)) - positive) ** 2,
+        }
+
+    def scores(self, means: Mapping[str, Array]) -> dict[str, Any]:
+        """A rate is left out if no row has its class."""
+        scores = {name: means[name] for name in ("log_loss", "brier")}
+        if means["positive"] > 0:
+            scores["sensitivity"] = means["caught"] / means["positive"]
+        if means["positive"] < 1 - 1e-12:
+            scores["specificity"] = means["cleared"] / (1 - means["positive"])
+        return {"mean_cost": means["loss_by_level"].mean(), **scores}
+
+    def _flags(self, curves: Curves, levels: Array) -> Array:
+        return np.asarray(log_odds(curves)[:, None] + self.warp(levels) > 0)
+
+
+def _inside(levels: Array) -> Array:
+    return np.asarray(np.clip(levels, -1 + 1e-15, 1 - 1e-15))

@@ -1,0 +1,109 @@
+"""Calibration of quantile curves on held-out targets u."""
+
+from itertools import permutations
+
+import numpy as np
+from scipy.optimize import minimize, minimize_scalar
+from scipy.special import ndtr, ndtri
+
+from itl_dist._util import weighted
+from itl_dist._util.records import Array
+from itl_dist.model.curves import Curves, LevelMap, LocalLevelMap, Stretch
+
+_STRETCH_ROWS = 10_000
+_TRUST_ROWS = 15
+_LOCAL_ROWS = 600
+
+
+def fit_stretch(curves: Curves, u: Array, weight: Array, levels: Array) -> Stretch:
+    """The factor and the added slope with the least pinball loss at ``levels``."""
+    curves, u, weight = curves[:_STRETCH_ROWS], u[:_STRETCH_ROWS], weight[:_STRETCH_ROWS]
+    z = ndtri(levels)
+    middle = curves.at(np.zeros(1))
+    residual, reach = u[:, None] - middle, curves.at(z) - middle
+    unit = float(np.average(np.abs(residual[:, 0]), weights=weight)) or 1.0
+    share = weight[:, None] / weight.sum() / unit
+
+    def loss(point: Array) -> tuple[float, Array]:
+        miss = residual - point[0] * reach - point[1] * unit * z
+        derivative = share * (levels - (miss < 0))
+        return (derivative * miss).sum(), -np.array(
+            [(derivative * reach).sum(), unit * (derivative @ z).sum()]
+        )
+
+    # The least slope keeps every curve rising, so that each target has a position on it.
+    bounds = [(0.0, 10.0), (1e-3, 10.0)]
+    best = minimize(loss, [1.0, 0.1], jac=True, bounds=bounds, options={"maxfun": 12}).x
+    return Stretch(float(best[0]), float(best[1] * unit))
+
+
+def rescale_for_cells(stretch: Stretch, curves: Curves, cells: Array, weight: Array) -> Stretch:
+    """The multiple of a stretch under which discrete targets' ``cells`` (2, n) are most likely."""
+    curves, weight = curves[:_STRETCH_ROWS], weight[:_STRETCH_ROWS]
+
+    def scaled(log_factor: float) -> Stretch:
+        return Stretch(*(float(it * np.exp(log_factor)) for it in (stretch.factor, stretch.slope)))
+
+    def loss(log_factor: float) -> float:
+        low, high = (ndtr(scaled(log_factor)(curves).position(it[:_STRETCH_ROWS])) for it in cells)
+        return float(-weight @ np.log(high - low + 1e-6))
+
+    return scaled(minimize_scalar(loss, bounds=(-1.5, 1.0), options={"xatol": 0.02}).x)
+
+
+def place_in_cells(curves: Curves, cells: Array, offsets: Array) -> Array:
+    """A u in each cell (2, n), at ``offsets`` in [0, 1) through the levels that the cell spans.
+
+    Spreading targets evenly over u instead would ask the curves for a kink at each cell's edge.
+    """
+    low, high = (ndtr(curves.position(edge)) for edge in cells)
+    z = ndtri(np.clip(low + offsets * (high - low), 1e-15, 1 - 1e-15))
+    return np.asarray(np.clip(curves.at(z[:, None])[:, 0], *cells))
+
+
+def fit_level_map(curves: Curves, u: Array, weight: Array) -> LevelMap:
+    """Move each level to the position on the curves below which its share of targets lies."""
+    return LevelMap(_positions(curves.grid, curves.position(u), weight))
+
+
+def fit_local_map(curves: Curves, u: Array, weight: Array) -> LocalLevelMap | None:
+    """Level maps that depend on the middle of the curve, if they pay on rows they did not see.
+
+    They give skewed and two-peaked targets the shape that overfitted residuals hide.
+    """
+    count = min(len(u) // _LOCAL_ROWS, 9)
+    middle = curves.at(np.zeros(1))[:, 0]
+    middles = np.unique(np.quantile(middle, np.linspace(0.03, 0.97, max(count, 1))))
+    if len(middles) < 3:
+        return None
+    place, found = np.interp(middle, middles, np.arange(len(middles))), curves.position(u)
+
+    def fit(rows: slice) -> LocalLevelMap:
+        nearness = np.maximum(1 - np.abs(place[rows] - np.arange(len(middles))[:, None]), 0)
+        each = [(found[rows][it > 0], (it * weight[rows])[it > 0]) for it in nearness]
+        return LocalLevelMap(middles, np.array([_positions(curves.grid, *it) for it in each]))
+
+    gains, z = [], np.linspace(-2, 2, 9)
+    for seen, new in permutations([slice(0, _STRETCH_ROWS, 2), slice(1, _STRETCH_ROWS, 2)]):
+        maps = LevelMap(_positions(curves.grid, found[seen], weight[seen])), fit(seen)
+        misses = (u[new, None] - it(curves[new]).at(z) for it in maps)
+        whole, local = ((miss * (ndtr(z) - (miss < 0))).sum(axis=1) for miss in misses)
+        gains.append((whole - local) * weight[new])
+    gain = np.concatenate(gains)
+    return fit(slice(None)) if gain.sum() > np.linalg.norm(gain) else None
+
+
+def _positions(grid: Array, found: Array, weight: Array) -> Array:
+    """A level with few rows beyond it moves only as far as its inner neighbours do."""
+    if len(found) == 0:
+        return grid
+    rows = weight.sum() ** 2 / (weight**2).sum()
+    moves = weighted.quantile(found, weight, ndtr(grid)) - grid
+    behind = rows * ndtr(-np.abs(grid))
+    trust = behind**2 / (behind**2 + _TRUST_ROWS**2)
+    center = int(np.abs(grid).argmin())
+    moves[center] *= trust[center]
+    for k in [*range(center + 1, len(grid)), *range(center - 1, -1, -1)]:
+        inner = moves[k - 1 if k > center else k + 1]
+        moves[k] = inner + trust[k] * (moves[k] - inner)
+    return np.sort(grid + moves)

@@ -1,0 +1,159 @@
+"""Infinite quantile regression, and its Huber relative, M-quantiles."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from scipy.special import ndtr
+
+from itl_dist._util import weighted
+from itl_dist._util.records import Array, record
+from itl_dist.model.curves import Adjustment, Curves
+from itl_dist.model.losses import Loss, absolute_value, crossing, pointwise
+from itl_dist.model.tasks.coverage import (
+    fit_level_map,
+    fit_local_map,
+    fit_stretch,
+    place_in_cells,
+    rescale_for_cells,
+)
+from itl_dist.model.tasks.regression import RegressionTask
+from itl_dist.model.tasks.target_scale import TargetScale
+
+Transform = Literal["auto", "none", "linear", "log", "asinh", "normal"]
+
+
+@pointwise
+def pinball(
+    h: float, y: float, width: float, level: float, smoothing: float
+) -> tuple[float, float]:
+    """The pinball loss, averaged over targets within max(κ, width) of y."""
+    reach = max(smoothing, width)
+    size, sign = absolute_value(h - y, reach)
+    return 0.5 * size + 0.25 * reach + (0.5 - level) * (h - y), 0.5 * sign + 0.5 - level
+
+
+@pointwise
+def asymmetric_huber(
+    h: float, y: float, width: float, level: float, smoothing: float
+) -> tuple[float, float]:
+    """|θ - 1[y < h]| ψ₁(y - h)."""
+    size, sign = absolute_value(h - y, smoothing)
+    side = 1.0 - level if y < h else level
+    return side * size, side * sign
+
+
+@record("quantile_task")
+class QuantileTask(RegressionTask):
+    """h(x)(θ) is the θ-quantile of the target, or with ``huber`` its M-quantile.
+
+    Quantiles commute with increasing maps, so they may be fitted on any scale of the target.
+    M-quantiles do not, and promise no coverage, so they are not transformed or calibrated.
+    """
+
+    name: ClassVar[str] = "quantile"
+    prefix: ClassVar[str] = "q"
+    loss_label: ClassVar[str] = "pinball loss"
+    target_transform: Transform = "auto"
+    huber: bool = False
+
+    def variants(self, y: Array, weight: Array) -> Sequence[Self]:
+        """See `Task`."""
+        wanted = "none" if self.huber else self.target_transform
+        names: list[Transform] = ["linear", "log", "asinh", "normal"]
+        if len(y) < 200:  # Too few to place the knots of the last.
+            names.pop()
+        return [
+            replace(
+                self, target_transform=name, scale=_scale(name, y, weight).bounded(y, self.bounds)
+            )
+            for name in (names if wanted == "auto" else [wanted])
+        ]
+
+    @property
+    def bends_target(self) -> bool:
+        """See `Task`."""
+        return self.target_transform in ("log", "asinh", "normal")
+
+    def choices(self) -> dict[str, Any]:
+        """See `Task`."""
+        return {"target_transform": self.target_transform}
+
+    @property
+    def loss(self) -> Loss:
+        """See `Task`."""
+        return asymmetric_huber if self.huber else pinball
+
+    @property
+    def crossing_loss(self) -> Loss:
+        """See `Task`."""
+        return crossing
+
+    def default_smoothing(self, residual_scale: float) -> float:
+        """Huber's usual cut-off for M-quantiles."""
+        return 1.345 * residual_scale if self.huber else super().default_smoothing(residual_scale)
+
+    @property
+    def tunes_smoothing(self) -> bool:
+        """See `Task`."""
+        return not self.huber
+
+    def calibrate(self, curves: Curves, y: Array, weight: Array) -> tuple[Adjustment, ...]:
+        """Fit the width of the curves, then move each level to where it covers its share."""
+        if self.huber:
+            return ()
+        middle, width = self.encode(y)
+        # Golden-ratio offsets spread tied targets evenly over their cell.
+        offsets = np.arange(1, len(y) + 1) * 0.6180339887498949 % 1
+        stretch = fit_stretch(curves, middle + width * (2 * offsets - 1), weight, self.score_levels)
+        cells = np.array([middle - width, middle + width])
+        cells[0, (width > 0) & (y <= self.scale.low)] = -np.inf
+        cells[1, (width > 0) & (y >= self.scale.high)] = np.inf
+        if len(np.unique(y)) <= 5 and (width > 0).all():
+            stretch = rescale_for_cells(stretch, curves, cells, weight)
+        curves = stretch(curves)
+        u = place_in_cells(curves, cells, offsets)
+        return stretch, fit_local_map(curves, u, weight) or fit_level_map(curves, u, weight)
+
+    def constant(self, grid: Array, y: Array, weight: Array) -> Array:
+        """See `Task`."""
+        return self.encode(weighted.quantile(y, weight, ndtr(grid)))[0]
+
+    def level_losses(self, curves: Curves, y: Array) -> Array:
+        """The pinball loss, not smoothed."""
+        levels = self.score_levels
+        residual = y[:, None] - self.answer(curves, levels)
+        return np.asarray(residual * (levels - (residual < 0)))
+
+    def statistics(self, curves: Curves, y: Array) -> dict[str, Array]:
+        """See `Task`."""
+        answers, y = self.answer(curves, self.score_levels), y[:, None]
+        return super().statistics(curves, y) | {"below": y < answers, "at_most": y <= answers}
+
+    def scores(self, means: Mapping[str, Array]) -> dict[str, Any]:
+        """A level is met when it lies between the shares below and at or below its answer."""
+        scores = {"pinball": means["loss_by_level"].mean(), **super().scores(means)}
+        if self.huber:
+            return scores
+        coverage = np.clip(self.score_levels, means["below"], means["at_most"])
+        error = np.abs(coverage - self.score_levels).max()
+        return scores | {"coverage": coverage, "coverage_error": error}
+
+
+def _scale(transform: Transform, y: Array, weight: Array) -> TargetScale:
+    scale = TargetScale.linear(y, weight)
+    if transform == "none" or np.ptp(y) == 0:
+        return scale
+    if transform == "log":
+        low = y.min()
+        width = weighted.quantile(y[y > low], weight[y > low], 0.1) - low
+        scale = TargetScale.asinh(y, weight, low - width, width)
+    elif transform == "asinh":
+        middle = float(weighted.quantile(y, weight, 0.5))
+        distance = np.abs(y - middle)
+        width = weighted.quantile(distance[distance > 0], weight[distance > 0], 0.5)
+        scale = TargetScale.asinh(y, weight, middle, 2 * float(width))
+    elif transform == "normal":
+        scale = TargetScale.normal(y, weight)
+    return scale.with_atoms(y, weight)

@@ -1,1 +1,0 @@
-"""The stages behind the command line and the flows, free of Prefect."""

@@ -1,0 +1,1 @@
+"""Models, checkpoints and registries as zarr stores."""

@@ -1,0 +1,124 @@
+"""A fit's journal as a series of small zarr stores, locally or in an object store.
+
+Every write makes a new store, whose root file comes last and holds its checksums. A write that
+is cut short therefore harms no earlier one, and is never read.
+"""
+
+import re
+import time
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from itl_dist._util.journal import Journal
+from itl_dist._util.locations import explained, is_local
+from itl_dist._util.progress import Monitor
+from itl_dist._util.records import record
+from itl_dist.storage.dataset import to_dataset
+from itl_dist.storage.encoding import serialize
+from itl_dist.storage.folder import Folder
+
+TIME_SHARE = 0.03
+"""The share of a fit's time that writing may take."""
+PAUSE_SECONDS = 10.0
+"""The least time between two writes, and before the first."""
+
+_NAME = re.compile(r"([0-9a-f]{32})-(\d+)-(done|running)")
+
+
+@record("checkpoint")
+class Entries:
+    """Values of a journal, and their keys."""
+
+    keys: tuple[str, ...]
+    values: tuple[Any, ...]
+
+
+class Checkpoints(Journal):
+    """Keeps the steps of the fit named ``identity``, 32 hex digits, and reads no other's."""
+
+    def __init__(self, location: str, identity: str, monitor: Monitor) -> None:
+        self._root, self._identity, self._monitor = Folder.at(location), identity, monitor
+        self._kept: dict[str, Any] = {}
+        self._done: dict[str, Any] = {}
+        self._running: dict[str, Any] = {}
+        self._replaceable: list[Folder] = []
+        self._count, self._warned = 0, False
+        self._due = time.monotonic() + PAUSE_SECONDS
+        self._read()
+
+    def recall(self, key: str) -> Any:
+        """See `Journal`."""
+        return self._kept.get(key)
+
+    def keep(self, key: str, value: Any, final: bool = True) -> None:
+        """See `Journal`. Values wait in memory until a write is due."""
+        self._running = {} if final else {key: value}
+        if final:
+            self._done[key] = value
+        if time.monotonic() >= self._due:
+            self.flush()
+
+    def flush(self) -> None:
+        """Write what is waiting. A failure costs the checkpoint, never the fit."""
+        started = time.monotonic()
+        try:
+            if self._done:
+                self._write(self._done, "done")
+                self._done = {}
+            if self._running:
+                older, self._replaceable = (
+                    self._replaceable,
+                    [self._write(self._running, "running")],
+                )
+                self._running = {}
+                for folder in older:
+                    folder.remove()
+        except OSError as error:
+            if not self._warned:
+                self._monitor.notice(f"cannot write a checkpoint, so the fit goes on: {error}")
+            self._warned = True
+        now = time.monotonic()
+        self._due = now + max(PAUSE_SECONDS, (now - started) / TIME_SHARE)
+
+    def clear(self) -> None:
+        """Remove every checkpoint at this location, those of abandoned fits included."""
+        with suppress(OSError):
+            for _, folder in self._stores():
+                folder.remove()
+            if is_local(self._root.fs):  # Elsewhere this could remove an empty bucket.
+                self._root.fs.rmdir(self._root.path)
+
+    def _read(self) -> None:
+        stores = self._stores()
+        for name, folder in stores:
+            if name[1] != self._identity:
+                continue
+            self._count = int(name[2])
+            if name[3] == "running":
+                self._replaceable.append(folder)
+            with suppress(OSError):  # The steps of a damaged store are computed again.
+                entries = folder.read()
+                self._kept.update(zip(entries.keys, entries.values, strict=True))
+        if self._kept:
+            self._monitor.inform("Resuming from a checkpoint")
+        elif stores:
+            self._monitor.inform("Starting afresh: no checkpoint is of these data and settings")
+
+    def _write(self, values: dict[str, Any], kind: str) -> Folder:
+        self._count += 1
+        folder = self._folder(f"{self._identity}-{self._count:06}-{kind}")
+        folder.write(serialize(to_dataset(Entries(tuple(values), tuple(values.values())))))
+        return folder
+
+    def _stores(self) -> list[tuple[re.Match[str], Folder]]:
+        """Every checkpoint here, each fit's oldest first."""
+        self._root.fs.invalidate_cache()
+        paths = []
+        with explained(self._root.name), suppress(FileNotFoundError, NotADirectoryError):
+            paths = self._root.fs.ls(self._root.path, detail=False)
+        names = sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
+        return [(match, self._folder(it)) for it in names if (match := _NAME.fullmatch(it))]
+
+    def _folder(self, name: str) -> Folder:
+        return replace(self._root, path=f"{self._root.path}/{name}")

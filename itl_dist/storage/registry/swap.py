@@ -1,0 +1,79 @@
+"""Replace one small file atomically, and only if nobody else has since it was read."""
+
+import errno
+import os
+import random
+import time
+from collections.abc import Callable
+from typing import Any
+
+from filelock import FileLock
+from fsspec.implementations.local import LocalFileSystem
+
+from itl_dist._util.errors import StoreError
+from itl_dist._util.locations import with_retries
+
+Change = Callable[[bytes | None], bytes]
+
+_ATTEMPTS = 30
+_LOCK_SECONDS = 120
+
+
+def check_swappable(fs: Any) -> None:
+    """Refuse storage on which two writers could both believe that they had won."""
+    if not isinstance(fs, LocalFileSystem) and "s3" not in fs.protocol:
+        raise StoreError("a registry must be on a disk or on S3, which can switch it atomically")
+
+
+def read(fs: Any, path: str) -> bytes | None:
+    """The file's bytes, if it exists."""
+    try:
+        return bytes(with_retries(fs, lambda: fs.cat_file(path)))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def write(fs: Any, path: str, data: bytes) -> None:
+    """Write a file whole or not at all."""
+    if not isinstance(fs, LocalFileSystem):
+        with_retries(fs, lambda: fs.pipe_file(path, data))
+        return
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(f"{path}.draft", "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(f"{path}.draft", path)
+
+
+def swap(fs: Any, path: str, change: Change) -> None:
+    """Apply ``change`` to the file's bytes. It is called again if another writer came first."""
+    check_swappable(fs)
+    if isinstance(fs, LocalFileSystem):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        # The system drops this lock with its process, so a kill leaves nothing to clean up.
+        with FileLock(f"{path}.lock", timeout=_LOCK_SECONDS):
+            write(fs, path, change(read(fs, path)))
+        return
+    for attempt in range(_ATTEMPTS):
+        # The tag is read first: if the bytes are newer than it, the write is refused.
+        tag = _tag(fs, path)
+        data = change(read(fs, path))
+        try:
+            fs.pipe_file(path, data, **({"IfMatch": tag} if tag else {"mode": "create"}))
+            return
+        except OSError as error:
+            # Servers disagree on the error for a lost race, so look at what happened.
+            if read(fs, path) == data:
+                return
+            if _tag(fs, path) == tag and error.errno != errno.EBUSY:
+                raise
+        time.sleep(random.uniform(0, 0.05 * (attempt + 1)))
+    raise StoreError(f"other writers kept changing {path}: try again")
+
+
+def _tag(fs: Any, path: str) -> str | None:
+    try:
+        return str(with_retries(fs, lambda: fs.info(path, refresh=True))["ETag"])
+    except FileNotFoundError:
+        return None

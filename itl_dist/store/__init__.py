@@ -1,1 +1,0 @@
-"""Models as xarray datasets in zarr, locally or in an object store."""

@@ -1,1 +1,0 @@
-"""Users' tables, in memory and in files, as sources of rows; and tables of predictions."""

@@ -1,0 +1,1 @@
+"""The parts of a kernel, each with the code that builds its features."""

@@ -1,0 +1,1 @@
+"""The driver's sample of the rows, and which of them are held out."""

@@ -1,0 +1,75 @@
+"""Which rows are held out for tuning and calibration: random ones, the newest, or whole groups."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from itl_dist._util.errors import InputError
+from itl_dist._util.hashing import uniform
+from itl_dist._util.records import Array
+from itl_dist.data.columns import texts, times_of
+from itl_dist.training.settings import Settings
+
+MAX_HELD = 100_000
+FEWEST_ROWS = 10
+"""With fewer rows than this, none is held out."""
+_ENOUGH_HELD = 2500
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """Gives each row a key. Rows are held out in the order of their keys, ties together."""
+
+    seed: int
+    time_column: str | None
+    group_column: str | None
+
+    @classmethod
+    def of(cls, settings: Settings, seed: int) -> "Holdout":
+        """The rule that the settings ask for."""
+        time, group = settings.time_column, settings.group_column
+        if time is not None and group is not None:
+            raise InputError("give time_column or group_column, not both")
+        return cls(seed, None if time is None else str(time), None if group is None else str(group))
+
+    @property
+    def random(self) -> bool:
+        """Whether rows are held out one by one, by chance."""
+        return self.time_column is None and self.group_column is None
+
+    def keys(self, table: pa.Table, numbers: Array) -> Array:
+        """The keys of a table's rows, which have these row numbers."""
+        if self.time_column is not None:
+            times = times_of(table, self.time_column)
+            return np.where(np.isnan(times), np.inf, -times)
+        if self.group_column is not None:
+            groups = texts(table[self.group_column]).fill_null("").to_numpy()
+            return uniform(pd.util.hash_array(groups), self.seed)
+        return uniform(numbers, self.seed)
+
+    def cutoffs(self, keys: Array, rows: int, fraction: float | None) -> Array:
+        """The last key of each fold, from the ``keys`` of a sample of ``rows`` rows.
+
+        Small sets get several folds, until enough rows are held out in one or another.
+        """
+        if fraction == 0 or len(keys) < FEWEST_ROWS:
+            return np.empty(0)
+        if fraction is None:
+            fraction = 0.2 if rows < 20_000 else 0.15 if rows < 100_000 else 0.1
+            fraction = min(fraction, MAX_HELD / (rows if self.random else len(keys)))
+        size = max(1, round(fraction * (rows if self.random else len(keys))))
+        size = min(size, len(keys) // 2)
+        folds = min(-(-_ENOUGH_HELD // size), round(len(keys) / size), 10)
+        ends = size * np.arange(1, 2 if self.time_column else folds + 1)
+        ordered = np.sort(keys)
+        if ordered[0] == ordered[-1]:
+            name = self.time_column or self.group_column
+            raise InputError(
+                f"column {name!r} has one value only, so no rows can be held out by it"
+            )
+        cutoffs = np.unique(ordered[np.minimum(ends, len(keys)) - 1])
+        if cutoffs[0] == ordered[-1]:  # One large tie must not swallow every row.
+            return ordered[ordered < ordered[-1]][-1:]
+        return cutoffs

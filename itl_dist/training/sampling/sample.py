@@ -1,0 +1,97 @@
+"""The driver's bounded, encoded sample of the rows, cut into folds."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from itl_dist._util.records import Array
+from itl_dist.data.columns import Encoder
+from itl_dist.data.rows import Roles, Rows
+from itl_dist.executors.base import BlockSet
+from itl_dist.executors.blocks import ROW_FIELDS, row_matrix
+from itl_dist.model.bases.base import SumBasis
+from itl_dist.model.tasks import Task
+from itl_dist.training.job import Job
+from itl_dist.training.sampling.column_warnings import column_warnings
+from itl_dist.training.sampling.holdout import MAX_HELD, Holdout
+from itl_dist.training.sampling.survey import survey
+
+_SLICE_CELLS = 2**20
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows in random order, each with its fold, and the counts of all that they stand for."""
+
+    rows: Rows
+    folds: Array
+    cutoffs: Array
+    holdout: Holdout
+    encoder: Encoder
+    task: Task
+    weight_unit: float
+    total: int
+    dropped: int
+
+    @classmethod
+    def draw(cls, job: Job, seed: int) -> "Sample":
+        """Survey the source, and learn its columns."""
+        roles, task, found = job.roles, job.task, survey(job, seed)
+        if roles.target is not None:
+            task = task.bind(found.sample[roles.target], roles.target)
+        for text in column_warnings(found.sample, roles.inputs, found.categories):
+            job.monitor.notice(text)
+        encoder = Encoder.learn(found.sample, roles.inputs, found.categories)
+        rows = Rows.of(found.sample, roles, encoder, task)
+        holdout = Holdout.of(job.settings, seed)
+        keys = holdout.keys(found.sample, found.numbers)
+        cutoffs = holdout.cutoffs(keys, found.rows, job.settings.validation_fraction)
+        unit = float(rows.weight.mean())
+        rows, folds = replace(rows, weight=rows.weight / unit), np.searchsorted(cutoffs, keys)
+        return cls(rows, folds, cutoffs, holdout, encoder, task, unit, found.rows, found.dropped)
+
+    @property
+    def effective_rows(self) -> float:
+        """The number of rows, counting small whole weights as repeats."""
+        repeats = self.rows.weight / self.rows.weight.min()
+        whole = np.allclose(repeats, np.rint(repeats), rtol=1e-9) and repeats.mean() <= 20
+        return float(np.rint(self.total * repeats.mean())) if whole else self.total
+
+    def split(self, fold: int) -> tuple[Rows, Rows]:
+        """The rows outside a fold, and those inside it."""
+        return self.rows[self.folds != fold], self.rows[self.folds == fold][:MAX_HELD]
+
+    def load(self, job: Job, task: Task, basis: SumBasis) -> BlockSet:
+        """Blocks of every row of the source, with those of the first fold held apart."""
+        cutoff = self.cutoffs[0] if len(self.cutoffs) else -np.inf
+        encode = _Encode(job.roles, self.encoder, task, self.holdout, cutoff, self.weight_unit)
+        width = len(self.encoder.fields) + ROW_FIELDS
+        columns = job.roles.columns
+        return job.executor.load(job.source, columns, encode, width, basis, job.monitor.inform)
+
+
+@dataclass(frozen=True)
+class _Encode:
+    """A block's row matrix. Rows that are left out stay in it, with no weight."""
+
+    roles: Roles
+    encoder: Encoder
+    task: Task
+    holdout: Holdout
+    cutoff: float
+    weight_unit: float
+
+    def __call__(self, table: pa.Table, start: int) -> Array:
+        matrix = np.zeros((len(table), len(self.encoder.fields) + ROW_FIELDS))
+        step = max(_SLICE_CELLS // matrix.shape[1], 4096)  # Encoding makes several copies.
+        for k in range(0, len(table), step):
+            self._fill(matrix[k : k + step], table.slice(k, step), start + k)
+        return matrix
+
+    def _fill(self, matrix: Array, table: pa.Table, start: int) -> None:
+        weight, _ = self.roles.weights(table, self.task)
+        table, used = table.filter(weight > 0), np.flatnonzero(weight > 0)
+        X, y = self.encoder.encode(table)[0], self.roles.targets(table, self.task)
+        matrix[used] = row_matrix(Rows(X, y, weight[used] / self.weight_unit), self.task)
+        matrix[used, -1] = self.holdout.keys(table, start + used) <= self.cutoff

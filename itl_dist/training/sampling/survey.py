@@ -1,0 +1,76 @@
+"""One pass over the source: check and count its rows, and draw the driver's sample."""
+
+import functools
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from itl_dist._util.errors import InputError
+from itl_dist._util.hashing import uniform
+from itl_dist._util.records import Array
+from itl_dist.data.columns import check_category_count, count_categories, require
+from itl_dist.data.rows import Roles
+from itl_dist.model.tasks import Task
+from itl_dist.training.job import Job
+
+SAMPLE_ROWS = 1_100_000
+SAMPLE_CELLS = 2**25
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Counts over the usable rows, and a sample of them with their row numbers.
+
+    The sample is in the order of `uniform`, so that any leading part of it is a sample too.
+    """
+
+    rows: int
+    dropped: int
+    categories: dict[str, Counter[str]]
+    sample: pa.Table
+    numbers: Array
+
+
+def survey(job: Job, seed: int) -> Survey:
+    """Survey the job's rows. The result does not depend on how they are cut into files."""
+    columns, total = job.roles.columns, job.source.rows
+    require(job.source.columns, columns)
+    if not job.roles.inputs:
+        raise InputError("no input column is left to learn from")
+    if total == 0:
+        raise InputError("the data has no rows")
+    wanted = min(SAMPLE_ROWS, SAMPLE_CELLS // len(columns))
+    found = _scan(job, seed, wanted / total)
+    if len(found.sample) < min(found.rows, 0.8 * wanted):  # Many rows were left out.
+        found = _scan(job, seed, wanted / found.rows)
+    if found.rows == 0:
+        cause = "has a target" if found.dropped == total else "has both a target and some weight"
+        raise InputError(f"none of the {total:,} rows {cause}: all weights are zero or unusable")
+    return found
+
+
+def _scan(job: Job, seed: int, share: float) -> Survey:
+    look = functools.partial(_look, job.roles, job.task, seed, share)
+    rows = dropped = 0
+    categories: dict[str, Counter[str]] = {}
+    tables, numbers = [], []
+    for block in job.executor.scan(job.source, job.roles.columns, look):
+        rows, dropped = rows + block.rows, dropped + block.dropped
+        tables.append(block.sample)
+        numbers.append(block.numbers)
+        for name, counts in block.categories.items():
+            categories.setdefault(name, Counter()).update(counts)
+            check_category_count(name, len(categories[name]))
+    drawn = np.concatenate(numbers)
+    order = np.argsort(uniform(drawn, seed))
+    return Survey(rows, dropped, categories, pa.concat_tables(tables).take(order), drawn[order])
+
+
+def _look(roles: Roles, task: Task, seed: int, share: float, table: pa.Table, start: int) -> Survey:
+    weight, dropped = roles.weights(table, task)
+    table, numbers = table.filter(weight > 0), start + np.flatnonzero(weight > 0)
+    drawn = uniform(numbers, seed) < share
+    categories = count_categories(table, roles.inputs)
+    return Survey(len(table), dropped, categories, table.filter(drawn), numbers[drawn])

@@ -1,0 +1,1 @@
+"""Minimising the objective for fixed features and a fixed penalty."""

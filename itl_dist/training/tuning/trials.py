@@ -1,0 +1,107 @@
+"""Problems on the driver's sample, and the scores of their solutions on held-out rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import norm
+
+from itl_dist._util.records import Array
+from itl_dist._util.threads import ordered_map
+from itl_dist.data.rows import Rows
+from itl_dist.executors.base import BlockSet
+from itl_dist.executors.blocks import Block, boundaries, row_matrix
+from itl_dist.executors.threads import LocalBlocks
+from itl_dist.model.bases.base import Basis, Features, Whitening
+from itl_dist.model.curves import Adjustment, Curves, adjust
+from itl_dist.model.fitted import Model
+from itl_dist.training.solver.problem import Problem
+from itl_dist.training.solver.solver import Solution
+
+PROBE_ROWS = 4096
+
+
+def local_blocks(model: Model, rows: Rows, threads: int) -> LocalBlocks:
+    """Blocks of the driver's own rows."""
+    matrix = row_matrix(rows, model.task)
+    spans = boundaries(*matrix.shape)
+    blocks = ordered_map(
+        lambda span: Block.build(matrix[slice(*span)], model.basis), spans, threads
+    )
+    return LocalBlocks(list(blocks), threads)
+
+
+def build_problem(
+    model: Model, blocks: BlockSet, sample: Rows, known: dict[Basis, Whitening] | None = None
+) -> Problem:
+    """The problem on ``blocks``, preconditioned from a sample of their rows.
+
+    ``known`` keeps the whitening of each part, for later problems that have it too.
+    """
+    basis, some, known = model.basis, sample[:PROBE_ROWS], {} if known is None else known
+    known |= {it: it.whitening(some.X, basis.dtype) for it in basis.parts if it not in known}
+    whitenings = tuple(known[part] for part in basis.parts)
+    return Problem(
+        model, whitenings, blocks, Block.build(row_matrix(some[:1024], model.task), basis)
+    )
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A problem, and rows that neither its bases nor its blocks have seen."""
+
+    problem: Problem
+    held: Rows
+    features: Features
+
+    @classmethod
+    def of(cls, problem: Problem, held: Rows) -> "Trial":
+        """Compute the held-out rows' features once."""
+        return cls(problem, held, problem.model.basis.features(held.X))
+
+    def curves(self, solution: Solution) -> Curves:
+        """The held-out rows' curves, before calibration."""
+        return self.problem.model_at(solution.point, solution.penalty).ordered(self.features)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One solution for each trial, and how they do together on their held-out rows.
+
+    ``curves`` are those rows', before ``calibration``.
+    """
+
+    solutions: Sequence[Solution]
+    calibration: tuple[Adjustment, ...]
+    curves: Curves
+    held: Rows
+    losses: Array
+
+    @classmethod
+    def of(
+        cls, trials: Sequence[Trial], solutions: Sequence[Solution], calibrate: bool
+    ) -> "Attempt":
+        """Pool the held-out rows, calibrate on them, and score them."""
+        task, held = trials[0].problem.model.task, Rows.join([trial.held for trial in trials])
+        each = [trial.curves(it) for trial, it in zip(trials, solutions, strict=True)]
+        curves = Curves(each[0].grid, np.vstack([it.values for it in each]))
+        calibration = task.calibrate(curves, held.y, held.weight) if calibrate else ()
+        losses = task.criterion(adjust(curves, calibration), held.y)
+        return cls(solutions, calibration, curves, held, losses)
+
+    @property
+    def score(self) -> float:
+        """The mean held-out loss."""
+        return float(np.average(self.losses, weights=self.held.weight))
+
+    def beats(self, other: "Attempt", errors: float) -> bool:
+        """Whether this loss is lower, by more than so many standard errors of the difference."""
+        return clear_gain(other.losses, self.losses, self.held.weight, errors)
+
+
+def clear_gain(before: Array, after: Array, weight: Array, errors: float) -> bool:
+    """Whether losses fell by more than so many standard errors, and by enough to matter."""
+    share, gains = weight / weight.sum(), before - after
+    gain = share @ gains
+    noise = norm(share * (gains - gain), check_finite=False)  # SciPy's does not overflow.
+    return bool(gain > max(errors * noise, 3e-4 * abs(share @ before)))

@@ -1,0 +1,192 @@
+"""A fit that starts from an earlier model: its bases, anchors, penalty and coefficients.
+
+Nothing is grown or tuned, and one solve on all rows moves the coefficients. The old trees have
+seen the old rows, so none of those can calibrate the result. With a time column, the rows that
+are marked as new do, as the newest rows do in a cold fit. Without one, new rows need not be a
+fair sample of all, and the calibration stays: it was made for these same bases, on one that was.
+"""
+
+import json
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from itl_dist._util.errors import InputError
+from itl_dist._util.progress import TimeBudget
+from itl_dist.data.columns import kind_of
+from itl_dist.data.rows import Rows
+from itl_dist.data.spelling import MISSING, value_matcher
+from itl_dist.inference.calibration import caught_up, ordered_curves
+from itl_dist.inference.metrics import Totals
+from itl_dist.model.curves import adjust
+from itl_dist.model.fitted import Model
+from itl_dist.training.fit import final_tol, fit, summary_of
+from itl_dist.training.job import Job
+from itl_dist.training.sampling.holdout import MAX_HELD, Holdout
+from itl_dist.training.sampling.sample import Sample
+from itl_dist.training.sampling.survey import Survey, survey
+from itl_dist.training.solver.solver import Solver
+from itl_dist.training.tuning.search import scale_regularization
+from itl_dist.training.tuning.trials import build_problem
+
+NEW_ROWS = "__new_row__"
+"""A boolean column that a source may have: true where the earlier model never saw the row."""
+
+MAX_GENERATIONS = 10
+MAX_TURNOVER = 0.3
+"""Rows added or removed since the bases were built, as a share of those they were built on."""
+MAX_UNSEEN_SHARE = 0.02
+"""The share of rows that may hold a category that the bases do not know."""
+MAX_TARGET_SHIFT = 0.1
+"""How far the constant's curve may move, as a share of its own rise over the inner levels."""
+CALIBRATION_ROWS = 2000
+"""Fewer new rows than this would add more noise to the calibration than they would remove."""
+
+_SAMPLE_ROWS = 100_000
+_FREE_SETTINGS = "n_jobs", "max_iter", "tol", "time_budget", "unseen"
+
+
+class _ColdError(Exception):
+    """The reason why the earlier model is no start for this fit."""
+
+
+def refit(job: Job, previous: Model) -> Model:
+    """Fit from ``previous`` where that is valid, and else from nothing, saying why."""
+    clock = TimeBudget(job.settings.time_budget or math.inf)
+    try:
+        _check_job(job, previous)
+        job.monitor.stage("Surveying the rows")
+        sample, new, lineage = _draw(job, previous)
+    except _ColdError as reason:
+        job.monitor.inform(f"Fitting afresh: {reason}")
+    else:
+        job.monitor.stage("Fitting all rows from a warm start")
+        with threadpool_limits(1, "blas"):
+            model = _recalibrated(job, _solve(job, previous, sample, clock), previous, new)
+        return replace(model, summary=model.summary | {"warm": lineage})
+    return fit(job)
+
+
+def _check_job(job: Job, previous: Model) -> None:
+    summary, roles = previous.summary, job.roles
+    if job.task.name != previous.task.name:
+        raise _ColdError("the task is another")
+    if (roles.target, roles.weight) != (summary["target"], summary["weight"]):
+        raise _ColdError("the target or the weight is another column")
+    if set(roles.inputs) != set(previous.encoder.names):
+        raise _ColdError("the input columns have changed")
+    if "settings" not in summary:
+        raise _ColdError("the earlier model does not record its settings")
+    now = vars(job.settings) | vars(job.task)
+    for name, value in summary["settings"].items():
+        if name not in _FREE_SETTINGS and json.dumps(value) != json.dumps(now.get(name, value)):
+            raise _ColdError(f"the setting {name} has changed")
+    if job.settings.basis == "exact":
+        raise _ColdError("the exact basis needs every row as a centre")
+    if summary.get("warm", {}).get("generation", 0) >= MAX_GENERATIONS:
+        raise _ColdError(f"the bases have served {MAX_GENERATIONS} warm starts")
+
+
+def _draw(job: Job, previous: Model) -> tuple[Sample, Rows, dict[str, Any]]:
+    """A sample in the earlier model's encoding, its new rows, and the new model's lineage."""
+    roles, seed = job.roles, job.settings.random_state or 0
+    marked = NEW_ROWS in job.source.columns
+    if marked:
+        roles = replace(roles, extra=(*roles.extra, NEW_ROWS))
+    found = survey(replace(job, roles=roles), seed)
+    is_new = found.sample[NEW_ROWS].to_numpy() if marked else np.zeros(len(found.sample), bool)
+    lineage = _lineage(previous, found.rows, float(is_new.mean()) * found.rows)
+    _check_columns(previous, found)
+    try:
+        rows, new = (
+            Rows.of(table, roles, previous.encoder, previous.task)
+            for table in (found.sample[:_SAMPLE_ROWS], found.sample.filter(is_new)[:MAX_HELD])
+        )
+    except InputError as error:
+        raise _ColdError(str(error)) from None
+    _check_target(previous, rows)
+    unit = float(rows.weight.mean())
+    sample = Sample(
+        rows=replace(rows, weight=rows.weight / unit),
+        folds=np.zeros(len(rows), int),
+        cutoffs=np.empty(0),
+        holdout=Holdout(seed, None, None),
+        encoder=previous.encoder,
+        task=previous.task,
+        weight_unit=unit,
+        total=found.rows,
+        dropped=found.dropped,
+    )
+    return sample, new, lineage
+
+
+def _lineage(previous: Model, rows: int, new: float) -> dict[str, Any]:
+    before = previous.summary["rows"]
+    past = previous.summary.get("warm", {"generation": 0, "base_rows": before, "turnover": 0.0})
+    # A rolling window keeps its size while all its rows are replaced.
+    turnover = past["turnover"] + max(new, abs(rows - before)) / past["base_rows"]
+    if turnover > MAX_TURNOVER:
+        raise _ColdError(f"the rows have changed by {turnover:.0%} since the bases were built")
+    return past | {"generation": past["generation"] + 1, "turnover": turnover}
+
+
+def _check_columns(previous: Model, found: Survey) -> None:
+    for column in previous.encoder.columns:
+        if kind_of(column.name, found.sample[column.name].type) != column.kind:
+            raise _ColdError(f"column {column.name!r} is no longer a {column.kind}")
+        if column.categories is not None:
+            find, counts = value_matcher(list(column.categories)), found.categories[column.name]
+            unseen_categories = (
+                it for it in counts if find(it) is None and it.strip() not in MISSING
+            )
+            share = sum(counts[it] for it in unseen_categories) / found.rows
+            if share > MAX_UNSEEN_SHARE:
+                raise _ColdError(f"{share:.0%} of the rows have a new category in {column.name!r}")
+
+
+def _check_target(previous: Model, rows: Rows) -> None:
+    """The scale, the smoothing and the penalty all assume targets like the earlier ones."""
+    task, grid = previous.task, previous.anchors.grid
+    inner = slice(len(grid) // 4, len(grid) - len(grid) // 4)
+    old, new = previous.constant[inner], task.constant(grid, rows.y, rows.weight)[inner]
+    # A constant that is flat in the level has the unit of the encoded targets to go by.
+    if not np.abs(new - old).mean() <= MAX_TARGET_SHIFT * max(float(np.ptp(old)), 1.0):
+        raise _ColdError("the scale of the target has moved")
+    if task.out_of_reach(rows.y).mean() > 0.002:
+        raise _ColdError("the target takes values that the earlier model cannot predict")
+
+
+def _recalibrated(job: Job, model: Model, previous: Model, new: Rows) -> Model:
+    """The model, calibrated by the earlier one's errors on the new rows, if those can serve."""
+    settings, task = job.settings, model.task
+    wanted = settings.time_column is not None and settings.validation_fraction != 0
+    if not (wanted and settings.calibration and len(new) >= CALIBRATION_ROWS):
+        return replace(model, summary=model.summary | {"held_out": None})
+    curves = ordered_curves(previous, new.X)
+    calibration = task.calibrate(curves, new.y, new.weight)
+    held = Totals.of_curves(previous, adjust(curves, calibration), new).scores(task)
+    if calibration and task.supervised:
+        calibration = caught_up(model, curves, new)
+    return replace(model, calibration=calibration, summary=model.summary | {"held_out": held})
+
+
+def _solve(job: Job, start: Model, sample: Sample, clock: TimeBudget) -> Model:
+    settings, penalty, rows = job.settings, start.penalty, sample.rows
+    if settings.regularization is None and start.task.supervised:
+        penalty = scale_regularization(
+            penalty, sample.total / start.summary["rows"]
+        )  # λ n stays as tuned.
+    solver = Solver(settings.max_iter, job.monitor, job.journal, clock)
+    problem = build_problem(start, sample.load(job, start.task, start.basis), rows)
+    try:
+        tol = final_tol(settings)
+        solution = solver.solve(problem, penalty, problem.point_of(start), tol, with_held=True)
+    finally:
+        problem.blocks.release()
+    chosen = start.summary["chosen"] | {"regularization": penalty.regularization}
+    summary = start.summary | summary_of(sample, solver, solution) | {"chosen": chosen}
+    # ``constant`` stays too: it is the mark against which the target's scale is checked.
+    return replace(problem.model_at(solution.point, penalty), conformal=None, summary=summary)

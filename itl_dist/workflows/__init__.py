@@ -1,0 +1,1 @@
+"""What the commands and flows do, free of Prefect and of the terminal."""

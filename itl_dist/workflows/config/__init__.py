@@ -1,0 +1,1 @@
+"""Typed YAML configs, whose errors name the key."""

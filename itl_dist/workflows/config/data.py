@@ -1,0 +1,101 @@
+"""The ``data`` section of a config, and the source that it opens."""
+
+import codecs
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Literal
+
+from pydantic import PositiveInt, field_validator
+
+from itl_dist._util.errors import InputError
+from itl_dist._util.progress import Monitor
+from itl_dist.data.columns import Kind
+from itl_dist.data.rows import Source
+from itl_dist.data.sources.files import open_source
+from itl_dist.data.sources.request import DateOrder, Dialect, Request
+from itl_dist.model.fitted import Model
+from itl_dist.workflows.config.section import Section
+
+
+class Data(Section):
+    """Where the rows are, what their columns mean, and how their files are written."""
+
+    source: str | None = None
+    target: str | None = None
+    drop: list[str] = []
+    weight: str | None = None
+    types: dict[str, Kind] = {}
+    missing: list[str] = []
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    header_line: PositiveInt | None = None
+    date_order: DateOrder | None = None
+    staging: str | None = None
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _numbers_as_text(cls, words: Any) -> Any:
+        listed = words if isinstance(words, list | tuple) else [words]
+        return [str(it) if type(it) in (int, float) else it for it in listed]
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, given: str | None) -> str | None:
+        given = "\t" if given in ("tab", r"\t") else given
+        if given is not None and (len(given.encode()) != 1 or given.isalnum() or given in '"\r\n'):
+            raise ValueError(f"give one character such as ';', or the word tab, not {given!r}")
+        return given
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, given: str | None) -> str | None:
+        try:
+            "a".encode(given or "utf-8")
+        except (LookupError, UnicodeError):
+            raise ValueError(f"{given!r} is not an encoding, such as utf-8 or cp1252") from None
+        return codecs.lookup(given).name.removesuffix("-sig") if given else None
+
+    def open(
+        self,
+        monitor: Monitor,
+        model: Model | None = None,
+        keep: Sequence[str] = (),
+        names: Sequence[str | int | None] = (),
+    ) -> AbstractContextManager[Source]:
+        """The rows, read for training or as a fitted ``model``'s training rows were.
+
+        The columns in ``keep`` can also be read as they are written. ``names`` lists the other
+        columns that matter, such as the time.
+        """
+        if self.source is None:
+            raise InputError("data.source: name the data to read")
+        others = [str(name) for name in (self.weight, *names) if name is not None]
+        spare, missing = self.drop, self.missing
+        if model is not None:
+            summary = model.summary
+            roles = summary["target"], summary["weight"], summary["settings"].get("time_column")
+            spare = [*spare, *(str(name) for name in roles if name is not None)]
+            missing = [*missing, *summary.get("missing", ())]
+        inputs = () if model is None else model.encoder.columns
+        needed = {self.target, *others, *(column.name for column in inputs)}
+        request = Request(
+            target=self.target if model is None else self.target or model.summary["target"],
+            fitted=inputs,
+            types={
+                name: it for name, it in self.types.items() if not inputs or name == self.target
+            },
+            others=tuple(others),
+            spare=tuple(name for name in spare if name not in needed),
+            kept=tuple(dict.fromkeys(keep)),
+            by_position=model is not None and not model.summary["named_columns"],
+        )
+        dialect = Dialect(
+            self.separator,
+            self.decimal,
+            self.encoding,
+            self.header_line,
+            self.date_order,
+            tuple(dict.fromkeys(missing)),
+        )
+        return open_source(self.source, dialect, request, self.staging, monitor)

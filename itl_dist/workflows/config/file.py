@@ -1,0 +1,90 @@
+"""Typed YAML configs, whose errors name the key."""
+
+import os
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, ValidationError
+
+from itl_dist._util.errors import InputError
+from itl_dist._util.progress import Monitor
+from itl_dist.data.rows import Source
+from itl_dist.estimators import ESTIMATORS
+from itl_dist.estimators.base import InfiniteEstimator
+from itl_dist.training.settings import checked
+from itl_dist.workflows.config.cluster import Cluster
+from itl_dist.workflows.config.data import Data
+from itl_dist.workflows.config.policy import Gate, Retrain, Schedule
+from itl_dist.workflows.config.section import Section
+from itl_dist.workflows.config.yaml_file import read_yaml
+
+_REASONS = {
+    "extra_forbidden": "no such key",
+    "model_type": "this takes keys and values, indented below it",
+    "dict_type": "this takes keys and values, indented below it",
+}
+_RIVALS = {
+    "scheduler": ("workers", "memory_limit"),
+    "workers": ("scheduler",),
+    "memory_limit": ("scheduler",),
+}
+"""A flag that chooses one kind of cluster sets aside the file's keys for the other."""
+
+
+class Config(Section):
+    """A whole config. ``model`` holds ``task`` and the arguments of that task's estimator."""
+
+    data: Data = Data()
+    model: dict[str, Any] = {}
+    cluster: Cluster = Cluster()
+    registry: Annotated[str, Field(min_length=1)] | None = None
+    retrain: Retrain = Retrain()
+    gate: Gate = Gate()
+    schedule: Schedule | None = None
+
+    @classmethod
+    def read(cls, path: str | Path | None, **overrides: dict[str, Any]) -> "Config":
+        """The config in a file, if any, under the overrides of each section that are not None.
+
+        Paths in the file are relative to its folder, so it means the same wherever it is run.
+        """
+        values = {} if path is None else _anchored(read_yaml(Path(path)), Path(path).parent)
+        for section, flags in overrides.items():
+            if isinstance(current := values.get(section, {}), dict):
+                given = {key: value for key, value in flags.items() if value is not None}
+                beaten = {rival for key in given for rival in _RIVALS.get(key, ())}
+                values[section] = {k: v for k, v in current.items() if k not in beaten} | given
+        try:
+            config = cls.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            reason = _REASONS.get(first["type"], first["msg"]).removeprefix("Value error, ")
+            raise InputError(f"{'.'.join(map(str, first['loc']))}: {reason}") from None
+        if config.estimator().time_column is None and config.retrain.window is not None:
+            raise InputError("retrain.window: this needs model.time_column")
+        return config
+
+    def estimator(self) -> InfiniteEstimator:
+        """The estimator that ``model`` describes, not yet fitted."""
+        settings = dict(self.model)
+        task = settings.pop("task", "quantile")
+        if not isinstance(task, str) or task not in ESTIMATORS:
+            raise InputError(f"model.task: {task!r} is not one of {', '.join(ESTIMATORS)}")
+        return ESTIMATORS[task](**checked(ESTIMATORS[task], settings, "model."))
+
+    def open_training_rows(self, monitor: Monitor) -> AbstractContextManager[Source]:
+        """The rows of ``data``, with the columns that ``model`` names."""
+        estimator = self.estimator()
+        return self.data.open(monitor, names=(estimator.time_column, estimator.group_column))
+
+
+def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The file's sections, without empty ones, and with absolute paths."""
+    values = {key: value for key, value in values.items() if value is not None}
+    data = values.get("data")
+    for section, key in ((values, "registry"), (data, "source"), (data, "staging")):
+        path = section.get(key) if isinstance(section, dict) else None
+        if section and isinstance(path, str) and path and "://" not in path:
+            section[key] = os.path.abspath(folder / os.path.expanduser(path))
+    return values

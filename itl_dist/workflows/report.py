@@ -1,0 +1,75 @@
+"""Score a model on a source of rows, and write the HTML page about it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from itl_dist._util.errors import InputError
+from itl_dist._util.progress import Monitor
+from itl_dist.data.rows import Roles, Source
+from itl_dist.data.writers.tables import whole_file
+from itl_dist.estimators.labelled import draw_rows
+from itl_dist.executors.base import Executor
+from itl_dist.model.fitted import Model
+from itl_dist.workflows.score import evaluate, roles_in
+
+
+class Transcript(Monitor):
+    """Keeps notices for the page, and passes each on to a ``listener`` if there is one."""
+
+    def __init__(self, listener: Monitor | None = None) -> None:
+        self.listener = listener
+        self.notices: list[str] = []
+
+    def notice(self, text: str) -> None:
+        """See `Monitor`."""
+        self.notices.append(text)
+        if self.listener is not None:
+            self.listener.notice(text)
+
+
+def write_report(
+    model: Model,
+    source: Source,
+    executor: Executor,
+    monitor: Monitor,
+    location: str,
+    current: Model | None = None,
+    roles: Roles | None = None,
+    notes: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Write the page to a path or URL, and return the scores of `evaluate`.
+
+    ``current`` is scored on the same rows for comparison. ``notes`` head the page.
+    """
+    from itl_dist.reports.page import (
+        PAGE_ROWS,  # Matplotlib is slow to import.
+        render,
+    )
+
+    heard = Transcript(monitor)
+    roles = replace(roles or roles_in(source, model, heard), inputs=tuple(model.encoder.names))
+    scores = evaluate(model, source, executor, heard, roles)
+    rival = None
+    if current is not None:
+        try:
+            rival = _scores_to_compare(current, scores, source, executor, roles)
+        except InputError as error:
+            heard.notice(f"the report leaves out the current version: {error}")
+    sample = draw_rows(model, source, roles, executor, PAGE_ROWS).rows
+    page = render(model, scores, rival, sample, [*notes, *heard.notices])
+    with whole_file(str(location)) as file:
+        file.write(page.encode())
+    return scores
+
+
+def _scores_to_compare(
+    current: Model, scores: dict[str, Any], source: Source, executor: Executor, roles: Roles
+) -> dict[str, Any]:
+    if (current.task.name, current.summary["target"]) != (scores["task"], roles.target):
+        raise InputError("it has another task or another target")
+    own = replace(roles, inputs=tuple(current.encoder.names))
+    rival = evaluate(current, source, executor, Transcript(), own)
+    if rival["levels"] != scores["levels"] or rival.keys() != scores.keys():
+        raise InputError("it is scored at other levels or in another way")
+    return rival

@@ -1,0 +1,1 @@
+"""One retraining run: split the rows, fit, judge the candidate and promote it."""

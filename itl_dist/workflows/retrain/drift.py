@@ -1,0 +1,104 @@
+"""Check the data's columns against the current version's, and measure how they have moved."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from itl_dist._util.hashing import uniform
+from itl_dist._util.records import Array
+from itl_dist.data.columns import kind_of, sortable_times, texts
+from itl_dist.model.fitted import Model
+from itl_dist.training.job import Job
+from itl_dist.training.warm import NEW_ROWS
+from itl_dist.workflows.retrain.split import TRAINING_ROWS, Split
+
+NOTABLE = 0.2
+"""Drift from which a column is named in a notice."""
+
+_SAMPLE_ROWS = 20_000
+_FEWEST_NEW_ROWS = 300
+_TOP_CATEGORIES = 20
+
+
+def schema_faults(job: Job, current: Model) -> list[str]:
+    """What keeps the current version from reading the job's rows."""
+    present = [name for name in current.encoder.names if name in job.source.columns]
+    faults = [f"column {it!r} is gone" for it in current.encoder.names if it not in present]
+    if present:
+        schema = next(job.executor.scan(job.source, present, _schema))
+        for column in current.encoder.columns:
+            if column.name in present and not pa.types.is_null(schema.field(column.name).type):
+                kind = kind_of(column.name, schema.field(column.name).type)
+                if kind != column.kind:
+                    faults.append(f"column {column.name!r} was a {column.kind} and is now a {kind}")
+    return faults
+
+
+def measure(split: Split, earlier: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, float]]:
+    """Each column's profile, and its drift from the ``earlier`` one.
+
+    A profile is the share of rows in each decile or common category, and the share missing.
+    Drift is the share of rows that would have to change bins, from 0 to 1. It is measured on
+    the new rows if there are enough, since years of old ones would hide it.
+    """
+    roles = split.job.roles
+    names = [name for name in (*roles.inputs, roles.target) if name is not None]
+    every = _sample(split, names, TRAINING_ROWS)
+    enough = earlier and split.counts[NEW_ROWS] >= _FEWEST_NEW_ROWS
+    recent = _sample(split, names, NEW_ROWS) if enough else every
+    profile, drift = {}, {}
+    for name in names:
+        kind = kind_of(name, every[name].type)
+        bins = _bins(every[name], kind)
+        profile[name] = {"kind": kind, "bins": bins, "shares": _shares(every[name], kind, bins)}
+        if (old := earlier.get(name)) and old["kind"] == kind:
+            moved = np.subtract(_shares(recent[name], kind, old["bins"]), old["shares"])
+            drift[name] = round(float(np.abs(moved).sum() / 2), 4)
+    return profile, dict(sorted(drift.items(), key=lambda item: -item[1]))
+
+
+def notable(drift: Mapping[str, float]) -> str:
+    """The columns that have moved a lot, as text."""
+    return ", ".join(f"{name} ({it:.2f})" for name, it in drift.items() if it >= NOTABLE)
+
+
+def _schema(table: pa.Table, start: int) -> pa.Schema:
+    return table.schema
+
+
+def _sample(split: Split, names: list[str], mark: str) -> pa.Table:
+    draw = functools.partial(_draw, mark, _SAMPLE_ROWS / split.counts[mark])
+    return pa.concat_tables(split.job.executor.scan(split.job.source, [*names, mark], draw))
+
+
+def _draw(mark: str, share: float, table: pa.Table, start: int) -> pa.Table:
+    drawn = uniform(start + np.arange(len(table)), 0) < share
+    return table.filter(drawn & table[mark].to_numpy())
+
+
+def _bins(values: pa.ChunkedArray, kind: str) -> list[Any]:
+    if kind == "category":
+        counts = pc.value_counts(texts(values).drop_null())
+        top = np.argsort(-counts.field(1).to_numpy(), kind="stable")[:_TOP_CATEGORIES]
+        return list(counts.field(0).take(top).to_pylist())
+    found = sortable_times(values, "a column")
+    if kind == "timestamp" or np.isnan(found).all():  # Time moves on, and that is no drift.
+        return []
+    return list(np.unique(np.nanquantile(found, np.arange(1, 10) / 10)).tolist())
+
+
+def _shares(values: pa.ChunkedArray, kind: str, bins: list[Any]) -> list[float]:
+    index: Array
+    if kind == "category":
+        text = texts(values)
+        found = pc.index_in(text, pa.array(bins, pa.large_string())).fill_null(len(bins))
+        index, missing = found.to_numpy(), text.is_null().to_numpy()
+    else:
+        plain = sortable_times(values, "a column")
+        index, missing = np.searchsorted(bins, plain), np.isnan(plain)
+    counts = np.bincount(np.where(missing, len(bins) + 1, index), minlength=len(bins) + 2)
+    return list((counts / max(len(values), 1)).round(5).tolist())

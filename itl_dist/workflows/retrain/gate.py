@@ -1,0 +1,91 @@
+"""The reasons to hold a candidate, from its solver's account and from `compare`'s scores."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from itl_dist.workflows.config.policy import Gate
+
+Scores = Mapping[str, Any]
+
+ERRORS = 2.5
+"""A shortfall is beyond noise at this many standard errors: 1 equal candidate in 160 is held."""
+FEWEST_ROWS = 10
+"""Fewer rows than this say nothing of their own noise."""
+
+_FEWEST_NEW_ROWS = 30
+_STILL_IMPROVING = 5e-4
+_REAL_SKILL = 0.02
+
+
+def judge(
+    gate: Gate, solver: Scores, scores: Scores, record: Scores | None, timed: bool
+) -> list[str]:
+    """Why not to promote. ``record`` holds the scores that the current version had at its gate.
+
+    ``timed`` says that there is a time column, so that the newest rows are the ones to get right.
+    """
+    reasons = list(_solver(solver))
+    if scores["rows"] < FEWEST_ROWS:
+        if record is not None:
+            reasons.append(f"only {scores['rows']} rows are unseen by both, too few to compare on")
+        return reasons
+    new = scores["new"] if _FEWEST_NEW_ROWS <= scores["new"]["rows"] < scores["rows"] else None
+    reasons += _loss(gate, scores, new, timed)
+    reasons += _coverage(gate, scores, timed)
+    reasons += _skill(gate, scores, new, record or {})
+    return reasons
+
+
+def _solver(solver: Scores) -> Iterator[str]:
+    stop, values = solver["stop"], solver["objective"][-4:]
+    if stop in ("max_iter", "time_budget"):
+        gain = (values[0] - values[-1]) / (len(values) - 1) if len(values) > 1 else math.inf
+        if gain > _STILL_IMPROVING * abs(values[-1]):
+            yield f"the solver reached model.{stop} while it was still improving"
+    elif stop != "converged":
+        yield f"the solver failed: {stop}"
+
+
+def _loss(gate: Gate, scores: Scores, new: Scores | None, timed: bool) -> Iterator[str]:
+    if "loss_change" not in scores:
+        return
+    # A model that follows a change in time may rightly fit the past less well.
+    followed = timed and new and new["loss_change"] < -ERRORS * new["loss_change_error"]
+    for part, rows in ((None if followed else scores, "rows"), (new, "new rows")):
+        if part and part["loss_change"] > max(
+            gate.max_loss_increase, ERRORS * part["loss_change_error"]
+        ):
+            yield (
+                f"its loss on {part['rows']:,} {rows} is {part['loss_change']:.1%} above the "
+                f"current version's (standard error {part['loss_change_error']:.1%})"
+            )
+            return
+
+
+def _coverage(gate: Gate, scores: Scores, timed: bool) -> Iterator[str]:
+    limit = gate.max_coverage_error
+    if limit is None:  # A timed model is calibrated on its newest rows, but judged on all.
+        limit = 0.15 if timed else 0.05
+    limit += ERRORS * 0.5 / scores["effective_rows"] ** 0.5
+    if (error := scores["candidate"].get("coverage_error", 0)) > limit:
+        yield f"its coverage is off by {error:.3f}, and at most {limit:.3f} is allowed"
+
+
+def _skill(gate: Gate, scores: Scores, new: Scores | None, record: Scores) -> Iterator[str]:
+    """On scrambled targets a useless candidate beats the current version, but not its record."""
+    earlier, error = record.get("candidate", {}).get("skill", 0.0), record.get("skill_error", 0.0)
+    if earlier > _REAL_SKILL and gate.max_skill_drop < 1:
+        floor = (1 - gate.max_skill_drop) * earlier
+        # New rows are a narrow slice, whose skill varies more, so they get half the floor.
+        for part, least, rows in ((scores, floor, "rows"), (new, floor / 2, "new rows")):
+            if part and (skill := part["candidate"]["skill"]) < min(
+                least, earlier - ERRORS * math.hypot(error, part["skill_error"])
+            ):
+                yield (
+                    f"its skill over a constant has collapsed to {skill:.3f} on "
+                    f"{part['rows']:,} {rows}, from the current version's {earlier:.3f}"
+                )
+                return
+    if (skill := scores["candidate"]["skill"]) < -_REAL_SKILL - ERRORS * scores["skill_error"]:
+        yield f"it is worse than a constant: its skill is {skill:.3f}"

@@ -1,0 +1,43 @@
+"""A 64-bit key for each row, from its content alone.
+
+Registries rely on these keys to know which rows a stored version never saw, so they must stay
+the same in every release, and for the same values in any file format, type or order.
+"""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from itl_dist._util.hashing import mix
+from itl_dist._util.records import Array
+from itl_dist.data.columns import kind_of, numbers, sortable_times, texts
+
+_MISSING = np.uint64(2**64 - 1)
+
+
+def row_keys(table: pa.Table, columns: Sequence[str]) -> Array:
+    """Equal keys for rows that are equal in these columns."""
+    keys = np.zeros(len(table), np.uint64)
+    for name in sorted(columns):
+        keys = mix(keys ^ _bits(table[name], name))
+    return keys
+
+
+def _bits(values: pa.ChunkedArray, name: str) -> Array:
+    kind = kind_of(name, values.type)
+    if kind == "category":
+        coded = texts(values).combine_chunks().dictionary_encode()
+        words = coded.dictionary.to_pylist()
+        digests = b"".join(hashlib.blake2b(it.encode(), digest_size=8).digest() for it in words)
+        found = np.append(np.frombuffer(digests, "<u8"), _MISSING)
+        if "" in words:  # CSV cannot tell empty text from none.
+            found[words.index("")] = _MISSING
+        return np.asarray(found[coded.indices.fill_null(len(words)).to_numpy()])
+    if kind == "timestamp":
+        plain = np.rint(sortable_times(values, f"column {name!r}") * 86_400)
+    else:  # Single precision is what survives a trip through any format.
+        with np.errstate(over="ignore"):
+            plain = numbers(values, f"column {name!r}").astype(np.float32).astype(np.float64)
+    return np.where(np.isnan(plain), _MISSING, (plain + 0.0).view(np.uint64))  # -0 + 0 is 0.

@@ -1,0 +1,91 @@
+"""Marks on the rows of a source, by which a fit or a scoring keeps some and leaves others."""
+
+import functools
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from itl_dist._util.records import Array
+from itl_dist.data.rows import Source
+
+_PIECE_BYTES = 2**20
+
+
+class Bits:
+    """A flag for each row, at first clear, in a mapped file with no name."""
+
+    def __init__(self, rows: int) -> None:
+        with tempfile.TemporaryFile() as file:
+            # A full disk fails a write with an error, but a store to a sparse map with a signal.
+            for left in range(rows // 8 + 1, 0, -_PIECE_BYTES):
+                file.write(bytes(min(left, _PIECE_BYTES)))
+            self._packed = np.asarray(np.memmap(file, np.uint8, "r+"))
+
+    def put(self, rows: Array, flags: Array | bool) -> None:
+        """Set or clear the flags of some rows of one block, whose numbers ascend."""
+        if len(rows):
+            packed = self._packed[rows[0] // 8 : rows[-1] // 8 + 1]
+            unpacked = np.unpackbits(packed)
+            unpacked[rows - rows[0] // 8 * 8] = flags
+            packed[:] = np.packbits(unpacked)
+
+    def count(self) -> int:
+        """The number of flags that are set."""
+        pieces = np.array_split(self._packed, len(self._packed) // _PIECE_BYTES + 1)
+        return sum(int(np.count_nonzero(np.unpackbits(it))) for it in pieces)
+
+    def reader(self, start: int, stop: int) -> Callable[[], Array]:
+        """A function that reads these rows' flags. They stay on disk until it is pickled."""
+        packed = self._packed[start // 8 : stop // 8 + 1]
+        return functools.partial(_unpack, packed, start % 8, stop - start)
+
+
+@dataclass(frozen=True)
+class Marked:
+    """Keeps the rows for which a boolean column is true."""
+
+    column: str
+
+    def __call__(self, table: pa.Table) -> Array:
+        return np.asarray(table[self.column].to_numpy())
+
+
+@dataclass(frozen=True)
+class MarkedSource:
+    """A `Source` with some more boolean columns."""
+
+    source: Source
+    marks: dict[str, Bits]
+    fingerprint: str
+
+    @property
+    def rows(self) -> int:
+        """See `Source`."""
+        return self.source.rows
+
+    @property
+    def columns(self) -> list[str]:
+        """See `Source`."""
+        return [*self.source.columns, *self.marks]
+
+    def reader(self, start: int, stop: int, columns: list[str]) -> Callable[[], pa.Table]:
+        """See `Source`."""
+        read = self.source.reader(start, stop, [it for it in columns if it not in self.marks])
+        marks = {it: self.marks[it].reader(start, stop) for it in columns if it in self.marks}
+        return functools.partial(_read, read, marks, columns)
+
+
+def _unpack(packed: Array, skip: int, count: int) -> Array:
+    return np.unpackbits(packed)[skip : skip + count].view(bool)
+
+
+def _read(
+    read: Callable[[], pa.Table], marks: dict[str, Callable[[], Array]], columns: list[str]
+) -> pa.Table:
+    table = read()
+    for name, flags in marks.items():
+        table = table.append_column(name, pa.array(flags()))
+    return table.select(columns)

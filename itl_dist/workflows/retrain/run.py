@@ -1,0 +1,82 @@
+"""One retraining run, stage by stage. A `Runner` decides how each stage is run and shown."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, TypeVar
+
+from itl_dist._util.errors import InputError
+from itl_dist._util.locations import refuse_credentials
+from itl_dist._util.progress import Monitor
+from itl_dist.data.rows import Source
+from itl_dist.executors.base import Executor
+from itl_dist.storage.registry.layout import Index
+from itl_dist.storage.registry.versions import Registry
+from itl_dist.workflows.config.cluster import open_executor
+from itl_dist.workflows.config.file import Config
+from itl_dist.workflows.retrain.stages import Outcome, Run
+from itl_dist.workflows.train import plan
+
+T = TypeVar("T")
+
+STAGES = "find data", "start cluster", "check data", "fit", "compare", "promote", "report", "prune"
+
+
+class Runner(Monitor):
+    """Runs each stage as a plain call."""
+
+    def run(self, name: str, stage: Callable[[], T]) -> T:
+        """The result of a stage."""
+        return stage()
+
+
+def registry_of(config: Config) -> Registry:
+    """The registry of a config that says all that a run needs."""
+    if config.data.source is None:
+        raise InputError("data.source: name the data to read")
+    if config.data.target is None and config.estimator().task_type.supervised:
+        raise InputError("data.target: name the column to predict")
+    if config.registry is None:
+        raise InputError("registry: name the folder that keeps the models")
+    for location in (config.data.source, config.registry):
+        refuse_credentials(location)
+    return Registry.at(config.registry)
+
+
+def retrain(
+    config: Config, runner: Runner, force: bool = False, executor: Executor | None = None
+) -> Outcome:
+    """Fit a candidate unless nothing has changed, and promote it unless the gate holds it."""
+    run = Run(config, registry_of(config), runner, force)
+    with ExitStack() as stack:
+
+        def find() -> tuple[Source, Index]:
+            return stack.enter_context(config.open_training_rows(runner)), run.registry.create()
+
+        source, index = runner.run("find data", find)
+        if not force and (outcome := run.unchanged(index, source.fingerprint)):
+            return outcome
+
+        def connect() -> Executor:
+            runner.stage("Starting the cluster")
+            return stack.enter_context(open_executor(config.cluster, True))
+
+        executor = executor or runner.run("start cluster", connect)
+        checked = runner.run(
+            "check data", lambda: run.check(plan(config, source, executor, runner), index.current)
+        )
+        for previous in (run.start_from(checked), None):
+            model = runner.run("fit", partial(run.fit, checked, previous))
+            version = runner.run("compare", partial(run.judge, checked, model, source.fingerprint))
+            if version.start == "cold" or not version.verdict.reasons:
+                break
+            runner.inform(
+                f"Fitting afresh, as the warm start is held: {version.verdict.reasons[0]}"
+            )
+        number, index = runner.run("promote", partial(run.publish, checked, model, version))
+        report = runner.run("report", partial(run.report, checked, model, number, version))
+    if (keep := config.retrain.keep_versions) is not None:
+        runner.run("prune", partial(run.prune, keep))
+    standing = index.versions[number]
+    status: Any = "promoted" if standing == "served" else standing
+    return Outcome(status, number, index.current, version, report)

@@ -1,0 +1,188 @@
+"""Which rows a run trains on, which it keeps for the gate, and which are new.
+
+A row belongs to the gate when its key lies below a share of the keys' range. A version hands
+its rule on to the next, so these rows stay out of every fit however the data grows or moves.
+"""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from itl_dist._util.errors import InputError
+from itl_dist._util.records import Array
+from itl_dist.data.columns import require, times_of
+from itl_dist.storage.registry.layout import Rule
+from itl_dist.training.job import Job
+from itl_dist.training.warm import NEW_ROWS
+from itl_dist.workflows.retrain.copies import Keyed, numbered
+from itl_dist.workflows.retrain.keys import row_keys
+from itl_dist.workflows.retrain.row_masks import Bits, Marked, MarkedSource
+
+TRAINING_ROWS, GATE_ROWS = "__training_row__", "__gate_row__"
+GATE_SIZE = 50_000
+"""By default, the gate takes a tenth of the rows, but about this many at most."""
+
+_MARKS = TRAINING_ROWS, GATE_ROWS, NEW_ROWS
+_CENSUS_KEYS = 200_000
+_FEWEST_GROUPS = 30
+_MAX_SEEN_BYTES = 2**22
+
+
+@dataclass(frozen=True)
+class Split:
+    """``comparable`` says that the current version, too, never saw the gate's rows.
+
+    ``inherited`` says that its ancestry saw none of the rows that ``rule`` holds out either.
+    ``seen`` has a bit set for the key of each row, so a clear bit proves a later row new.
+    """
+
+    job: Job
+    rule: Rule
+    seen: bytes
+    comparable: bool
+    inherited: bool
+    counts: dict[str, int]
+
+    def keeping(self, mark: str) -> Job:
+        """The job, on the rows that have this mark."""
+        roles = self.job.roles
+        return replace(
+            self.job, roles=replace(roles, extra=(*roles.extra, mark), keep=Marked(mark))
+        )
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The rows of a job whose time is after ``since``, or all of them."""
+
+    job: Job
+    since: float | None = None
+
+    @classmethod
+    def of(cls, job: Job, window: float | None) -> "Scope":
+        """The rows within ``window`` of the newest."""
+        require(job.source.columns, job.roles.columns)
+        if job.source.rows == 0:
+            raise InputError("the data has no rows")
+        if not job.roles.inputs:
+            raise InputError("no input column is left to learn from")
+        if window is None:
+            return cls(job)
+        time = str(job.settings.time_column)
+        newest = max(job.executor.scan(job.source, [time], functools.partial(_newest, time)))
+        if newest == -np.inf:
+            raise InputError(f"the time column {time!r} is empty, so there is no window")
+        return cls(job, newest - window)
+
+    def blocks(self, columns: list[str]) -> Iterator[Keyed]:
+        """For each block, the rows in scope and their keys."""
+        time = None if self.since is None else str(self.job.settings.time_column)
+        read = list(dict.fromkeys([*columns, time] if time else columns))
+        look = functools.partial(_keys, columns, time, self.since)
+        for start, inside, keys in self.job.executor.scan(self.job.source, read, look):
+            yield start + np.flatnonzero(inside), keys
+
+    def keys(self, rule: Rule) -> Iterator[Keyed]:
+        """For each block, the rows in scope and their keys under a rule."""
+        blocks = self.blocks(rule.columns)
+        return numbered(blocks, self.job.source.rows) if rule.count_copies else blocks
+
+    def census(self, columns: list[str]) -> tuple[int, float, int]:
+        """The rows in scope, about how many distinct keys they have, and the most copies."""
+        share = min(1.0, _CENSUS_KEYS / self.job.source.rows)
+        rows, low, copies = 0, [], 0
+        for _, keys in self.blocks(columns):
+            distinct, counts = np.unique(keys, return_counts=True)
+            rows += len(keys)
+            low.append(distinct[_below(distinct, share)])
+            copies += counts.max(initial=1) - 1
+        return rows, len(np.unique(np.concatenate(low))) / share, copies + 1
+
+
+def split(scope: Scope, fraction: float | None, earlier: Rule | None, seen: bytes | None) -> Split:
+    """Mark the rows. ``earlier`` and ``seen`` are the current version's, if there is one."""
+    job = scope.job
+    if earlier is not None and not set(earlier.columns) <= set(job.source.columns):
+        earlier = None
+    total, rule, inherited = _choose_rule(scope, fraction, earlier)
+    # Eight bits a row leave one new row in eight mistaken for an old one.
+    bits = np.zeros(8 * min(total + 1024, _MAX_SEEN_BYTES), bool)
+    marks = {name: Bits(job.source.rows) for name in _MARKS}
+    training, gate, new = marks.values()
+    for rows, keys in scope.keys(rule):
+        bits[keys % np.uint64(len(bits))] = True
+        withheld = _below(keys, rule.share)
+        training.put(rows, ~withheld)
+        gate.put(rows, withheld)
+        new.put(rows, _unseen(keys, seen if inherited else None))
+    if earlier is not None and not inherited:
+        # For this one fit, both rules' rows are left out, and the earlier rule's are the judges.
+        for rows, keys in scope.keys(earlier):
+            withheld = _below(keys, earlier.share)
+            training.put(rows[withheld], False)
+            gate.put(rows, withheld)
+            new.put(rows, _unseen(keys, seen))
+    counts = {name: it.count() for name, it in marks.items()}
+    if counts[TRAINING_ROWS] == 0:
+        raise InputError("the data has too few distinct rows to train on some and judge on others")
+    stamp = repr((job.source.fingerprint, scope.since, rule, earlier, counts))
+    marked = replace(job, source=MarkedSource(job.source, marks, stamp))
+    return Split(marked, rule, np.packbits(bits).tobytes(), earlier is not None, inherited, counts)
+
+
+def _choose_rule(
+    scope: Scope, fraction: float | None, earlier: Rule | None
+) -> tuple[int, Rule, bool]:
+    """The number of rows in scope, the rule, and whether it holds out only what ``earlier`` did."""
+    roles, group = scope.job.roles, scope.job.settings.group_column
+    choices = [sorted(roles.inputs)]
+    if earlier and not earlier.count_copies and earlier.columns != choices[0]:
+        choices.insert(0, earlier.columns)
+    if group is not None:
+        choices.insert(0, [str(group)])
+    for columns in choices:
+        rows, distinct, copies = scope.census(columns)
+        if group is not None and columns == [str(group)]:
+            usable = distinct >= _FEWEST_GROUPS
+        else:
+            usable = rows <= 3 * distinct and copies <= max(20, 0.02 * rows)
+        if usable:
+            break
+    else:
+        # Where inputs repeat a lot, holding out all the copies would hide whole cases from the
+        # fit. They are separate observations, and a share of each one's copies is held out.
+        columns = sorted(it for it in (*roles.inputs, roles.target, roles.weight) if it)
+    share = fraction or min(0.2, max(0.1, 200 / rows), GATE_SIZE / rows)
+    rule = Rule(columns=columns, count_copies=not usable, share=share)
+    if earlier is None or (earlier.columns, earlier.count_copies) != (columns, not usable):
+        return rows, rule, False
+    if share > earlier.share * (1 if fraction else 2):
+        return rows, rule, False
+    return rows, rule.model_copy(update={"share": min(share, earlier.share)}), True
+
+
+def _below(keys: Array, share: float) -> Array:
+    return np.asarray((keys >> 11) < int(share * 2**53))
+
+
+def _unseen(keys: Array, seen: bytes | None) -> Array:
+    if not seen:
+        return np.zeros(len(keys), bool)
+    place = keys % np.uint64(8 * len(seen))
+    return np.asarray((np.frombuffer(seen, np.uint8)[place >> 3] >> (7 - (place & 7))) & 1 == 0)
+
+
+def _newest(time: str, table: pa.Table, start: int) -> float:
+    return float(np.fmax.reduce(times_of(table, time), initial=-np.inf))
+
+
+def _keys(
+    columns: list[str], time: str | None, since: float | None, table: pa.Table, start: int
+) -> tuple[int, Array, Array]:
+    if time is None or since is None:
+        return start, np.ones(len(table), bool), row_keys(table, columns)
+    inside = times_of(table, time) > since
+    return start, inside, row_keys(table.filter(inside), columns)

@@ -1,0 +1,81 @@
+"""Fit the estimator of a config on a source of rows."""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import asdict, replace
+
+from dask.tokenize import tokenize
+
+from itl_dist import __version__
+from itl_dist._util.errors import InputError
+from itl_dist._util.progress import Monitor
+from itl_dist.data.columns import require
+from itl_dist.data.rows import Source
+from itl_dist.estimators.inputs import roles_for
+from itl_dist.executors.base import Executor
+from itl_dist.model.fitted import Model
+from itl_dist.storage.checkpoints import Checkpoints
+from itl_dist.training.fit import fit
+from itl_dist.training.job import Job
+from itl_dist.training.warm import refit
+from itl_dist.workflows.config.file import Config
+
+
+def checkpoints_beside(model: str) -> str:
+    """Where a fit that is to be stored at ``model`` keeps its progress."""
+    return f"{model.rstrip('/')}.checkpoints"
+
+
+def plan(config: Config, source: Source, executor: Executor, monitor: Monitor) -> Job:
+    """The fit that a config describes."""
+    estimator, data = config.estimator(), config.data
+    supervised = estimator.task_type.supervised
+    if supervised and data.target is None:
+        raise InputError("data.target: name the column to predict (--target)")
+    require(source.columns, [name for name in (*data.drop, data.target) if name is not None])
+    columns = [name for name in source.columns if name not in (*data.drop, data.target)]
+    roles = roles_for(columns, data.target if supervised else None, data.weight, estimator)
+    return replace(estimator._job(source, roles, executor), monitor=monitor)
+
+
+def train(
+    config: Config,
+    job: Job,
+    checkpoints: str | None = None,
+    previous: Model | None = None,
+    save: Callable[[Model], object] | None = None,
+) -> Model:
+    """Run a planned fit, warm-started from ``previous`` if given. The model is ready to be stored.
+
+    The fit resumes from the folder or URL ``checkpoints``. That is emptied once the model
+    exists and ``save``, if given, has returned.
+    """
+    journal = None
+    if checkpoints is not None:
+        journal = Checkpoints(checkpoints, _identity(job, previous), job.monitor)
+        job = replace(job, journal=journal)
+        if job.settings.random_state is None:  # A rerun has to draw the same rows.
+            seed = journal.remember("seed", lambda: secrets.randbits(32))
+            job = replace(job, settings=replace(job.settings, random_state=seed))
+    try:
+        model = fit(job) if previous is None else refit(job, previous)
+        if dropped := model.summary["dropped_rows"]:
+            job.monitor.notice(f"{dropped:,} rows have no target and were dropped")
+        model = replace(model, summary=model.summary | {"missing": list(config.data.missing)})
+        model = config.estimator()._adopt(model, list(job.roles.inputs))._stored()
+        if save is not None:
+            save(model)
+    except BaseException:
+        if journal is not None:
+            journal.flush()
+        raise
+    if journal is not None:
+        journal.clear()
+    return model
+
+
+def _identity(job: Job, previous: Model | None) -> str:
+    """A digest of all that decides the model."""
+    settings = asdict(job.settings) | {"n_jobs": None}
+    start = previous and (previous.coefficients, previous.bias)
+    return tokenize(__version__, job.source.fingerprint, job.roles, job.task, settings, start)

@@ -1,0 +1,174 @@
+import http.client
+import os
+import socket
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from itl_dist import ItlError, load
+from itl_dist._util.locations import filesystem, redact, refuse_credentials
+from itl_dist.data.sources.listing import list_files
+from itl_dist.data.sources.parquet import ParquetSource
+from itl_dist.data.sources.zarr_source import is_zarr
+from itl_dist.storage.models import load_model
+from tests.fixtures.s3 import forget_connections
+
+
+def use(monkeypatch, **variables):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    forget_connections()
+
+
+def use_port(monkeypatch, port):
+    endpoint = f"http://127.0.0.1:{port}"
+    use(monkeypatch, AWS_ENDPOINT_URL=endpoint, AWS_ENDPOINT_URL_S3=endpoint)
+
+
+def failures(location, estimator):
+    """The message of every way in."""
+    for action in (lambda it: is_zarr(it) or list_files(it), load, estimator.save):
+        with pytest.raises(ItlError) as caught:
+            action(location)
+        assert "\n" not in str(caught.value)
+        yield str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "s3://KEY:hunter2@bucket/data",
+        "s3://KEY:hun/ter2+hunter2@bucket/data",
+        "simplecache::s3://KEY:a@hunter2@bucket/data",
+        "https://hunter2@example.invalid/data.parquet",
+        "https://example.invalid/data.parquet?X-Amz-Signature=hunter2&b=1",
+        "az://container/data?sv=2024&sig=hunter2",
+    ],
+)
+def test_credentials_in_a_url_are_refused_and_not_repeated(url):
+    with pytest.raises(ItlError, match="cannot hold credentials") as caught:
+        refuse_credentials(url)
+    assert "hunter2" not in str(caught.value) + redact(f"cannot read {url} today")
+
+
+def test_no_way_in_takes_credentials(s3_url, old):
+    for message in failures(s3_url.replace("://", "://KEY:hunter2@") + "/m", old):
+        assert "cannot hold credentials" in message
+        assert "hunter2" not in message
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "s3://bucket/year=202?/month=1/part-?.parquet",
+        "s3://bucket/user=a@b.org/time=12:00/a@b",
+        "abfs://container@account.dfs.core.windows.net/data",
+        "hdfs://node:8020/a@b",
+        "/data/a:b@c?d=e",
+    ],
+)
+def test_other_locations_are_left_alone(url):
+    assert refuse_credentials(url) == url
+
+
+@pytest.mark.parametrize(("protocol", "extra"), [("gs", "gcs"), ("az", "azure"), ("abfs", "azure")])
+def test_a_missing_extra_is_named(protocol, extra, monkeypatch):
+    for module in ("gcsfs", "adlfs"):
+        monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ItlError, match=rf"with its extra \[{extra}\]$"):
+        filesystem(f"{protocol}://bucket/data")
+
+
+def test_an_unknown_protocol_is_named():
+    with pytest.raises(ItlError, match=r"s4://bucket: .*not known"):
+        filesystem("s4://bucket")
+
+
+def test_a_wrong_bucket(s3_url, old):
+    for message in failures(f"{s3_url}-absent/m", old):
+        assert message.endswith("-absent' does not exist")
+
+
+@pytest.mark.parametrize("variable", ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"])
+def test_a_wrong_key(s3_url, s3_server, old, monkeypatch, variable):
+    if not s3_server.checks_keys:
+        pytest.skip("moto accepts any key")
+    use(monkeypatch, **{variable: "hunter2"})
+    for message in failures(f"{s3_url}/m", old):
+        assert "access was refused" in message
+        assert "hunter2" not in message
+
+
+def test_a_wrong_endpoint_is_not_waited_for(s3_url, old, monkeypatch):
+    monkeypatch.setattr("itl_dist._util.locations.PAUSES", None)  # A retry would fail on this.
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        use(monkeypatch, AWS_MAX_ATTEMPTS="1")
+        use_port(monkeypatch, closed.getsockname()[1])
+        for message in failures(f"{s3_url}/m", old):
+            assert "cannot reach http://127.0.0.1:" in message
+
+
+def test_an_endpoint_that_is_no_url(s3_url, old, monkeypatch):
+    use(monkeypatch, AWS_ENDPOINT_URL="no url", AWS_ENDPOINT_URL_S3="no url")
+    for message in failures(f"{s3_url}/m", old):
+        assert message.endswith("(not a URL): check AWS_ENDPOINT_URL")
+
+
+def test_no_credentials(s3_url, old, monkeypatch, tmp_path):
+    for name in [name for name in os.environ if name.startswith("AWS_") and "ENDPOINT" not in name]:
+        monkeypatch.delenv(name)
+    files = dict.fromkeys(["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"], str(tmp_path / "no"))
+    use(monkeypatch, AWS_EC2_METADATA_DISABLED="true", **files)
+    for message in failures(f"{s3_url}/m", old):
+        assert "no credentials were found" in message
+
+
+class Flaky(BaseHTTPRequestHandler):
+    """Passes reads on to the S3 server, except for as many as it has ``faults`` in store."""
+
+    def do_GET(self):
+        if self.server.faults and (status := self.server.faults.pop()) is not None:
+            return status and self.send_error(status)
+        upstream = http.client.HTTPConnection(self.server.upstream)
+        upstream.request(self.command, self.path, headers=dict(self.headers))
+        reply = upstream.getresponse()
+        self.send_response_only(reply.status)
+        for header in reply.getheaders():
+            self.send_header(*header)
+        self.end_headers()
+        self.wfile.write(reply.read())
+        return upstream.close()
+
+    do_HEAD = do_GET
+
+    def log_message(self, *arguments):
+        pass
+
+
+def test_an_outage_during_a_fit_is_waited_out(s3_url, s3_server, frame, old, monkeypatch):
+    old.save(f"{s3_url}/_m")
+    frame.to_parquet(f"{s3_url}/a.parquet")
+    read = ParquetSource.open(list_files(s3_url)).reader(0, 300, ["x"])
+    monkeypatch.setattr("itl_dist._util.locations.PAUSES", (0,) * 5)
+    monkeypatch.setattr("s3fs.S3FileSystem.retries", 1)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Flaky) as proxy:
+        proxy.upstream = s3_server.environment["AWS_ENDPOINT_URL"].removeprefix("http://")
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        use(monkeypatch, AWS_MAX_ATTEMPTS="1")
+        use_port(monkeypatch, proxy.server_port)
+        try:
+            proxy.faults = [500, None, None, 0, None, 503, 0]  # 0 hangs up, and None is no fault.
+            assert read()["x"].to_pylist() == frame["x"].tolist()
+            assert not proxy.faults
+            list_files(s3_url)
+            proxy.faults = [503, None, 0, None, 500]
+            assert load_model(f"{s3_url}/_m").summary["rows"] == 300
+            assert not proxy.faults
+            proxy.faults = [503] * 100
+            with pytest.raises(ItlError, match=r"a\.parquet: .*Unavailable"):
+                read()
+        finally:
+            proxy.shutdown()
