@@ -1,13 +1,10 @@
 """Local paths and fsspec URLs: opening them, naming them safely, and explaining their failures."""
 
-import errno
 import os
 import re
-import time
-import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
@@ -15,10 +12,6 @@ from fsspec.implementations.local import LocalFileSystem
 from itl_dist._util.errors import InputError, ItlError, StoreError
 
 Location = str | os.PathLike[str]
-T = TypeVar("T")
-
-PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0)
-"""Seconds between the attempts of `retried`."""
 
 _EXTRAS = {"gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure", "abfss": "azure"}
 _CLIENTS = {"aiobotocore", "aiohttp", "azure", "botocore", "fsspec", "gcsfs", "google", "s3fs"}
@@ -28,8 +21,6 @@ _PASSWORD = re.compile(
 )
 # In a glob, a question mark is not followed by key=value.
 _QUERY = re.compile(r"(://[^\s?]*)\?[\w&-]+=\S*")
-
-_answered: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def redact(location: Location) -> str:
@@ -64,7 +55,7 @@ def filesystem(location: Location) -> tuple[fsspec.AbstractFileSystem, str]:
         advice = f"install itl-dist with its extra [{extra}]" if extra else str(error)
         raise InputError(f"{text}: {protocol}:// needs another package: {advice}") from None
     except ValueError as error:
-        raise InputError(f"{text}: {_line(error)}") from None
+        raise InputError(f"{text}: {_one_line(error)}") from None
     return fs, path.rstrip("/") or path
 
 
@@ -85,25 +76,6 @@ def explained(location: Location) -> Iterator[None]:
         raise StoreError(redact(f"{text}: {_reason(error, text)}")) from None
 
 
-def retried(action: Callable[[], T]) -> T:
-    """The result of an action that is safe to repeat, despite a short outage of its storage."""
-    for pause in PAUSES:
-        try:
-            return action()
-        except Exception as error:
-            if not _transient(error):
-                raise
-        time.sleep(pause)
-    return action()
-
-
-def with_retries(fs: fsspec.AbstractFileSystem, action: Callable[[], T]) -> T:
-    """As `retried` once the file system has answered, so that a wrong endpoint fails at once."""
-    result = retried(action) if id(fs) in _answered else action()
-    _answered[id(fs)] = fs
-    return result
-
-
 def _protocol(text: str) -> str | None:
     match = re.match(r"([\w+:]+?)://", text)
     return match[1] if match else None
@@ -112,8 +84,8 @@ def _protocol(text: str) -> str | None:
 def _options(protocol: str) -> dict[str, Any]:
     if protocol not in ("s3", "s3a"):
         return {"use_listings_cache": False} if protocol in _EXTRAS else {}
-    # botocore's default attempts take about 15 seconds to give up on a closed port.
-    retries = {"mode": "standard", "total_max_attempts": 3}
+    # Six attempts wait out about 15 seconds of outage. gcsfs and adlfs retry by default.
+    retries = {"mode": "standard", "total_max_attempts": 6}
     config = {} if "AWS_MAX_ATTEMPTS" in os.environ else {"retries": retries}
     config |= fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
     return {"use_listings_cache": False, "config_kwargs": config}
@@ -128,38 +100,29 @@ def _from_storage(error: Exception) -> bool:
 
 
 def _unreachable(error: Exception) -> bool:
-    names = " ".join(cls.__name__ for cls in type(error).__mro__)
-    return bool(re.search("Connect|Timeout|HTTPClientError|Payload|IncompleteRead", names))
+    from botocore import exceptions  # Only S3 needs it, and it is slow to import.
 
-
-def _transient(error: Exception) -> bool:
-    if not _from_storage(error):
-        return False
-    reply = getattr(error.__cause__ or error, "response", None)
-    status = getattr(error, "status", None)
-    if isinstance(reply, dict):
-        status = reply.get("ResponseMetadata", {}).get("HTTPStatusCode")
-    busy = getattr(error, "errno", None) in (errno.EBUSY, errno.EAGAIN, errno.ESTALE)
-    return busy or status in (408, 429, 500, 502, 503, 504) or _unreachable(error)
+    network = exceptions.ConnectionError, exceptions.HTTPClientError, ConnectionError, TimeoutError
+    return isinstance(error, network)
 
 
 def _reason(error: Exception, location: str) -> str:
     s3 = _protocol(location) in ("s3", "s3a")
     keys = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
     if "Credentials" in type(error).__name__:
-        return f"no credentials were found: {keys if s3 else _line(error)}"
+        return f"no credentials were found: {keys if s3 else _one_line(error)}"
     if isinstance(error, PermissionError):
-        return f"access was refused ({_line(error)}): {keys}" if s3 else "permission denied"
+        return f"access was refused ({_one_line(error)}): {keys}" if s3 else "permission denied"
     if isinstance(error, FileNotFoundError):
-        return _absence(location) if s3 else "no such file or folder"
+        return _not_found_reason(location) if s3 else "no such file or folder"
     if s3 and (_unreachable(error) or type(error) is ValueError):
         endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
         cause = "not a URL" if type(error) is ValueError else type(error).__name__
         return f"cannot reach {endpoint or 'S3'} ({cause}): check AWS_ENDPOINT_URL"
-    return _line(error)
+    return _one_line(error)
 
 
-def _absence(location: str) -> str:
+def _not_found_reason(location: str) -> str:
     fs, path = filesystem(location)
     bucket = path.split("/")[0]
     try:
@@ -171,6 +134,6 @@ def _absence(location: str) -> str:
     return "no such file or folder"
 
 
-def _line(error: Exception) -> str:
+def _one_line(error: Exception) -> str:
     text = getattr(error, "strerror", None) or str(error) or type(error).__name__
     return " ".join(str(text).split())

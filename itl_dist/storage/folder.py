@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import uuid
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -12,22 +11,15 @@ from typing import Any, TypeVar
 
 import fsspec
 
+from itl_dist._util.atomic import DRAFT_NAME, draft_path, write_atomically
 from itl_dist._util.errors import StoreError
-from itl_dist._util.locations import (
-    Location,
-    explained,
-    filesystem,
-    is_local,
-    retried,
-    with_retries,
-)
+from itl_dist._util.locations import Location, explained, filesystem, is_local
 from itl_dist.storage.encoding import check_attributes, check_version, deserialize
 from itl_dist.storage.format import FORMAT, ROOT, Unreadable
 
 T = TypeVar("T")
 
 _ARRAY_FILE = re.compile(r"([^/]+)/(zarr\.json|c(/0)*)")
-_DRAFT = re.compile(r"\.itl-[0-9a-f]{32}\.tmp")
 
 
 @dataclass(frozen=True)
@@ -53,7 +45,7 @@ class Folder:
     def attributes(self) -> dict[str, Any] | None:
         """The root's attributes, if a store of this package is here, whole or not."""
         with explained(self.name):
-            root = with_retries(self.fs, lambda: self._get(ROOT))
+            root = self._get(ROOT)
         try:
             found = json.loads(root or b"")["attributes"]
             return dict(found) if found["format"] == FORMAT else None
@@ -79,9 +71,9 @@ class Folder:
             check_version(attributes)
             return
         with explained(self.name), suppress(FileNotFoundError):
-            found = retried(lambda: self.fs.ls(self.path, detail=False))
+            found = self.fs.ls(self.path, detail=False)
             names = (it.rpartition("/")[2] for it in found if it != f"{self.path}/")
-            if not all(map(_DRAFT.fullmatch, names)):
+            if not all(map(DRAFT_NAME.fullmatch, names)):
                 raise StoreError(
                     f"{self.name} holds files that are not a model's, or a damaged {ROOT}: "
                     "choose another path, or delete it"
@@ -91,9 +83,9 @@ class Folder:
         """Fail now if a write would fail later, for want of a bucket or a permission."""
         with explained(self.name):
             if not is_local(self.fs):
-                draft = self._draft()
-                with_retries(self.fs, lambda: self.fs.pipe_file(draft, b""))
-                retried(lambda: self.fs.rm_file(draft))
+                draft = draft_path(self.path)
+                self.fs.pipe_file(draft, b"")
+                self.fs.rm_file(draft)
                 return
             nearest = self.path
             while not os.path.lexists(nearest):
@@ -118,15 +110,14 @@ class Folder:
             self._prune([""])
 
     def _keys(self) -> list[str]:
-        found = retried(lambda: self.fs.find(self.path))
-        return [path[len(self.path) + 1 :] for path in found]
+        return [path[len(self.path) + 1 :] for path in self.fs.find(self.path)]
 
     def _empty(self, coming: set[str]) -> None:
         names = sorted(set((self.attributes() or {}).get("checksums", ())) | coming)
         marker = {"format": FORMAT, "incomplete": True, "checksums": names}
         self._put(ROOT, json.dumps({"attributes": marker}).encode())
         keys = self._keys()
-        self._each(self._delete, [*_array_files(keys, names), *filter(_DRAFT.fullmatch, keys)])
+        self._each(self._delete, [*_array_files(keys, names), *filter(DRAFT_NAME.fullmatch, keys)])
         own = (name for name in names if name.isidentifier())
         self._prune(f"{name}{below}" for name in own for below in ("/c/0", "/c", ""))
 
@@ -140,7 +131,7 @@ class Folder:
         if is_local(self.fs):
             return [action(key) for key in keys]
         with ThreadPoolExecutor(8) as pool:
-            return list(pool.map(lambda key: retried(lambda: action(key)), keys))
+            return list(pool.map(action, keys))
 
     def _get(self, key: str) -> bytes | None:
         try:
@@ -152,25 +143,8 @@ class Folder:
         with suppress(FileNotFoundError):
             self.fs.rm_file(f"{self.path}/{key}")
 
-    def _draft(self) -> str:
-        return f"{self.path}/.itl-{uuid.uuid4().hex}.tmp"
-
     def _put(self, key: str, data: bytes) -> None:
-        path = f"{self.path}/{key}"
-        if not is_local(self.fs):
-            retried(lambda: self.fs.pipe_file(path, data))
-            return
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        draft = self._draft()
-        try:
-            with open(draft, "wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(draft, path)
-        finally:
-            with suppress(FileNotFoundError):
-                os.remove(draft)
+        write_atomically(self.fs, f"{self.path}/{key}", data, draft_path(self.path))
 
 
 def _array_files(keys: Iterable[str], names: Collection[str]) -> list[str]:

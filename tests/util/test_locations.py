@@ -101,8 +101,7 @@ def test_a_wrong_key(s3_url, s3_server, old, monkeypatch, variable):
         assert "hunter2" not in message
 
 
-def test_a_wrong_endpoint_is_not_waited_for(s3_url, old, monkeypatch):
-    monkeypatch.setattr("itl_dist._util.locations.PAUSES", None)  # A retry would fail on this.
+def test_a_wrong_endpoint_is_named(s3_url, old, monkeypatch):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         use(monkeypatch, AWS_MAX_ATTEMPTS="1")
@@ -152,12 +151,11 @@ def test_an_outage_during_a_fit_is_waited_out(s3_url, s3_server, frame, old, mon
     old.save(f"{s3_url}/_m")
     frame.to_parquet(f"{s3_url}/a.parquet")
     read = ParquetSource.open(list_files(s3_url)).reader(0, 300, ["x"])
-    monkeypatch.setattr("itl_dist._util.locations.PAUSES", (0,) * 5)
+    monkeypatch.setattr("botocore.retries.standard.ExponentialBackoff.delay_amount", lambda *_: 0)
     monkeypatch.setattr("s3fs.S3FileSystem.retries", 1)
     with ThreadingHTTPServer(("127.0.0.1", 0), Flaky) as proxy:
         proxy.upstream = s3_server.environment["AWS_ENDPOINT_URL"].removeprefix("http://")
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        use(monkeypatch, AWS_MAX_ATTEMPTS="1")
         use_port(monkeypatch, proxy.server_port)
         try:
             proxy.faults = [500, None, None, 0, None, 503, 0]  # 0 hangs up, and None is no fault.

@@ -14,14 +14,7 @@ import fsspec
 import pyarrow as pa
 
 from itl_dist._util.errors import InputError
-from itl_dist._util.locations import (
-    Location,
-    explained,
-    filesystem,
-    is_local,
-    retried,
-    with_retries,
-)
+from itl_dist._util.locations import Location, explained, filesystem, is_local
 
 T = TypeVar("T")
 
@@ -61,16 +54,16 @@ class File:
         return self.guarded(lambda: bytes(filesystem(self.origin)[0].cat_file(self.path)))
 
     def guarded(self, read: Callable[[], T]) -> T:
-        """The result of ``read``, retried through outages, unless the file has since changed."""
+        """The result of ``read``, unless the file has changed since it was listed."""
         with explained(self.name):
             try:
-                result = retried(read)
+                result = read()
             except Exception:
                 # A change shows up as any kind of failure, and is the better explanation.
                 with suppress(OSError), explained(self.name):
                     self._check()
                 raise
-            retried(self._check)
+            self._check()
             return result
 
     def _check(self) -> None:
@@ -93,7 +86,7 @@ def list_files(location: Location, hidden: bool = False) -> tuple[File, ...]:
     fs, path = filesystem(location)
     origin = path if is_local(fs) else str(location)
     with explained(location):
-        root, entries = with_retries(fs, lambda: _entries(fs, path))
+        root, entries = _entries(fs, path)
     files = []
     for name, info in sorted(entries.items()):
         parts = name[len(root) :].strip("/").split("/")

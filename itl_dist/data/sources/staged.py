@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from itl_dist._util.errors import InputError
-from itl_dist._util.locations import explained, filesystem, is_local, retried
+from itl_dist._util.locations import explained, filesystem, is_local
 from itl_dist.data.sources.ranges import overlaps
 
 
@@ -45,8 +45,7 @@ def write_part(table: pa.Table, location: str) -> None:
         with pa.ipc.new_file(sink, table.schema) as writer:
             writer.write_table(table)
         if not is_local(fs):
-            content = sink.getvalue().to_pybytes()
-            retried(lambda: fs.pipe_file(path, content))
+            fs.pipe_file(path, sink.getvalue().to_pybytes())
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ def _content(location: str) -> pa.Buffer:
     with explained(location):
         try:
             if not is_local(fs):
-                return pa.py_buffer(retried(lambda: fs.cat_file(path)))
+                return pa.py_buffer(fs.cat_file(path))
             with pa.memory_map(path) as file:
                 return file.read_buffer()
         except (FileNotFoundError, PermissionError):

@@ -4,7 +4,6 @@ import itertools
 import os
 import sys
 import tempfile
-import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,8 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from itl_dist._util.atomic import atomic_file, draft_path
 from itl_dist._util.errors import InputError, ItlError
-from itl_dist._util.locations import explained, filesystem, is_local, retried
+from itl_dist._util.locations import explained, filesystem, is_local
 from itl_dist.data.columns import kind_of, texts
 from itl_dist.data.sources.csv.forms import content
 from itl_dist.data.sources.listing import list_files
@@ -75,25 +75,16 @@ def whole_file(location: str) -> Iterator[IO[bytes]]:
     """A draft that takes the place of ``location`` only once it is complete."""
     fs, path = filesystem(location)
     _refuse_folder(location)
-    path = os.path.realpath(path) if is_local(fs) else path
-    folder = Path(path).parent if is_local(fs) else Path(tempfile.gettempdir())
-    draft = folder / f".itl-{uuid.uuid4().hex}.tmp"
-    try:
-        with explained(location):
-            folder.mkdir(parents=True, exist_ok=True)
-            with draft.open("xb") as file:
+    with explained(location):
+        if is_local(fs):
+            path = os.path.realpath(path)
+            with atomic_file(path, draft_path(os.path.dirname(path))) as file:
                 yield file
-                file.flush()
-                os.fsync(file.fileno())
-            if not is_local(fs):
-                retried(lambda: fs.put_file(str(draft), path))
-                return
-            with suppress(FileNotFoundError):
-                draft.chmod(os.stat(path).st_mode)
-            draft.replace(path)
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+        else:
+            with tempfile.NamedTemporaryFile() as draft:
+                yield draft
+                draft.flush()
+                fs.put_file(draft.name, path)
 
 
 def _write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> int:

@@ -1,18 +1,22 @@
 """Write tables of predictions as a zarr group that xarray opens: one array to a column."""
 
-import itertools
 import json
-import uuid
+import os
+import shutil
+import tempfile
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import fsspec
 import numpy as np
 import pyarrow as pa
 
+from itl_dist._util.atomic import draft_path
 from itl_dist._util.errors import InputError
-from itl_dist._util.locations import Location, explained, filesystem, is_local, retried
+from itl_dist._util.locations import Location, explained, filesystem, is_local
 from itl_dist._util.records import Array
 
 CHUNK_ROWS = 2**18
@@ -23,88 +27,72 @@ _FORMAT = "itl-dist predictions"
 def write_zarr(tables: Iterable[pa.Table], location: Location) -> int:
     """Write tables of one schema as they come, and return the count of rows.
 
-    They go to a draft beside ``location``, which replaces earlier predictions once it is whole.
+    They go to a draft on a local disk, which replaces earlier predictions once it is whole.
     Nothing else is ever replaced.
     """
     fs, path = filesystem(location)
-    with explained(location):
-        _replaceable(fs, path)
-    draft = _Draft(fs, f"{path}.{uuid.uuid4().hex[:8]}.tmp", location)
+    path = os.path.realpath(path) if is_local(fs) else path
+    draft = Path(draft_path(os.path.dirname(path) if is_local(fs) else tempfile.gettempdir()))
     try:
-        for chunk in _chunks(tables):
-            draft.append(chunk)
-        draft.finish()
         with explained(location):
-            draft.move(path)
+            _replaceable(fs, path)
+            rows = _write_group(tables, draft)
+            _replace(fs, path, draft)
     finally:
-        with suppress(OSError), explained(location):
-            _remove(fs, draft.path, draft.keys)
-    return draft.rows
+        shutil.rmtree(draft, ignore_errors=True)
+    return rows
 
 
-class _Draft:
-    """A group that grows by a chunk at a time. zarr encodes in memory, and this stores it."""
+def _write_group(tables: Iterable[pa.Table], folder: Path) -> int:
+    """xarray's own append cannot add a fill value when a later chunk has the first null."""
+    import zarr  # It is slow to import.
 
-    def __init__(self, fs: fsspec.AbstractFileSystem, path: str, location: Location) -> None:
-        self.fs, self.path, self.location = fs, path, location
-        self.rows = 0
-        self.keys: list[str] = []
-        self.pending: dict[str, Any] = {}
-        self.arrays: dict[str, Any] = {}
-
-    def append(self, table: pa.Table) -> None:
+    group, rows = zarr.create_group(folder, zarr_format=3), 0
+    arrays: dict[str, Any] = {}
+    for table in _chunks(tables):
         for name in table.column_names:
+            if "/" in name or name.startswith("__") or name in ("", ".", "..", _ROOT):
+                raise InputError(
+                    f"zarr cannot name an array {name!r}: write Parquet or CSV instead"
+                )
             values, attributes = _encoded(table[name])
-            if name not in self.arrays:
-                self.arrays[name] = self._create(name, values)
-            self.arrays[name].append(values)
-            self.arrays[name].attrs.update(attributes)
-        self.rows += len(table)
-        for key in [key for key in self.pending if not key.endswith(_ROOT)]:
-            self._put(key, self.pending.pop(key).to_bytes())
+            if name not in arrays:
+                arrays[name] = group.create_array(
+                    name,
+                    shape=(0,),
+                    chunks=(max(len(values), 1),),
+                    dtype=str if values.dtype == object else values.dtype,
+                    dimension_names=["row"],
+                    config={"write_empty_chunks": True},
+                )
+            arrays[name].append(values)
+            arrays[name].attrs.update(attributes)
+        rows += len(table)
+    for array in arrays.values():
+        if "_FillValue" in array.attrs:
+            array.attrs.pop("dtype", None)  # Or xarray would read missing as true.
+    group.attrs.update(format=_FORMAT, columns=list(arrays))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Consolidated metadata")
+        zarr.consolidate_metadata(group.store)
+    return rows
 
-    def finish(self) -> None:
-        members = {it: json.loads(self.pending[f"{it}/{_ROOT}"].to_bytes()) for it in self.arrays}
-        for name, member in members.items():
-            if "_FillValue" in member["attributes"]:
-                member["attributes"].pop("dtype", None)  # Or xarray would read missing as true.
-            self._put(f"{name}/{_ROOT}", json.dumps(member).encode())
-        inline = {"kind": "inline", "must_understand": False, "metadata": members}
-        attributes = {"format": _FORMAT, "columns": list(members)}
-        root = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-        self._put(_ROOT, json.dumps(root | {"consolidated_metadata": inline}).encode())
 
-    def move(self, path: str) -> None:
-        _remove(self.fs, path, _replaceable(self.fs, path))
-        if is_local(self.fs) and not self.fs.exists(path):
-            self.fs.mv(self.path, path)
+def _replace(fs: fsspec.AbstractFileSystem, path: str, draft: Path) -> None:
+    """The root file makes a store readable, so it is the first to go and the last to come."""
+    for key in sorted(_replaceable(fs, path), key=lambda key: key != _ROOT):
+        with suppress(FileNotFoundError):
+            fs.rm_file(f"{path}/{key}")
+    if is_local(fs):
+        shutil.rmtree(path, ignore_errors=True)  # Only empty folders are left.
+        if not os.path.exists(path):
+            draft.rename(path)
             return
-        for key in self.keys:  # The root comes last, and makes the store readable.
-            self.fs.cp_file(f"{self.path}/{key}", f"{path}/{key}")
-
-    def _create(self, name: str, values: Array) -> Any:
-        import zarr  # It is slow to import.
-
-        if "/" in name or name.startswith("__") or name in ("", ".", "..", _ROOT):
-            raise InputError(f"zarr cannot name an array {name!r}: write Parquet or CSV instead")
-        return zarr.create_array(
-            zarr.storage.MemoryStore(self.pending),
-            name=name,
-            shape=(0,),
-            chunks=(max(len(values), 1),),
-            dtype=str if values.dtype == object else values.dtype,
-            dimension_names=["row"],
-            zarr_format=3,
-            config={"write_empty_chunks": True},
-        )
-
-    def _put(self, key: str, data: bytes) -> None:
-        path = f"{self.path}/{key}"
-        with explained(self.location):
-            if is_local(self.fs):
-                self.fs.makedirs(path.rpartition("/")[0], exist_ok=True)
-            retried(lambda: self.fs.pipe_file(path, data))
-        self.keys.append(key)
+    keys = [file.relative_to(draft).as_posix() for file in draft.rglob("*") if file.is_file()]
+    for key in sorted(keys, key=lambda key: key == _ROOT):
+        if is_local(fs):
+            fs.makedirs(os.path.dirname(f"{path}/{key}"), exist_ok=True)
+        fs.put_file(str(draft / key), f"{path}/{key}")
 
 
 def _chunks(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
@@ -163,14 +151,3 @@ def _replaceable(fs: fsspec.AbstractFileSystem, path: str) -> list[str]:
             f"{path} holds files that are not earlier predictions: choose another path"
         )
     return keys
-
-
-def _remove(fs: fsspec.AbstractFileSystem, path: str, keys: list[str]) -> None:
-    for key in sorted(keys, key=lambda key: key != _ROOT):
-        with suppress(FileNotFoundError):
-            fs.rm_file(f"{path}/{key}")
-    if is_local(fs):
-        parents = (itertools.accumulate(key.split("/")[:-1], "{}/{}".format) for key in keys)
-        for folder in sorted({"", *itertools.chain(*parents)}, reverse=True):
-            with suppress(OSError):
-                fs.rmdir(f"{path}/{folder}")

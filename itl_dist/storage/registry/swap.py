@@ -10,8 +10,8 @@ from typing import Any
 from filelock import FileLock
 from fsspec.implementations.local import LocalFileSystem
 
+from itl_dist._util.atomic import write_atomically
 from itl_dist._util.errors import StoreError
-from itl_dist._util.locations import with_retries
 
 Change = Callable[[bytes | None], bytes]
 
@@ -28,22 +28,14 @@ def check_swappable(fs: Any) -> None:
 def read(fs: Any, path: str) -> bytes | None:
     """The file's bytes, if it exists."""
     try:
-        return bytes(with_retries(fs, lambda: fs.cat_file(path)))
+        return bytes(fs.cat_file(path))
     except (FileNotFoundError, NotADirectoryError):
         return None
 
 
 def write(fs: Any, path: str, data: bytes) -> None:
     """Write a file whole or not at all."""
-    if not isinstance(fs, LocalFileSystem):
-        with_retries(fs, lambda: fs.pipe_file(path, data))
-        return
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    with open(f"{path}.draft", "wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(f"{path}.draft", path)
+    write_atomically(fs, path, data, f"{path}.draft")
 
 
 def swap(fs: Any, path: str, change: Change) -> None:
@@ -74,6 +66,6 @@ def swap(fs: Any, path: str, change: Change) -> None:
 
 def _tag(fs: Any, path: str) -> str | None:
     try:
-        return str(with_retries(fs, lambda: fs.info(path, refresh=True))["ETag"])
+        return str(fs.info(path, refresh=True)["ETag"])
     except FileNotFoundError:
         return None
