@@ -80,6 +80,20 @@ def test_a_fault_is_named(read, text, message):
         read(text)
 
 
+@pytest.mark.parametrize("key", ["unknown", "registry", "model:\n  kernel", "data:\n  drop"])
+@pytest.mark.parametrize("level", ["[{}]", "{{<<: [{}]}}"])
+def test_nested_aliases_are_refused_before_they_are_expanded(read, key, level):
+    levels = [f"&a{k + 1} " + level.format(", ".join([f"*a{k}"] * 9)) for k in range(12)]
+    with pytest.raises(InputError, match=r"line \d: its aliases expand to over 1 MB"):
+        read(f"{key}: [&a0 {{x: 1}}, {', '.join(levels)}]")
+
+
+def test_an_alias_may_repeat_a_value_but_not_hold_itself(read):
+    assert read("data: {target: &y sales, drop: [*y]}").data.drop == ["sales"]
+    with pytest.raises(InputError, match="nested too deeply"):
+        read("model: &a {kernel: *a}")
+
+
 def test_a_legacy_encoding_is_refused(read):
     with pytest.raises(InputError, match="UTF-8"):
         read(SMALLEST, "latin-1")
