@@ -5,6 +5,7 @@ import gzip
 import re
 from datetime import datetime
 
+import pyarrow as pa
 import pytest
 
 from itl_dist._util.errors import InputError
@@ -52,6 +53,16 @@ MANY = "a,b\n" + "".join(f"{k + 1},x{k % 3}\n" for k in range(200))
         ),
         ("a\nyes\nNO\nNA\n", {}, {"a": ["yes", "NO", None]}),
         ("a,b\n1,café".encode("cp1252"), {}, {"a": [1], "b": ["café"]}),
+        ("a,b\n1,£5 off".encode("cp1252"), {}, {"a": [1], "b": ["£5 off"]}),
+        ("a;b\n1\xa0234,5;5€ off\n", {}, {"a": [1234.5], "b": ["5€ off"]}),
+        ("a,b\n1,é\n".encode("utf-16-be"), {}, {"a": [1], "b": ["é"]}),
+        ("a,b\n1,é\n".encode("utf-16-le"), {}, {"a": [1], "b": ["é"]}),
+        ("a,b\n1,é\n".encode("utf-32"), {}, {"a": [1], "b": ["é"]}),
+        ("a,b\n1,é\n".encode("utf-8-sig"), {"encoding": "cp1251"}, {"a": [1], "b": ["é"]}),
+        ("a,b\r\n1,2\r\n\x1a", {}, {"a": [1], "b": [2]}),
+        ("a\n1 Sept 2024\n2-JAN-68\n", {}, {"a": [datetime(2024, 9, 1), datetime(2068, 1, 2)]}),
+        ("a\n31.12.9999\n", {}, {"a": [datetime(9999, 12, 31)]}),
+        (pa.compress(b"a\n1\n", "zstd", asbytes=True), {}, {"a": [1]}),
         (bz2.compress(b"a\n1\n", 1), {}, {"a": [1]}),
         ("Sales,2024\na,b\n1,2\n", {"target": "b"}, {"a": [1], "b": [2]}),
         ("a,Unnamed: 1\n1,5\n", {}, {"a": [1], "Unnamed: 1": [5]}),
@@ -93,7 +104,12 @@ def test_windows_text_may_start_late(read):
     assert read((MANY + "5,café\n").encode("cp1252"))["b"][-1] == "café"
 
 
+def test_a_character_may_straddle_two_chunks(read):
+    assert read("a,b\n" + "1,x\n" * (2**14 - 2) + "1,xé\n")["b"][-1] == "xé"
+
+
 FAULTS = [
+    ("a\n28.02.2023\n29.02.2023\n", r"line 3: .*'29.02.2023'"),
     (MANY + "oops,x\n", r"line 202: column 'a' holds numbers, but 'oops'.*--missing.*--type"),
     (MANY + "inf,x\n", r"line 202: .*'inf' is infinite"),
     (MANY + "1e999,x\n", r"line 202: .*'1e999'"),

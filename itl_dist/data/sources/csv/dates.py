@@ -3,18 +3,25 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from itl_dist.data.sources.csv.forms import content, matches, without
+from itl_dist.data.sources.csv.forms import content, without
 from itl_dist.data.sources.request import DateOrder
 from itl_dist.data.spelling import MISSING
 
 ORDERS: tuple[DateOrder, ...] = ("ymd", "dmy", "mdy")
 
 _ISO_BYTES = b"0123456789-:.+TZ "
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_MONTH = rf"(?i:(?:{'|'.join(_MONTHS)})[a-z]{{0,6}})"
+_FORMATS = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
+_FORMATS_BY_ORDER = {
+    None: (),
+    "ymd": ("%y %m %d",),
+    "dmy": ("%d %m %Y", "%d %m %y"),
+    "mdy": ("%m %d %Y", "%m %d %y"),
+}
+_MONTH = r"(?i:(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6})"
 _ZONE = r"Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?"
 
 DATE = (
@@ -27,7 +34,7 @@ DATE = (
 ZONED = rf".*:\d\d(?:[.,]\d+)?\s?(?i:[ap]m)? ?(?:{_ZONE})"
 
 _PARTS = (
-    rf"^(?P<a>\d{{1,4}}|{_MONTH})[-/., ]+(?P<b>\d\d?|{_MONTH})[-/., ]+(?P<c>\d{{1,4}})"
+    rf"^(?P<date>(?:\d{{1,4}}|{_MONTH})[-/., ]+(?:\d\d?|{_MONTH})[-/., ]+\d{{1,4}})"
     r"(?:,?[T ] *(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<part>\d+))?)?"
     rf"[ \x{{202f}}]?(?P<half>(?i:[ap]m))? ?(?P<zone>{_ZONE})?)?$"
 )
@@ -35,7 +42,7 @@ _PARTS = (
 
 @dataclass(frozen=True)
 class Dates:
-    """Timestamps. ``order`` settles the dates that neither a month's name nor a year first does.
+    """Timestamps. ``order`` applies to dates with no month's name and no four-digit year first.
 
     If ``zoned``, each has an offset from UTC. That is then applied, or it is ignored in favour
     of the ``wall_clock``.
@@ -68,33 +75,27 @@ class Dates:
         parts = pc.extract_regex(cells, _PARTS)
         if parts.null_count:
             raise ValueError
-        a, b, c, hour, minute, second, part, half, zone = parts.flatten()
+        date, hour, minute, second, part, half, zone = parts.flatten()
         if not self.wall_clock and pc.equal(pc.not_equal(zone, ""), self.zoned).false_count:
             raise ValueError
         zone = pc.replace_substring_regex(zone, "^(Z|UTC|GMT)$", "+00")
         zone = pc.utf8_ltrim(zone, "UTCGM") if self.zoned and not self.wall_clock else ""
         fraction = pc.utf8_rpad(pc.utf8_slice_codeunits(part, 0, 6), 6, "0")
         time = _join(_two(_hours(hour, half)), ":", _two(minute), ":", _two(second), ".", fraction)
-        return _join(self._date(a, b, c), "T", time, zone)
+        return _join(self._iso_dates(date), "T", time, zone)
 
-    def _date(self, a: pa.Array, b: pa.Array, c: pa.Array) -> pa.Array:
-        year_first = pc.equal(pc.binary_length(a), 4)
-        year_first = pc.and_(year_first, pc.ascii_is_decimal(a))
-        named_a, named_b = pc.ascii_is_alpha(a), pc.ascii_is_alpha(b)
-        open_ = pc.invert(pc.or_(year_first, pc.or_(named_a, named_b)))
-        if self.order is None and open_.true_count:
-            raise ValueError
-        year_first = pc.or_(year_first, pc.and_(open_, self.order == "ymd"))
-        month_first = pc.or_(named_a, pc.and_(open_, self.order == "mdy"))
-        year = pc.if_else(year_first, a, c)
-        month = pc.if_else(month_first, a, b)
-        day = pc.if_else(year_first, c, pc.if_else(month_first, b, a))
-        named = pc.index_in(pc.utf8_slice_codeunits(pc.ascii_lower(month), 0, 3), pa.array(_MONTHS))
-        month = pc.coalesce(pc.add(named, 1).cast(pa.string()), month)
-        # As in POSIX, the years 69 to 99 are of the last century.
-        century = pc.if_else(pc.less(year, "69"), "20", "19")
-        year = pc.if_else(matches(year, r"\d\d"), _join(century, year), year)
-        return _join(year, "-", _two(month), "-", _two(day))
+    def _iso_dates(self, dates: pa.Array) -> pa.Array:
+        """Each distinct date is parsed once, with single spaces and three letters of a month."""
+        coded = dates.dictionary_encode()
+        texts = pc.replace_substring_regex(coded.dictionary, "([A-Za-z]{3})[A-Za-z]+", r"\1")
+        texts = pc.replace_substring_regex(texts, "[-/., ]+", " ").to_numpy(zero_copy_only=False)
+        days = pa.nulls(len(texts), pa.date32())
+        for pattern in (*_FORMATS_BY_ORDER[self.order], *_FORMATS):
+            parsed = pd.to_datetime(texts, format=pattern, errors="coerce")
+            days = pc.coalesce(days, pa.array(parsed).cast(pa.date32()))
+            if not days.null_count:
+                return days.cast(pa.string()).take(coded.indices)
+        raise ValueError
 
 
 def _hours(hour: pa.Array, half: pa.Array) -> pa.Array:

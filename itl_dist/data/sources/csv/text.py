@@ -1,10 +1,13 @@
 """A file's bytes as UTF-8, cut into blocks of whole rows that know their line numbers."""
 
 import codecs
+import csv
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import chardet
 import numpy as np
 import pyarrow as pa
 
@@ -15,13 +18,13 @@ from itl_dist.data.sources.listing import File
 BLOCK_BYTES = 2**21
 MAX_ROW_BYTES = 2**23
 
-_COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
+# Left to choose among all encodings, a detector reads the £5 of Windows-1252 as Ł5.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_SAMPLE_BYTES = 512
+_COMPRESSIONS = {
+    "application/gzip": "gzip",
+    "application/x-bzip2": "bz2",
+    "application/zstd": "zstd",
 }
 _NOT_TEXT = {
     b"PK\x03\x04": "a workbook or a zip archive: export the sheet as CSV, or unpack it",
@@ -50,7 +53,10 @@ class TextBlock:
 
 
 class Syntax:
-    """The rows and cells of RFC 4180 text, in which a quote counts only at the start of a cell."""
+    """Where rows end in RFC 4180 text, so that threads can parse blocks of them at once.
+
+    A quote counts only at the start of a cell.
+    """
 
     def __init__(self, separator: str) -> None:
         self.separator = separator.encode()
@@ -59,8 +65,6 @@ class Syntax:
         quoted = rb'"(?:[^"]++|"")*+"'
         cell = rb'(?:%s%s|(?!%s"))[^%s]*+' % (pad, quoted, pad, edge)
         row = rb"%s(?:%s%s)*+" % (cell, re.escape(self.separator), cell)
-        self._cell = re.compile(rb"(?:%s(%s))?([^%s]*+)" % (pad, quoted, edge))
-        self._row = re.compile(rb"(%s)(?:\r\n?|\n|\Z)" % row)
         self._rows = re.compile(rb"(?:%s(?:\r?\n|\r(?!\Z)))*+" % row)
         self._closing = re.compile(rb'[^ "%s]"(?=[%s])' % (edge, edge))
         self._padded = re.compile(rb"(?<![^%s])%s(%s)" % (edge, pad, quoted))
@@ -81,21 +85,17 @@ class Syntax:
 
     def rows(self, data: bytes) -> Iterator[tuple[int, int, list[str]]]:
         """Each row's first byte, the byte after it and its cells, up to an unclosed quote. Slow."""
-        start = 0
-        while start < len(data) and (row := self._row.match(data, start)):
-            if row[1]:
-                yield start, row.end(), self.cells(row[1])
-            start = row.end()
-
-    def cells(self, row: bytes) -> list[str]:
-        """The cells of one row, unquoted and trimmed."""
-        if b'"' not in row:
-            return [cell.strip() for cell in row.decode().split(self.separator.decode())]
-        cells, start = [], 0
-        while start <= len(row) and (cell := self._cell.match(row, start)):
-            cells.append(((cell[1] or b"")[1:-1].replace(b'""', b'"') + cell[2]).decode().strip())
-            start = cell.end() + 1
-        return cells
+        lines = data[: self.whole_rows(data + b"\n")].splitlines(keepends=True)
+        offsets = [0, *itertools.accumulate(map(len, lines))]
+        csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_BYTES + BLOCK_BYTES * 16))
+        separator, start = self.separator.decode(), 0
+        reader = csv.reader(
+            map(bytes.decode, lines), delimiter=separator, skipinitialspace=separator != " "
+        )
+        for cells in reader:
+            if cells:
+                yield start, offsets[reader.line_num], [cell.strip() for cell in cells]
+            start = offsets[reader.line_num]
 
     def unpadded(self, data: bytes) -> bytes:
         """The text without spaces before opening quotes, which Arrow would take for content."""
@@ -126,11 +126,13 @@ class Text:
     def chunks(self, size: int) -> Iterator[bytes]:
         """The text in UTF-8 with no byte order mark, cut anywhere between characters."""
         decoder, first = None, True
-        for raw in self._unpacked(size):
+        for raw, following in itertools.pairwise(itertools.chain(self._decompressed(size), [b""])):
             if first:
-                self._recognise(raw)
+                self._check_start(raw)
             if self.encoding is None and not raw.isascii():
-                self.encoding = "utf-8" if _is_utf8(raw, len(raw) < size) else "cp1252"
+                # Only the first such word decides, so that a file of two encodings is refused.
+                word = re.findall(rb"\A[\0-\x7f]*+([\x80-\xff]+)", raw + following[:4])[0]
+                self.encoding = _detect(b" %s " % word)[0]
             if self.encoding is not None:
                 decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
                 if not (self.encoding == "utf-8" and raw.isascii() and not decoder.getstate()[0]):
@@ -162,12 +164,11 @@ class Text:
                 raise InputError(f"{last.place(end)}: a quote is never closed")
             yield last
 
-    def _unpacked(self, size: int) -> Iterator[bytes]:
+    def _decompressed(self, size: int) -> Iterator[bytes]:
         """The bytes after decompression, ending with an empty chunk."""
         with explained(self.file.name), self.file.open(block_size=size) as handle:
-            start = handle.read(8)
+            codec = _COMPRESSIONS.get(_detect(handle.read(_SAMPLE_BYTES))[1])
             handle.seek(0)
-            codec = next((it for mark, it in _COMPRESSIONS.items() if re.match(mark, start)), None)
             stream = pa.CompressedInputStream(handle, codec) if codec else handle
             while True:
                 try:
@@ -180,25 +181,26 @@ class Text:
                 if not chunk:
                     return
 
-    def _recognise(self, start: bytes) -> None:
+    def _check_start(self, start: bytes) -> None:
         for mark, what in _NOT_TEXT.items():
             if start.startswith(mark):
                 raise InputError(f"{self.file.name} is {what}")
-        marked = next((it for mark, it in _MARKS.items() if start.startswith(mark)), None)
-        self.encoding = marked or self.encoding
-        head = start[:400]
-        if self.encoding is None and b"\0" in head[:100]:
-            even, odd = head[::2].count(0), head[1::2].count(0)
-            if max(even, odd) > len(head) / 4 and min(even, odd) < len(head) / 50:
-                self.encoding = "utf-16-be" if even > odd else "utf-16-le"
-            elif re.search(rb"[\x01-\x08\x0e-\x19]", head):
-                raise InputError(f"{self.file.name} is neither text, Parquet nor zarr")
+        # Old programs end a file with Ctrl-Z, which would make a short one look binary.
+        found, _ = _detect(start[:_SAMPLE_BYTES].replace(b"\x1a", b" "))
+        if found in ("utf-8-sig", "utf-16", "utf-32"):  # A byte order mark overrules the option.
+            self.encoding = found.removesuffix("-sig")
+        elif self.encoding is None and found is None:
+            raise InputError(
+                f"{self.file.name} is neither text, Parquet nor zarr, or needs --encoding"
+            )
+        elif found in ("utf-16-le", "utf-16-be"):
+            self.encoding = self.encoding or found
 
     def _undecodable(self, error: UnicodeError, size: int) -> InputError:
         """The error with its line, for which the file is read again."""
         decoder = codecs.getincrementaldecoder(self.encoding or "utf-8")("replace")
         line = 1
-        for raw in self._unpacked(size):
+        for raw in self._decompressed(size):
             before, broken, _ = decoder.decode(raw, final=not raw).partition("\ufffd")
             line += count_lines(before.encode())
             if broken:
@@ -209,10 +211,8 @@ class Text:
         )
 
 
-def _is_utf8(raw: bytes, last: bool) -> bool:
-    """Whether the bytes are UTF-8, or begin as UTF-8 and so are a mixture that must be refused."""
-    try:
-        codecs.utf_8_decode(raw, "strict", last)
-    except UnicodeDecodeError as error:
-        return not raw[: error.start].isascii()
-    return True
+def _detect(sample: bytes) -> tuple[str | None, str]:
+    """The encoding of some bytes, or None if they are not text, and their media type."""
+    found = chardet.detect(sample, include_encodings=_ENCODINGS)
+    encoding = found["encoding"]
+    return encoding and codecs.lookup(encoding).name, found["mime_type"] or ""
