@@ -93,7 +93,10 @@ def main() -> None:
         for style, rows in (("plain", args.rows // 3), ("plain", args.rows), ("quoted", args.rows)):
             write(path, rows, STYLES[style])
             runs = [
-                [pool.submit(measure, it, path, small, rows).result() for it in ("itl", "pyarrow")]
+                [
+                    pool.submit(measure, reader, path, small, rows).result()
+                    for reader in ("itl", "pyarrow")
+                ]
                 for _ in range(args.repeats)
             ]
             ours, theirs = np.median(runs, axis=0)

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 def block_sigint(start: Callable[[], T]) -> T:
-    """Start processes that never hear Ctrl-C. This one acts on it once ``start`` has returned.
+    """Start processes that never receive Ctrl-C. This one acts on it once ``start`` has returned.
 
     They inherit the signal mask of the thread that starts them.
     """
@@ -39,7 +39,7 @@ def shutdown_deadline(seconds: float) -> None:
     """From now on, end this process and its children if it outlives a request to stop."""
     listener, waker = socket.socketpair()
     waker.setblocking(False)
-    # This hears a signal whichever library has put its own handler in place.
+    # This sees a signal whichever library has put its own handler in place.
     signal.set_wakeup_fd(waker.detach())
 
     def watch() -> None:

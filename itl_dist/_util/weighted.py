@@ -11,6 +11,7 @@ def quantile(values: Array, weight: Array, levels: ArrayLike) -> Array:
     order = np.argsort(values)
     cumulative = np.cumsum(weight[order])
     # The margin keeps a share that is reached exactly from depending on rounding.
+    # NumPy's weighted quantile has none, so rescaling the weights could change its answer.
     rank = np.searchsorted(cumulative, np.asarray(levels) * cumulative[-1] * (1 - 1e-12))
     return np.asarray(values[order[rank]])
 

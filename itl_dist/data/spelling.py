@@ -48,8 +48,8 @@ _WORD = re.compile(r"[^\W\d_]{3}")
 def are_booleans(words: Iterable[str]) -> bool:
     """Whether the words are booleans. A letter counts only beside its opposite: F may be female."""
     found = {word.lower() for word in words}
-    telling = found - set("tfyn") or found in ({"t", "f"}, {"y", "n"})
-    return bool(telling) and found <= BOOLEANS.keys()
+    unambiguous = found - set("tfyn") or found in ({"t", "f"}, {"y", "n"})
+    return bool(unambiguous) and found <= BOOLEANS.keys()
 
 
 def tidy(text: str) -> str:
@@ -79,13 +79,16 @@ def twins(values: Iterable[str]) -> list[list[str]]:
 
 
 def are_case_variants(group: Sequence[str], counts: Mapping[str, int]) -> bool:
-    """Whether the later `twins` are rare slips for the first, and not values of their own.
+    """Whether the later `twins` are rare misspellings of the first, and not values of their own.
 
     Case can have a meaning, as in mW and MW, or AaBb and aaBB.
     """
     usual, *others = group
-    plain = all(it in (it.lower(), it.upper(), it.title(), it.capitalize()) for it in others)
-    rare = all(_VARIANT_ODDS * counts[it] <= counts[usual] for it in others)
+    plain = all(
+        variant in (variant.lower(), variant.upper(), variant.title(), variant.capitalize())
+        for variant in others
+    )
+    rare = all(_VARIANT_ODDS * counts[variant] <= counts[usual] for variant in others)
     return plain and rare and _WORD.search(fold(usual)) is not None
 
 
@@ -122,7 +125,7 @@ def value_matcher(known: Sequence[str]) -> Callable[[str], int | None]:
 
     A value that is equally close to two known ones matches neither.
     """
-    truths = {fold(it) for it in known if it not in MISSING} <= {*BOOLEANS, "0", "1"}
+    truths = {fold(value) for value in known if value not in MISSING} <= {*BOOLEANS, "0", "1"}
 
     def meaning(text: str) -> object:
         text = fold(text)

@@ -28,13 +28,15 @@ def to_dataset(value: Any, **attributes: Any) -> "xr.Dataset":
 
     found: dict[str, _Variable] = {}
     content = _flatten(value, (), None, found)
-    checksums = {name: checksum(it.values) for name, it in found.items()}
+    checksums = {name: checksum(array.values) for name, array in found.items()}
     attrs = {"format": FORMAT, "format_version": FORMAT_VERSION, **attributes}
     attrs = to_json(attrs | {"content": content, "checksums": checksums})
     names = _dimension_names(list(found.values()))
     variables = {
-        name: xr.Variable([names[it.path, d] for d in it.dimensions], it.values, fastpath=True)
-        for name, it in found.items()
+        name: xr.Variable(
+            [names[array.path, d] for d in array.dimensions], array.values, fastpath=True
+        )
+        for name, array in found.items()
     }
     return xr.Dataset(variables, attrs=attrs | {"checksum": digest(attrs)})
 
@@ -48,7 +50,9 @@ def _flatten(value: Any, path: Path, dims: list[str] | None, out: dict[str, _Var
         }
         return {"record": name, "fields": fields}
     if isinstance(value, tuple):
-        return {"tuple": [_flatten(it, (*path, str(k)), dims, out) for k, it in enumerate(value)]}
+        return {
+            "tuple": [_flatten(item, (*path, str(k)), dims, out) for k, item in enumerate(value)]
+        }
     if isinstance(value, dict | list):
         return {"json": value}
     if not isinstance(value, np.ndarray):
@@ -67,9 +71,12 @@ def _flatten(value: Any, path: Path, dims: list[str] | None, out: dict[str, _Var
 def _dimensions(record: str) -> dict[str, list[str] | None]:
     cls = RECORDS[record]
     hints = get_type_hints(cls, include_extras=True)
-    notes = {it.name: getattr(hints[it.name], "__metadata__", ()) for it in dataclasses.fields(cls)}
+    notes = {
+        field.name: getattr(hints[field.name], "__metadata__", ())
+        for field in dataclasses.fields(cls)
+    }
     return {
-        name: next((it.split() for it in note if isinstance(it, str)), None)
+        name: next((entry.split() for entry in note if isinstance(entry, str)), None)
         for name, note in notes.items()
     }
 

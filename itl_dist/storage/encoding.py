@@ -48,7 +48,11 @@ def serialize(dataset: "xr.Dataset") -> dict[str, bytes]:
     buffers: dict[str, Any] = {}
     for name, variable in dataset.variables.items():
         text = variable.dtype == object
-        beside = [it for it in dataset[name].coords if it != name and name in dataset.data_vars]
+        beside = [
+            coordinate
+            for coordinate in dataset[name].coords
+            if coordinate != name and name in dataset.data_vars
+        ]
         array = zarr.create_array(
             MemoryStore(buffers),
             name=str(name),
@@ -76,7 +80,7 @@ def check_attributes(attributes: Mapping[str, Any]) -> None:
     if attributes.get("incomplete"):
         raise Unreadable("its save was cut short")
     check_version(attributes)
-    covered = {key: it for key, it in attributes.items() if key != "checksum"}
+    covered = {key: value for key, value in attributes.items() if key != "checksum"}
     if attributes.get("checksum") != digest(covered):
         raise Unreadable(f"the attributes in its {ROOT} fail their checksum")
 
@@ -90,7 +94,9 @@ def check_version(attributes: Mapping[str, Any]) -> None:
 
 def deserialize(attributes: Mapping[str, Any], files: Mapping[str, bytes]) -> Any:
     """The records of a store with these checked attributes, if its arrays' checksums hold."""
-    store = MemoryStore({key: Buffer.from_bytes(it) for key, it in files.items()}, read_only=True)
+    store = MemoryStore(
+        {key: Buffer.from_bytes(content) for key, content in files.items()}, read_only=True
+    )
     arrays, room = {}, MAX_BYTES
     for name, expected in attributes["checksums"].items():
         if f"{name}/{ROOT}" not in files:
@@ -108,7 +114,10 @@ def deserialize(attributes: Mapping[str, Any], files: Mapping[str, bytes]) -> An
 
 def _values(store: MemoryStore, name: str, metadata: dict[str, Any], room: int) -> Array:
     # Other codecs, and zarr's format 2, could unpickle.
-    if metadata["zarr_format"] != 3 or not {it["name"] for it in metadata["codecs"]} <= _CODECS:
+    if (
+        metadata["zarr_format"] != 3
+        or not {codec["name"] for codec in metadata["codecs"]} <= _CODECS
+    ):
         raise ValueError("its codecs are not those of a model")
     array = zarr.open_array(store, path=name, mode="r", zarr_format=3)
     if array.chunks != array.shape:
@@ -123,15 +132,17 @@ def _rebuild(node: Any, arrays: dict[str, Array]) -> Any:
         case {"record": name, "fields": fields}:
             if name not in RECORDS:
                 raise newer(f"the record {name!r}")
-            if unknown := fields.keys() - {it.name for it in dataclasses.fields(RECORDS[name])}:
+            if unknown := fields.keys() - {
+                field.name for field in dataclasses.fields(RECORDS[name])
+            }:
                 raise newer(f"the field {min(unknown)!r} in the record {name!r}")
-            values = {key: _rebuild(it, arrays) for key, it in fields.items()}
+            values = {key: _rebuild(child, arrays) for key, child in fields.items()}
             try:
                 return RECORDS[name](**values)
             except (TypeError, ValueError) as error:
                 raise Unreadable(f"its record {name!r} is not valid: {error}") from None
         case {"tuple": items}:
-            return tuple(_rebuild(it, arrays) for it in items)
+            return tuple(_rebuild(item, arrays) for item in items)
         case {"array": values, "dtype": dtype, "shape": shape}:
             return np.array(from_json(values), dtype).reshape(shape)
         case {"variable": name}:

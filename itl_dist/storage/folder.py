@@ -62,7 +62,9 @@ class Folder:
             check_attributes(attributes)
             keys = _array_files(self._keys(), attributes["checksums"])
             found = zip(keys, self._each(self._get, keys), strict=True)
-        return deserialize(attributes, {key: it for key, it in found if it is not None})
+        return deserialize(
+            attributes, {key: content for key, content in found if content is not None}
+        )
 
     def check_writable(self) -> None:
         """Refuse a place that holds something other than a store that this release can replace."""
@@ -72,7 +74,7 @@ class Folder:
             return
         with explained(self.name), suppress(FileNotFoundError):
             found = self.fs.ls(self.path, detail=False)
-            names = (it.rpartition("/")[2] for it in found if it != f"{self.path}/")
+            names = (entry.rpartition("/")[2] for entry in found if entry != f"{self.path}/")
             if not all(map(DRAFT_NAME.fullmatch, names)):
                 raise StoreError(
                     f"{self.name} holds files that are not a model's, or a damaged {ROOT}: "
@@ -148,4 +150,4 @@ class Folder:
 
 
 def _array_files(keys: Iterable[str], names: Collection[str]) -> list[str]:
-    return [it[0] for it in map(_ARRAY_FILE.fullmatch, keys) if it and it[1] in names]
+    return [match[0] for match in map(_ARRAY_FILE.fullmatch, keys) if match and match[1] in names]

@@ -47,9 +47,9 @@ def to_json(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):
-        return {str(key): to_json(it) for key, it in value.items()}
+        return {str(key): to_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [to_json(it) for it in value]
+        return [to_json(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return {"$float": repr(value)}
     if value is None or isinstance(value, str | int | float):
@@ -63,7 +63,7 @@ def from_json(value: Any) -> Any:
         case {"$float": "nan" | "inf" | "-inf" as text}:
             return float(text)
         case dict():
-            return {key: from_json(it) for key, it in value.items()}
+            return {key: from_json(item) for key, item in value.items()}
         case list():
-            return [from_json(it) for it in value]
+            return [from_json(item) for item in value]
     return value

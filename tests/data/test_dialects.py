@@ -95,7 +95,7 @@ def saved(table, rng):
 def test_any_dialect_reads_back(seed, read, monkeypatch):
     rng = random.Random(seed)
     monkeypatch.setattr(
-        "itl_dist.data.sources.csv.text.BLOCK_BYTES", rng.choice([400, 1000, 2**20])
+        "itl_dist.data.sources.csv.text.CHUNK_BYTES", rng.choice([400, 1000, 2**20])
     )
     table = random_table(rng, rng.choice([2, 12, 30]))
     found = read(saved(table, rng), target=rng.choice([None, "price"]))

@@ -52,7 +52,10 @@ class _Summary:
 
     @classmethod
     def of(cls, table: pa.Table) -> "_Summary":
-        types = [pa.null() if it.null_count == len(it) else it.type for it in table.columns]
+        types = [
+            pa.null() if column.null_count == len(column) else column.type
+            for column in table.columns
+        ]
         return cls(
             len(table), pa.schema(zip(table.column_names, types, strict=True)), digest(table)
         )
@@ -70,16 +73,16 @@ class Staged:
     @classmethod
     def of(cls, pieces: Sequence[Any], summaries: Sequence[_Summary]) -> "Staged":
         """Find the one type of each column that holds every partition's values."""
-        schemas = [it.schema for it in summaries if it.rows] or [summaries[0].schema]
-        if odd := [it for it in schemas if set(it.names) != set(schemas[0].names)]:
+        schemas = [summary.schema for summary in summaries if summary.rows] or [summaries[0].schema]
+        if odd := [schema for schema in schemas if set(schema.names) != set(schemas[0].names)]:
             name = min(set(odd[0].names) ^ set(schemas[0].names))
             raise InputError(f"column {name!r} is in some partitions but not in others")
         try:
             schema = pa.unify_schemas(schemas, promote_options="permissive")
         except pa.ArrowException as error:
             raise InputError(f"the partitions disagree on a column's type: {error}") from None
-        starts = [0, *itertools.accumulate(it.rows for it in summaries)]
-        return cls(pieces, starts, schema, "".join(it.digest for it in summaries))
+        starts = [0, *itertools.accumulate(summary.rows for summary in summaries)]
+        return cls(pieces, starts, schema, "".join(summary.digest for summary in summaries))
 
     @classmethod
     def of_table(cls, table: pa.Table) -> "Staged":
@@ -111,21 +114,18 @@ class CollectionSource:
 
     @property
     def rows(self) -> int:
-        """See `Source`."""
         return self.groups[0].rows
 
     @property
     def columns(self) -> list[str]:
-        """See `Source`."""
         return [name for group in self.groups for name in group.schema.names]
 
     @property
     def fingerprint(self) -> str:
-        """See `Source`."""
-        return hashlib.sha256("".join(it.digest for it in self.groups).encode()).hexdigest()
+        return hashlib.sha256("".join(group.digest for group in self.groups).encode()).hexdigest()
 
     def reader(self, start: int, stop: int, columns: list[str]) -> Callable[[], pa.Table]:
-        """See `Source`. If the pieces are on a cluster, only its workers can call this."""
+        """If the pieces are on a cluster, only its workers can call this."""
         schemas = [group.schema for group in self.groups]
         cuts = [group.cut(start, stop) for group in self.groups]
         read = _assemble_on_cluster if self.on_cluster else _assemble
@@ -146,7 +146,7 @@ def staged(
         for collection, convert in collections
     ]
     if client is not None:
-        computing = iter(client.compute([it for group in tables for it in group]))
+        computing = iter(client.compute([piece for group in tables for piece in group]))
         futures = [[next(computing) for _ in group] for group in tables]
         summaries = client.gather([client.map(_Summary.of, group) for group in futures])
         keys = [[future.key for future in group] for group in futures]
@@ -155,8 +155,12 @@ def staged(
     with tempfile.TemporaryDirectory(
         prefix="itl-", dir=dask.config.get("temporary-directory")
     ) as tmp:
-        pieces = [[Path(tmp, f"{g}-{k}") for k in range(len(it))] for g, it in enumerate(tables)]
-        writes = [list(map(dask.delayed(_write), *it)) for it in zip(tables, pieces, strict=True)]
+        pieces = [
+            [Path(tmp, f"{g}-{k}") for k in range(len(group))] for g, group in enumerate(tables)
+        ]
+        writes = [
+            list(map(dask.delayed(_write), *pair)) for pair in zip(tables, pieces, strict=True)
+        ]
         yield list(map(Staged.of, pieces, dask.compute(*writes, scheduler="threads")))
 
 

@@ -17,7 +17,7 @@ from itl_dist.data.sources.zarr_source import ZarrSource, is_zarr
 
 _PARQUET = {"parquet", "pq", "parq"}
 _TEXT = {"csv", "tsv", "psv", "tab"}
-_BYSTANDERS = {"md", "txt", "json", "yaml", "yml", "toml", "log", "html", "pdf", "crc", "ini", "db"}
+_NOTES = {"md", "txt", "json", "yaml", "yml", "toml", "log", "html", "pdf", "crc", "ini", "db"}
 
 
 @contextmanager
@@ -34,7 +34,9 @@ def open_source(
             source = stage_csv(files, dialect, request, folder, monitor)
         else:
             source = ParquetSource.open(files) if files else ZarrSource.open(location)
-            if given := [name for name, it in vars(replace(dialect, missing=())).items() if it]:
+            if given := [
+                name for name, value in vars(replace(dialect, missing=())).items() if value
+            ]:
                 monitor.notice(f"the data is not CSV, so {', '.join(given)} does not apply")
         yield View.of(source, request, dialect.missing, monitor)
 
@@ -46,7 +48,7 @@ def _extensions(file: File) -> set[str]:
 def _tables(files: Sequence[File], monitor: Monitor) -> Sequence[File]:
     """The files, without the notes that often lie beside tables."""
     known = {file for file in files if _extensions(file) & (_PARQUET | _TEXT)}
-    notes = [it for it in files if known and it not in known and _extensions(it) & _BYSTANDERS]
+    notes = [file for file in files if known and file not in known and _extensions(file) & _NOTES]
     if notes:
         others = f" and {len(notes) - 1:,} more such files" if len(notes) > 1 else ""
         monitor.notice(f"not read as data: {notes[0].name}{others}")

@@ -122,7 +122,7 @@ def _typed(values: list[str | None]) -> pa.Array:
         with suppress(ValueError, OverflowError):
             parsed = [None if text is None else parse(text) for text in values]
             pairs = zip(values, parsed, strict=True)
-            if all(text is None or str(it) in (text, f"{text}.0") for text, it in pairs):
+            if all(text is None or str(value) in (text, f"{text}.0") for text, value in pairs):
                 return pa.array(parsed)
     return pa.array(values, pa.string())
 
@@ -148,7 +148,7 @@ def _expand(
             continue
         if info["type"] == "directory":
             below = fs.find(name, detail=True)
-            yield from _expand(fs, {key: it for key, it in below.items() if key != name})
+            yield from _expand(fs, {key: entry for key, entry in below.items() if key != name})
         else:
             yield name, info
 

@@ -25,21 +25,17 @@ class TableSource:
 
     @property
     def rows(self) -> int:
-        """See `Source`."""
         return len(self.table)
 
     @property
     def columns(self) -> list[str]:
-        """See `Source`."""
         return list(self.table.column_names)
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """See `Source`."""
         return digest(self.table)
 
     def reader(self, start: int, stop: int, columns: list[str]) -> Callable[[], pa.Table]:
-        """See `Source`."""
         return functools.partial(_same, copy_rows(self.table.select(columns), start, stop))
 
 
@@ -85,7 +81,7 @@ def to_table(X: Any) -> pa.Table:
         table = pa.table(columns, names)
     elif has_names(X):
         table = X.to_arrow() if hasattr(X, "to_arrow") else pa.table(X)
-        table = pa.table([_without_views(it) for it in table.columns], table.column_names)
+        table = pa.table([_without_views(column) for column in table.columns], table.column_names)
     elif hasattr(X, "collect"):
         raise InputError(f"X is a {type(X).__name__}: call its collect(), or pass a Dask frame")
     else:

@@ -47,7 +47,11 @@ class Footer:
             if all(_only_nulls(group, j) for group in groups)
         )
         # pandas stores an index that has no name, such as that of filtered rows, as a column.
-        types = {it.name: it.type for it in schema if not it.name.startswith("__index_level_")}
+        types = {
+            field.name: field.type
+            for field in schema
+            if not field.name.startswith("__index_level_")
+        }
         return cls(file, types, blank, tuple(group.num_rows for group in groups))
 
 
@@ -68,13 +72,15 @@ class ParquetSource:
         """Read the files' footers, and give each column a type that holds all of its values."""
         with ThreadPoolExecutor(16) as pool:
             footers = list(pool.map(Footer.read, files))
-        footers = [it for it in footers if sum(it.groups)] or [it for it in footers if it.types][:1]
-        keys = key_columns([it.file for it in footers])
+        footers = [footer for footer in footers if sum(footer.groups)] or [
+            footer for footer in footers if footer.types
+        ][:1]
+        keys = key_columns([footer.file for footer in footers])
         pieces = []
         for k, footer in enumerate(footers):
             own = [name for name, _ in footer.file.keys if name not in footer.types]
             constants = {name: keys[name][k] for name in own}
-            footers[k] = replace(footer, types=footer.types | {it: keys[it].type for it in own})
+            footers[k] = replace(footer, types=footer.types | {key: keys[key].type for key in own})
             pieces += [
                 Piece(footer.file, group, 0, size, constants)
                 for group, size in enumerate(footer.groups)
@@ -90,16 +96,13 @@ class ParquetSource:
 
     @property
     def rows(self) -> int:
-        """See `Source`."""
         return self._firsts[-1]
 
     @property
     def columns(self) -> list[str]:
-        """See `Source`."""
         return list(self.schema.names)
 
     def reader(self, start: int, stop: int, columns: list[str]) -> Callable[[], pa.Table]:
-        """See `Source`."""
         require(self.columns, columns)
         if faults := [self.faults[name] for name in columns if name in self.faults]:
             raise InputError(faults[0])
@@ -120,17 +123,17 @@ def _only_nulls(group: pq.RowGroupMetaData, column: int) -> bool:
 
 
 def _common_type(name: str, footers: Sequence[Footer]) -> pa.DataType:
-    if lacking := [it.file for it in footers if name not in it.types]:
+    if lacking := [footer.file for footer in footers if name not in footer.types]:
         others = f" and {len(lacking) - 1:,} more" if len(lacking) > 1 else ""
         raise InputError(
             f"no column {name!r} in {lacking[0].name}{others}, but other files have it"
         )
     # Writers guess the type of a column that holds no value.
-    filled = [it for it in footers if name not in it.blank] or footers[:1]
+    filled = [footer for footer in footers if name not in footer.blank] or footers[:1]
     examples = {footer.types[name]: footer.file for footer in filled}
     (common, first), *rest = examples.items()
     for dtype, file in rest:
-        pair = [pa.schema({name: _plain(it)}) for it in (common, dtype)]
+        pair = [pa.schema({name: _plain(candidate)}) for candidate in (common, dtype)]
         try:
             common = pa.unify_schemas(pair, promote_options="permissive").field(0).type
         except pa.ArrowException:

@@ -44,13 +44,13 @@ class _Cursor:
 
 # A row group can only be decoded from its start. Blocks mostly come in order, so a reader that
 # stops part of the way leaves its cursor to the next, or the time would grow with size squared.
-_parked: deque[_Cursor] = deque(maxlen=4)
+_open_cursors: deque[_Cursor] = deque(maxlen=4)
 _lock = threading.Lock()
 
 
 def read_pieces(pieces: Sequence[Piece], schema: pa.Schema) -> pa.Table:
     """The pieces' rows in order, with the columns and types of ``schema``."""
-    tables = [parsed(it.file, functools.partial(_read, it, schema)) for it in pieces]
+    tables = [parsed(piece.file, functools.partial(_read, piece, schema)) for piece in pieces]
     return pa.concat_tables(tables) if tables else schema.empty_table()
 
 
@@ -101,16 +101,22 @@ def _stored_rows(piece: Piece, names: list[str]) -> pa.Table:
         cursor.position, cursor.batch = end, _next(cursor.batches)
     if piece.stop < cursor.rows:
         with _lock:
-            _parked.append(cursor)
+            _open_cursors.append(cursor)
     return pa.Table.from_batches(kept)
 
 
 def _cursor(piece: Piece, names: list[str]) -> _Cursor:
     key = (piece.file, piece.group, names)
     with _lock:
-        if behind := [it for it in _parked if it.key == key and it.position <= piece.start]:
-            nearest = max(behind, key=lambda it: it.position)
-            del _parked[next(k for k, it in enumerate(_parked) if it is nearest)]
+        if behind := [
+            cursor
+            for cursor in _open_cursors
+            if cursor.key == key and cursor.position <= piece.start
+        ]:
+            nearest = max(behind, key=lambda cursor: cursor.position)
+            del _open_cursors[
+                next(k for k, cursor in enumerate(_open_cursors) if cursor is nearest)
+            ]
             return nearest
     reader = pq.ParquetFile(
         piece.file.open(cache_type="none"),

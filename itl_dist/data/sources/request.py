@@ -53,7 +53,9 @@ class Request:
         inputs = [column.name for column in self.fitted]
         found = match_names(present, self.names)
         if self.by_position and not found.keys() >= set(inputs):
-            roles = {found.get(it) for it in (self.target, *self.others, *self.spare) if it}
+            roles = {
+                found.get(column) for column in (self.target, *self.others, *self.spare) if column
+            }
             rest = [name for name in present if name not in roles]
             if len(rest) > len(inputs):
                 rest = [name for name in rest if name not in map(found.get, self.kept)]
@@ -63,9 +65,11 @@ class Request:
                     f"{listing(rest)}: remove the others, or name them with --target or --keep"
                 )
             monitor.notice(f"the model's inputs have no names, and are taken to be {listing(rest)}")
-            found = {asked: it for asked, it in found.items() if it not in rest}
+            found = {asked: actual for asked, actual in found.items() if actual not in rest}
             found |= dict(zip(inputs, rest, strict=True))
-        needed = inputs or [it for it in (self.target, *self.types, *self.others) if it is not None]
+        needed = inputs or [
+            column for column in (self.target, *self.types, *self.others) if column is not None
+        ]
         kept = [name for name in self.kept if name not in match_names(present, self.kept)]
         require(present, [*(found.get(name, name) for name in needed), *kept])
         renamed = {actual: asked for asked, actual in found.items()}

@@ -1,4 +1,4 @@
-"""Rows set down as Arrow files, so that any worker can read any range of them."""
+"""Rows written as Arrow files, so that any worker can read any range of them."""
 
 import functools
 import itertools
@@ -59,16 +59,13 @@ class StagedSource:
 
     @property
     def rows(self) -> int:
-        """See `Source`."""
         return self._firsts[-1]
 
     @property
     def columns(self) -> list[str]:
-        """See `Source`."""
         return list(self.schema.names)
 
     def reader(self, start: int, stop: int, columns: list[str]) -> Callable[[], pa.Table]:
-        """See `Source`."""
         ranges = [(self.parts[k], a, b) for k, a, b in overlaps(self._firsts, start, stop)]
         return functools.partial(_read, ranges, pa.schema(map(self.schema.field, columns)))
 

@@ -48,27 +48,26 @@ class View:
         kept = {name: name for name in source.columns if _is_kept(name)}
         if kept:  # The reader of text has set them aside already.
             request = replace(request, kept=())
-        origins = {name: it for it, name in request.rename(present, monitor).items()}
-        kept |= {as_written(name): it for name, it in match_names(present, request.kept).items()}
+        origins = {name: original for original, name in request.rename(present, monitor).items()}
+        kept |= {
+            as_written(name): original
+            for name, original in match_names(present, request.kept).items()
+        }
         return cls(source, origins | kept, request.types, missing)
 
     @property
     def rows(self) -> int:
-        """See `Source`."""
         return self.source.rows
 
     @property
     def columns(self) -> list[str]:
-        """See `Source`."""
         return [name for name in self.origins if not _is_kept(name)]
 
     @property
     def fingerprint(self) -> str:
-        """See `Source`."""
         return fingerprint((), self.source.fingerprint, self.origins, self.types, self.missing)
 
     def reader(self, start: int, stop: int, columns: list[str]) -> Callable[[], pa.Table]:
-        """See `Source`."""
         require(self.columns, [name for name in columns if name not in self.origins])
         origins = {name: self.origins[name] for name in columns}
         read = self.source.reader(start, stop, list(dict.fromkeys(origins.values())))

@@ -68,7 +68,9 @@ class Stored:
 
     def read(self, start: int, stop: int) -> Array:
         """The rows, with xarray's conventions for times, missing values and scales applied."""
-        files = {k: it for row in self.around(start, stop).chunks.values() for k, it in row.items()}
+        files = {
+            k: file for row in self.around(start, stop).chunks.values() for k, file in row.items()
+        }
         with ThreadPoolExecutor(8) as pool:
             contents = dict(zip(files, pool.map(File.content, files.values()), strict=True))
         try:
@@ -82,7 +84,7 @@ def _array(files: Mapping[str, bytes]) -> Any:
     import zarr  # zarr and xarray are slow to import.
     from zarr.core.buffer.cpu import Buffer
 
-    buffers: dict[str, Any] = {key: Buffer.from_bytes(it) for key, it in files.items()}
+    buffers: dict[str, Any] = {key: Buffer.from_bytes(content) for key, content in files.items()}
     return zarr.open_array(zarr.storage.MemoryStore(buffers, read_only=True), mode="r")
 
 
@@ -102,6 +104,6 @@ def _decoded(array: Any, values: Array) -> Array:
 
     variable = xr.Variable(("row", "column")[: values.ndim], values, attributes)
     decoded = xr.decode_cf(
-        xr.Dataset({"it": variable}), decode_coords=False, decode_timedelta=False
+        xr.Dataset({"values": variable}), decode_coords=False, decode_timedelta=False
     )
-    return decoded["it"].values
+    return decoded["values"].values

@@ -33,7 +33,9 @@ def is_zarr(location: Location) -> bool:
     if path.endswith(".zarr"):
         return True
     with explained(location):
-        return kind(path) == "directory" and any(kind(f"{path}/{it}") == "file" for it in _ROOTS)
+        return kind(path) == "directory" and any(
+            kind(f"{path}/{root}") == "file" for root in _ROOTS
+        )
 
 
 @dataclass(frozen=True)
@@ -53,32 +55,30 @@ class ZarrSource:
         """Read the metadata of the group's arrays, in either zarr format."""
         files = list_files(location, hidden=True)
         found = _arrays(location, files)
-        tables = {name: it for name, it in found.items() if len(it.shape) in (1, 2)}
+        tables = {name: array for name, array in found.items() if len(array.shape) in (1, 2)}
         # Labels of a second axis are as long as that axis, and are not a column.
-        seconds = {it.dimensions[1] for it in tables.values() if len(it.dimensions) == 2}
-        arrays = {name: it for name, it in tables.items() if name not in seconds}
+        seconds = {array.dimensions[1] for array in tables.values() if len(array.dimensions) == 2}
+        arrays = {name: array for name, array in tables.items() if name not in seconds}
         if "index" in arrays and arrays["index"].is_row_numbers("index"):
             del arrays["index"]
-        if deep := [name for name, it in found.items() if len(it.shape) > 2]:
+        if deep := [name for name, array in found.items() if len(array.shape) > 2]:
             raise InputError(f"{location}: the array {deep[0]!r} has more than two dimensions")
         if not arrays:
             raise InputError(f"{location} holds no array of one or two dimensions")
-        (first, rows), *rest = ((name, it.shape[0]) for name, it in arrays.items())
+        (first, rows), *rest = ((name, array.shape[0]) for name, array in arrays.items())
         for name, size in rest:
             if size != rows:
                 raise InputError(f"{location}: {first!r} has {rows:,} rows, but {name!r} {size:,}")
-        places = [it for name in arrays for it in _places(name, found)]
+        places = [place for name in arrays for place in _places(name, found)]
         if repeated := [name for name, n in Counter(name for name, _ in places).items() if n > 1]:
             raise InputError(f"{location}: the column name {repeated[0]!r} is repeated")
         return cls(rows, arrays, dict(places), fingerprint(files))
 
     @property
     def columns(self) -> list[str]:
-        """See `Source`."""
         return list(self.places)
 
     def reader(self, start: int, stop: int, columns: list[str]) -> Callable[[], pa.Table]:
-        """See `Source`."""
         require(self.columns, columns)
         places = {name: self.places[name] for name in columns}
         arrays = {name: self.arrays[name].around(start, stop) for name, _ in places.values()}
@@ -94,16 +94,16 @@ def _arrays(location: Location, files: Sequence[File]) -> dict[str, Stored]:
         name: {key.partition("/")[2]: keys[key] for key in members}
         for name, members in itertools.groupby(sorted(keys), lambda key: key.partition("/")[0])
     }
-    folders = {name: it for name, it in folders.items() if it.keys() & METADATA}
+    folders = {name: members for name, members in folders.items() if members.keys() & METADATA}
     with ThreadPoolExecutor(16) as pool:
         opened = dict(zip(folders, pool.map(Stored.open, folders.values()), strict=True))
     if not opened and Stored.open(keys) is not None:
         raise InputError(f"{location} is a single array: store it in a group, which names it")
-    return {name: it for name in sorted(opened, key=_natural) if (it := opened[name])}
+    return {name: array for name in sorted(opened, key=_natural) if (array := opened[name])}
 
 
 def _natural(name: str) -> list[Any]:
-    return [int(it) if k % 2 else it for k, it in enumerate(re.split(r"(\d+)", name))]
+    return [int(piece) if k % 2 else piece for k, piece in enumerate(re.split(r"(\d+)", name))]
 
 
 def _places(name: str, arrays: Mapping[str, Stored]) -> list[tuple[str, tuple[str, int | None]]]:

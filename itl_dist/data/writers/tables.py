@@ -41,7 +41,7 @@ def check_output(
         files = []
         with suppress(ItlError):  # Whoever reads the input will say what is wrong with it.
             files = [_canonical(file.name) for file in list_files(given, hidden=True)]
-        if any(it == target or it.startswith(f"{target}/") for it in files):
+        if any(file == target or file.startswith(f"{target}/") for file in files):
             raise InputError(f"{location} would overwrite the input {given}: choose another path")
         if target.startswith(f"{_canonical(given)}/"):
             raise InputError(f"{location} lies inside the input {given}: choose another path")

@@ -129,13 +129,13 @@ def _encoded(values: pa.ChunkedArray) -> tuple[Array, dict[str, Any]]:
         fill = int(limits.min or limits.max)
         missing = {"_FillValue": fill} if values.null_count else {}
         return values.fill_null(pa.scalar(fill, values.type)).to_numpy(), attributes | missing
-    texts = ["" if it is None else str(it) for it in values.to_pylist()]
+    texts = ["" if value is None else str(value) for value in values.to_pylist()]
     return np.array(texts, object), {}
 
 
 def _replaceable(fs: fsspec.AbstractFileSystem, path: str) -> list[str]:
     """The keys of the earlier predictions at a path that holds nothing else."""
-    keys = [it[len(path) + 1 :] for it in fs.find(path) if not it.endswith("/")]
+    keys = [file[len(path) + 1 :] for file in fs.find(path) if not file.endswith("/")]
     own = set()
     with suppress(ValueError, KeyError, TypeError):
         attributes = (
@@ -144,7 +144,7 @@ def _replaceable(fs: fsspec.AbstractFileSystem, path: str) -> list[str]:
         if attributes["format"] == _FORMAT:
             own = {
                 _ROOT,
-                *(f"{name}/{it}" for name in attributes["columns"] for it in (_ROOT, "c")),
+                *(f"{name}/{child}" for name in attributes["columns"] for child in (_ROOT, "c")),
             }
     if any(key not in own and key.rpartition("/")[0] not in own for key in keys):
         raise InputError(

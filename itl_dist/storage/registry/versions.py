@@ -142,15 +142,17 @@ class Registry:
         def unlist(index: Index) -> None:
             kept = {*sorted(index.versions, reverse=True)[:keep], *index.history[-2:]}
             dropped[:] = sorted(set(index.versions) - kept)
-            index.versions = {k: it for k, it in index.versions.items() if k in kept}
-            left = [it for it in index.history if it in kept]
-            index.history = [it for k, it in enumerate(left) if left[k + 1 : k + 2] != [it]]
+            index.versions = {k: status for k, status in index.versions.items() if k in kept}
+            left = [promoted for promoted in index.history if promoted in kept]
+            index.history = [
+                promoted for k, promoted in enumerate(left) if left[k + 1 : k + 2] != [promoted]
+            ]
             limit = datetime.now(UTC) - ABANDONED_AFTER
             index.writing = {k: since for k, since in index.writing.items() if since > limit}
 
         self.index()
         index = self._update(unlist)
-        # An issued number that the index has let go never returns, so its files are free to go.
+        # A number dropped from the index is never used again, so its files can be deleted.
         with explained(self.location):
             fs, path = filesystem(self.location)
             for name in _names(fs, f"{path}/versions"):
@@ -194,9 +196,9 @@ def _names(fs: Any, path: str) -> list[str]:
     fs.invalidate_cache()
     try:
         return [
-            it.rstrip("/").rsplit("/", 1)[-1]
-            for it in fs.ls(path, detail=False)
-            if it != f"{path}/"
+            entry.rstrip("/").rsplit("/", 1)[-1]
+            for entry in fs.ls(path, detail=False)
+            if entry != f"{path}/"
         ]
     except FileNotFoundError:
         return []

@@ -54,14 +54,12 @@ class Dates:
 
     @property
     def name(self) -> str:
-        """See `Form`."""
         order = {"dmy": " with the day first", "mdy": " with the month first"}.get(
             self.order or "", ""
         )
         return f"dates{order}{' and their offsets from UTC' if self.zoned else ''}"
 
     def convert(self, cells: pa.Array) -> pa.Array:
-        """See `Form`."""
         dtype = pa.timestamp("us", "UTC" if self.zoned and not self.wall_clock else None)
         if content(cells).translate(None, _ISO_BYTES):
             cells = without(cells, MISSING)

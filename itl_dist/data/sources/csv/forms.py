@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from itl_dist.data.spelling import BOOLEANS, MISSING, NEVER_LABELS
 
 _SPACES = " '\u00a0\u202f\u2009\u2019"
-_CLOCK = r"^(?P<hours>\d{1,2}):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?$"
+_TIME_OF_DAY = r"^(?P<hours>\d{1,2}):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?$"
 
 
 class Form(Protocol):
@@ -65,26 +65,24 @@ class Blank:
     name = "no values"
 
     def convert(self, cells: pa.Array) -> pa.Array:
-        """See `Form`."""
         if without(cells, MISSING).null_count < len(cells):
             raise ValueError
         return pa.nulls(len(cells))
 
 
 @dataclass(frozen=True)
-class Words:
+class Categories:
     """Categories, in which the ``missing`` words stand for no value."""
 
     missing: frozenset[str] = NEVER_LABELS
     name = "categories"
 
     def convert(self, cells: pa.Array) -> pa.Array:
-        """See `Form`."""
         cells = without(cells, self.missing)
         if content(cells).isascii():
             return cells
         coded = cells.dictionary_encode()
-        composed = [unicodedata.normalize("NFC", it) for it in coded.dictionary.to_pylist()]
+        composed = [unicodedata.normalize("NFC", label) for label in coded.dictionary.to_pylist()]
         return pa.array(composed, pa.string()).take(coded.indices)
 
 
@@ -96,7 +94,6 @@ class Booleans:
     name = "booleans"
 
     def convert(self, cells: pa.Array) -> pa.Array:
-        """See `Form`."""
         cells = without(cells, MISSING)
         word = pc.index_in(pc.ascii_lower(cells), pa.array(list(BOOLEANS)))
         if word.null_count > cells.null_count:
@@ -116,18 +113,18 @@ class Numbers:
 
     @property
     def name(self) -> str:
-        """See `Form`."""
         return "numbers with a decimal comma" if self.decimal == "," else "numbers"
 
     def convert(self, cells: pa.Array) -> pa.Array:
-        """See `Form`."""
         plain = b"0123456789+-eE" + (self.decimal or "").encode()
         if not content(cells).translate(None, plain):
             with suppress(ValueError):  # A dash or a dot alone is missing.
                 return self._cast(cells)
         cells = without(cells, MISSING)
         if content(cells).translate(None, plain):
-            undecided = self.decimal is None and any(it in content(cells) for it in (b".", b","))
+            undecided = self.decimal is None and any(
+                mark in content(cells) for mark in (b".", b",")
+            )
             if undecided or matches(cells, number_pattern(self.decimal or ".")).false_count:
                 raise ValueError
             grouping = f"[{_SPACES}{'.' if self.decimal == ',' else ','}]"
@@ -148,15 +145,14 @@ class Numbers:
 
 
 @dataclass(frozen=True)
-class Clock:
+class TimesOfDay:
     """Times of day, as seconds since midnight, which is how other tables' times are read."""
 
     name = "times of day"
 
     def convert(self, cells: pa.Array) -> pa.Array:
-        """See `Form`."""
         cells = without(cells, MISSING)
-        parts = pc.extract_regex(cells, _CLOCK)
+        parts = pc.extract_regex(cells, _TIME_OF_DAY)
         if parts.null_count > cells.null_count:
             raise ValueError
         hours, minutes, seconds = (
@@ -166,14 +162,13 @@ class Clock:
 
 
 @dataclass(frozen=True)
-class Agreed:
+class Equivalent:
     """Cells such as 01/01/2024, on which all ``readings`` that are still possible agree."""
 
     readings: tuple[Form, ...]
     name = "dates"
 
     def convert(self, cells: pa.Array) -> pa.Array:
-        """See `Form`."""
         first, *others = (reading.convert(cells) for reading in self.readings)
         if not all(first.equals(other) for other in others):
             raise ValueError
@@ -190,11 +185,9 @@ class Ambiguous:
 
     @property
     def name(self) -> str:
-        """See `Form`."""
         return self.readings[0].name
 
     def convert(self, cells: pa.Array) -> pa.Array:
-        """See `Form`."""
         for reading in self.readings:
             reading.convert(cells)
         return pa.nulls(len(cells))

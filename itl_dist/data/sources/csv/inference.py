@@ -13,14 +13,14 @@ import pyarrow.compute as pc
 from itl_dist.data.columns import Kind
 from itl_dist.data.sources.csv.dates import DATE, ORDERS, ZONED, Dates
 from itl_dist.data.sources.csv.forms import (
-    Agreed,
     Ambiguous,
     Blank,
     Booleans,
-    Clock,
+    Categories,
+    Equivalent,
     Form,
     Numbers,
-    Words,
+    TimesOfDay,
     accepts,
     content,
     first_refused,
@@ -50,7 +50,7 @@ class Inference:
     request: Request
     forms: dict[str, Form] = field(default_factory=dict)
     seen: dict[str, pa.Array] = field(default_factory=dict)
-    votes: dict[str, str] = field(default_factory=dict)
+    decimal_marks: dict[str, str] = field(default_factory=dict)
     """The decimal mark of each column that shows one beyond doubt."""
     codes: dict[str, str] = field(default_factory=dict)
     """For each column that only leading zeros keep from being numbers, one such value."""
@@ -63,20 +63,20 @@ class Inference:
         self.kinds |= {name: column.kind for name, column in self.fitted.items()}
 
     def start(self, columns: Mapping[str, pa.Array]) -> None:
-        """Take a first view from the top of the first block."""
+        """Choose the first forms from the top of the first chunk."""
         self._learn({name: cells[:_FIRST_ROWS] for name, cells in columns.items()})
 
     def revise(self, name: str, cells: pa.Array) -> str | None:
         """Find a form that also takes these cells, or else return the cell that is at fault."""
         self._learn({name: cells})
-        if accepts(self.forms[name], cells) or self.excuse(name):
+        if accepts(self.forms[name], cells) or self.read_as_text(name):
             return None
         return first_refused(self.forms[name], cells)
 
-    def excuse(self, name: str) -> bool:
-        """Read a column as text if it can be spared, and say whether it can."""
+    def read_as_text(self, name: str) -> bool:
+        """Read a column as text if the fit does not need it, and say whether that is so."""
         if name in self.request.spare:
-            self.kinds[name], self.forms[name] = "category", Words()
+            self.kinds[name], self.forms[name] = "category", Categories()
         return name in self.request.spare
 
     def _learn(self, columns: Mapping[str, pa.Array]) -> None:
@@ -87,7 +87,7 @@ class Inference:
                 self.unclear[name] = min(MISSING.intersection(distinct.to_pylist()))
             self.seen[name] = pc.unique(pa.concat_arrays([self.seen.get(name, new), new]))
             if self.kinds.get(name) != "category" and (mark := _decimal_mark(self.seen[name])):
-                self.votes[name] = mark
+                self.decimal_marks[name] = mark
         undecided = [name for name, form in self.forms.items() if isinstance(form, Ambiguous)]
         for name in (*columns, *undecided):
             self.forms[name] = self._choose(name)
@@ -95,7 +95,7 @@ class Inference:
     def _choose(self, name: str) -> Form:
         values, kind = self.seen[name], self.kinds.get(name)
         if kind == "category":  # A model knows which words were categories in its training.
-            return Words(frozenset([""]) if name in self.fitted else NEVER_LABELS)
+            return Categories(frozenset([""]) if name in self.fitted else NEVER_LABELS)
         if not len(values):
             return Blank()
         if kind == "timestamp":
@@ -106,8 +106,8 @@ class Inference:
         if (kind or are_booleans(words)) and accepts(Booleans(), values):
             typed = kind or words <= {"true", "false"}
             return Booleans(labels=name == self.request.target or not typed)
-        if accepts(Clock(), values):
-            return Clock()
+        if accepts(TimesOfDay(), values):
+            return TimesOfDay()
         if kind == "number":
             return self._numbers(name)
         if _mostly(values, DATE):
@@ -115,17 +115,17 @@ class Inference:
         numeric = f"{number_pattern('.')}|{number_pattern(',')}|{_DECORATED}"
         numeric += f"|{_MEASURED}" if len(values) > 10 else ""
         if not _mostly(values, numeric):
-            return Words()
-        if name not in self.votes and len(codes := values.filter(matches(values, r"0\d+"))):
+            return Categories()
+        if name not in self.decimal_marks and len(codes := values.filter(matches(values, r"0\d+"))):
             self.codes[name] = codes[0].as_py()
-            return Words()
+            return Categories()
         return self._numbers(name)
 
     def _numbers(self, name: str) -> Form:
         values = self.seen[name]
-        settled = name in self.kinds or name in self.votes
-        marks = set(self.votes.values())
-        decimal = self.dialect.decimal or self.votes.get(name)
+        settled = name in self.kinds or name in self.decimal_marks
+        marks = set(self.decimal_marks.values())
+        decimal = self.dialect.decimal or self.decimal_marks.get(name)
         decimal = decimal or (marks.pop() if len(marks) == 1 else None)
         raw = content(values)
         if decimal is None and self.separator == "," and b"," not in raw:
@@ -146,7 +146,7 @@ class Inference:
         orders = ORDERS if self.dialect.date_order is None else (self.dialect.date_order,)
         forms = [Dates(order, zoned, wall_clock) for order in orders]
         fitting = [form for form in forms if accepts(form, values)]
-        if not fitting:  # Blame the cell at which the last reading fails.
+        if not fitting:  # Take the order that gets furthest, so the error names that cell.
             position = values.to_pylist().index
             return max(forms, key=lambda form: position(first_refused(form, values)))
         first, *others = (form.convert(values) for form in fitting)
@@ -155,7 +155,7 @@ class Inference:
                 options = " or ".join(f"--date-order {form.order}" for form in fitting)
                 question = f"can be more than one date: say which with {options}"
                 return Ambiguous(tuple(fitting), differing[0].as_py(), question)
-        return Agreed(tuple(fitting)) if others else fitting[0]
+        return Equivalent(tuple(fitting)) if others else fitting[0]
 
 
 def _mostly(values: pa.Array, pattern: str) -> bool:
@@ -163,7 +163,7 @@ def _mostly(values: pa.Array, pattern: str) -> bool:
 
 
 def _decimal_mark(values: pa.Array) -> str | None:
-    """The decimal mark that most of a column's telling values have, if it is mostly numbers."""
+    """The decimal mark that fits more of a column's values, if they are mostly numbers."""
     raw = content(values)
     if b"." not in raw and b"," not in raw:
         return None

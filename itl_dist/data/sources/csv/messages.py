@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from itl_dist._util.progress import Monitor
 from itl_dist.data.columns import listing
-from itl_dist.data.sources.csv.forms import Blank, Form, Numbers, Words
+from itl_dist.data.sources.csv.forms import Blank, Categories, Form, Numbers
 from itl_dist.data.sources.csv.inference import Inference
 from itl_dist.data.sources.csv.layout import Layout
 from itl_dist.data.sources.csv.parts import Part
@@ -46,7 +46,7 @@ def _choices(inference: Inference, forms: Mapping[str, Form]) -> Iterator[str]:
     """Readings that are likely but not sure, each with the option that would change it."""
     if blank := [repr(name) for name, form in forms.items() if isinstance(form, Blank)]:
         yield f"no values are in column {listing(blank)}"
-    for name in (name for name, form in forms.items() if isinstance(form, Words)):
+    for name in (name for name, form in forms.items() if isinstance(form, Categories)):
         if code := inference.codes.get(name):
             yield (
                 f"column {name!r} holds codes such as {code!r}, which are read as categories: "

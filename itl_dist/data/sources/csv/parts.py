@@ -1,4 +1,4 @@
-"""Convert one block of a file, and write it to the staging folder."""
+"""Convert one chunk of a file, and write it to the staging folder."""
 
 import math
 import re
@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from itl_dist._util.errors import InputError
-from itl_dist.data.sources.csv.forms import Agreed, Blank, Form, Numbers, Words, without
+from itl_dist.data.sources.csv.forms import Blank, Categories, Equivalent, Form, Numbers, without
 from itl_dist.data.sources.csv.layout import Layout
-from itl_dist.data.sources.csv.text import TextBlock
+from itl_dist.data.sources.csv.text import TextChunk
 from itl_dist.data.sources.request import as_written
 from itl_dist.data.sources.staged import write_part
 
@@ -21,7 +21,7 @@ _TOTAL = re.compile(rb"(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal):?",
 
 @dataclass(frozen=True)
 class Part:
-    """What is known of a staged block.
+    """What is known of a staged chunk.
 
     ``whole`` says that the target has no fraction. If the last row is labelled as a total,
     ``total`` holds its place and its numbers.
@@ -42,14 +42,14 @@ class Part:
 
 def _same(old: Form, new: Form) -> bool:
     if isinstance(old, Blank):
-        return not isinstance(new, Words)
+        return not isinstance(new, Categories)
     if isinstance(old, Numbers) and isinstance(new, Numbers):
         return old.decimal in (None, new.decimal)
-    return old == new or (isinstance(old, Agreed) and new in old.readings)
+    return old == new or (isinstance(old, Equivalent) and new in old.readings)
 
 
 @dataclass(frozen=True)
-class Sheet:
+class CsvFile:
     """A file's layout, and the position in it of each column that is read.
 
     ``constants`` holds the columns that the names of the file's folders give.
@@ -61,13 +61,14 @@ class Sheet:
     missing: frozenset[str]
     target: str | None
 
-    def cells(self, block: TextBlock) -> tuple[dict[str, pa.Array], int]:
-        """The text of the block's columns, and the count of the empty rows that are left out."""
-        table = self.layout.split(block)
+    def cells(self, chunk: TextChunk) -> tuple[dict[str, pa.Array], int]:
+        """The text of the chunk's columns, and the count of the empty rows that are left out."""
+        table = self.layout.split(chunk)
         columns = [
-            it.chunk(0) if it.num_chunks == 1 else it.combine_chunks() for it in table.columns
+            column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+            for column in table.columns
         ]
-        gaps = (it.null_count or pc.starts_with(it, " ").true_count for it in columns)
+        gaps = (column.null_count or pc.starts_with(column, " ").true_count for column in columns)
         if len(columns) > 1 and all(gaps):
             filled = pa.repeat(False, len(table))
             for column in columns:
@@ -78,7 +79,7 @@ class Sheet:
             if not names[j] and len(stray := without(columns[j], _EMPTY).drop_null()):
                 value = stray[0].as_py()
                 raise InputError(
-                    f"{self.layout.locate(block, j, value)}: column {j + 1} holds {value!r}, "
+                    f"{self.layout.locate(chunk, j, value)}: column {j + 1} holds {value!r}, "
                     f"but has no name on line {self.layout.header_line}"
                 )
         cells = {name: columns[j] for name, j in self.positions.items()}
@@ -89,13 +90,13 @@ class Sheet:
                 cells[name] = without(cells[name], self.missing | _EMPTY)
         return cells, len(table) - rows
 
-    def place(self, block: TextBlock, name: str, value: str) -> str:
+    def place(self, chunk: TextChunk, name: str, value: str) -> str:
         """Where a value of a column is, for a message."""
-        return self.layout.locate(block, self.positions.get(name, -1), value)
+        return self.layout.locate(chunk, self.positions.get(name, -1), value)
 
-    def stage(self, block: TextBlock, forms: Mapping[str, Form], location: str) -> Part | list[str]:
-        """Write the block's values, or else name the columns whose forms refuse them."""
-        cells, empty_rows = self.cells(block)
+    def stage(self, chunk: TextChunk, forms: Mapping[str, Form], location: str) -> Part | list[str]:
+        """Write the chunk's values, or else name the columns whose forms refuse them."""
+        cells, empty_rows = self.cells(chunk)
         values, refused = dict(cells), []
         for name, form in forms.items():
             try:
@@ -106,27 +107,29 @@ class Sheet:
             return refused
         table = pa.table(values)
         write_part(table, location)
-        numeric = {name: it for name, it in values.items() if it.type == pa.float64()}
-        sums = {name: pc.sum(it, min_count=0).as_py() for name, it in numeric.items()}
+        numeric = {name: column for name, column in values.items() if column.type == pa.float64()}
+        sums = {name: pc.sum(column, min_count=0).as_py() for name, column in numeric.items()}
         whole = self.target not in numeric or _is_whole(numeric[self.target])
-        total = self._total(block, numeric) if len(table) else None
+        total = self._total(chunk, numeric) if len(table) else None
         return Part(len(table), empty_rows, forms, table.schema, sums, whole, total)
 
     def _total(
-        self, block: TextBlock, numeric: Mapping[str, pa.Array]
+        self, chunk: TextChunk, numeric: Mapping[str, pa.Array]
     ) -> tuple[str, dict[str, float]] | None:
         padding = b' \t\r\n"' + self.layout.syntax.separator
-        line = block.data[-(2**14) :].rstrip(padding).splitlines()[-1:]
+        line = chunk.data[-(2**14) :].rstrip(padding).splitlines()[-1:]
         label = b"".join(line).lstrip(padding).split(self.layout.syntax.separator)[0]
         if not _TOTAL.fullmatch(label.rstrip(padding)):
             return None
         last = {name: values[-1].as_py() for name, values in numeric.items()}
-        return block.place(block.data.rfind(line[0])), {name: it for name, it in last.items() if it}
+        return chunk.place(chunk.data.rfind(line[0])), {
+            name: value for name, value in last.items() if value
+        }
 
 
 def _is_whole(values: pa.Array) -> bool:
     extremes = pc.min_max(values).as_py().values()
-    exact = all(abs(it or 0) <= 2**53 for it in extremes)
+    exact = all(abs(extreme or 0) <= 2**53 for extreme in extremes)
     return exact and not pc.not_equal(pc.floor(values), values).true_count
 
 

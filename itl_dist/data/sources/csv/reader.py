@@ -16,8 +16,8 @@ from itl_dist.data.sources.csv.forms import Ambiguous, Blank
 from itl_dist.data.sources.csv.inference import Inference
 from itl_dist.data.sources.csv.layout import Layout
 from itl_dist.data.sources.csv.messages import describe, fault
-from itl_dist.data.sources.csv.parts import Part, Sheet, refuse_total
-from itl_dist.data.sources.csv.text import Text, TextBlock
+from itl_dist.data.sources.csv.parts import CsvFile, Part, refuse_total
+from itl_dist.data.sources.csv.text import Text, TextChunk
 from itl_dist.data.sources.listing import File, fingerprint
 from itl_dist.data.sources.request import Dialect, Request, as_written
 from itl_dist.data.sources.staged import StagedSource
@@ -29,7 +29,7 @@ MAX_THREADS = 8
 def stage_csv(
     files: Sequence[File], dialect: Dialect, request: Request, folder: str, monitor: Monitor
 ) -> StagedSource:
-    """The rows of the files, set down in ``folder``. Tells the monitor how they were read."""
+    """The rows of the files, written to ``folder``. Tells the monitor how they were read."""
     layouts: list[Layout] = []
     for file in files:
         expected = [*request.names, *(layouts[0].names if layouts else ())]
@@ -38,8 +38,8 @@ def stage_csv(
             dialect = replace(dialect, separator=layout.separator)
     if not layouts:
         raise InputError(f"{files[0].name} is empty: the data has no rows")
-    sheets, names = _sheets(layouts, dialect, request, monitor)
-    reading = Reading(sheets, Inference(dialect, layouts[0].separator, request), folder)
+    csv_files, names = _csv_files(layouts, dialect, request, monitor)
+    reading = Reading(csv_files, Inference(dialect, layouts[0].separator, request), folder)
     reading.run()
     digest = fingerprint(files, dialect, request.names, dict(request.types))
     source = reading.source(names, request.target, digest)
@@ -48,9 +48,9 @@ def stage_csv(
     return source
 
 
-def _sheets(
+def _csv_files(
     layouts: Sequence[Layout], dialect: Dialect, request: Request, monitor: Monitor
-) -> tuple[list[Sheet], list[str]]:
+) -> tuple[list[CsvFile], list[str]]:
     """Match every file's columns to the same names, and list them, read or not."""
     places = [_places(layout, request) for layout in layouts]
     present = list(places[0])
@@ -59,23 +59,29 @@ def _sheets(
         present += [name for name in own if name not in matched]
     names = request.rename(present, monitor)
     named = set(replace(request, kept=()).names)
-    wanted = [(it, name) for it, name in names.items() if not request.fitted or name in named]
-    wanted += [(it, as_written(name)) for name, it in match_names(present, request.kept).items()]
-    sheets = []
+    wanted = [
+        (header, name) for header, name in names.items() if not request.fitted or name in named
+    ]
+    wanted += [
+        (header, as_written(name)) for name, header in match_names(present, request.kept).items()
+    ]
+    csv_files = []
     for layout, own in zip(layouts, places, strict=True):
         found = match_names(list(own), present)
-        for it, name in wanted:
-            if it not in found and name not in request.spare:
-                raise InputError(f"no column {it!r} in {layout.file.name}, but other files have it")
-        at = {name: own[found[it]] if it in found else None for it, name in wanted}
-        positions = {name: it for name, it in at.items() if isinstance(it, int)}
-        constants = {name: it for name, it in at.items() if not isinstance(it, int)}
-        sheets.append(
-            Sheet(layout, positions, constants, frozenset(dialect.missing), request.target)
+        for header, name in wanted:
+            if header not in found and name not in request.spare:
+                raise InputError(
+                    f"no column {header!r} in {layout.file.name}, but other files have it"
+                )
+        at = {name: own[found[header]] if header in found else None for header, name in wanted}
+        positions = {name: place for name, place in at.items() if isinstance(place, int)}
+        constants = {name: place for name, place in at.items() if not isinstance(place, int)}
+        csv_files.append(
+            CsvFile(layout, positions, constants, frozenset(dialect.missing), request.target)
         )
     if not request.fitted and _is_index(layouts[0].names[0]) and "Unnamed: 0" not in present:
         monitor.notice("the first column has no name, and is ignored as a saved index")
-    return sheets, list(dict.fromkeys([*names.values(), *(name for _, name in wanted)]))
+    return csv_files, list(dict.fromkeys([*names.values(), *(name for _, name in wanted)]))
 
 
 def _is_index(name: str) -> bool:
@@ -97,27 +103,27 @@ def _places(layout: Layout, request: Request) -> dict[str, int | str | None]:
 
 @dataclass
 class Reading:
-    """The state of a read. Blocks staged under forms that later rows refute are staged again."""
+    """The state of a read. Chunks staged under forms that later rows rule out are staged again."""
 
-    sheets: list[Sheet]
+    csv_files: list[CsvFile]
     inference: Inference
     folder: str
     parts: dict[tuple[int, int], Part] = field(default_factory=dict)
     encodings: set[str] = field(default_factory=set)
 
     def run(self) -> None:
-        """Stage every block."""
+        """Stage every chunk."""
         forms, threads = self.inference.forms, min(thread_count(None), MAX_THREADS)
         with ThreadPoolExecutor(threads) as pool:
             while True:
-                running: deque[tuple[tuple[int, int], TextBlock, Future[Part | list[str]]]] = (
+                running: deque[tuple[tuple[int, int], TextChunk, Future[Part | list[str]]]] = (
                     deque()
                 )
-                for key, block in self._pending():
+                for key, chunk in self._pending():
                     job = pool.submit(
-                        self.sheets[key[0]].stage, block, dict(forms), self._path(key)
+                        self.csv_files[key[0]].stage, chunk, dict(forms), self._path(key)
                     )
-                    running.append((key, block, job))
+                    running.append((key, chunk, job))
                     if len(running) > 2 * threads:
                         self._collect(*running.popleft())
                 while running:
@@ -135,7 +141,9 @@ class Reading:
         """The staged rows. A target of whole numbers has integers, as class labels do."""
         types = dict.fromkeys(names, pa.null())
         for part in self.parts.values():
-            types |= {it.name: it.type for it in part.schema if it.type != pa.null()}
+            types |= {
+                column.name: column.type for column in part.schema if column.type != pa.null()
+            }
         parts = self.parts.values()
         if target in types and types[target] == pa.float64():
             whole = all(part.whole for part in parts)
@@ -150,40 +158,39 @@ class Reading:
     def _path(self, key: tuple[int, int]) -> str:
         return "{}/{}-{}.arrow".format(self.folder, *key)
 
-    def _pending(self) -> Iterator[tuple[tuple[int, int], TextBlock]]:
-        """The blocks that are not yet staged under the current forms, by file and number."""
-        for number, sheet in enumerate(self.sheets):
-            text = Text(sheet.layout.file, sheet.layout.encoding)
-            for count, block in enumerate(sheet.layout.blocks(text)):
+    def _pending(self) -> Iterator[tuple[tuple[int, int], TextChunk]]:
+        """The chunks that are not yet staged under the current forms, by file and number."""
+        for number, csv_file in enumerate(self.csv_files):
+            text = Text(csv_file.layout.file, csv_file.layout.encoding)
+            for count, chunk in enumerate(csv_file.layout.chunks(text)):
                 if not self.inference.forms:
-                    self._start(sheet.cells(block)[0])
+                    self._start(csv_file.cells(chunk)[0])
                 part = self.parts.get((number, count))
                 if part is None or not part.holds_for(self.inference.forms):
-                    yield (number, count), block
-            sheet.layout.file.guarded(lambda: None)
+                    yield (number, count), chunk
+            csv_file.layout.file.guarded(lambda: None)
             self.encodings.add(text.encoding or "utf-8")
 
     def _start(self, cells: dict[str, pa.Array]) -> None:
         kept = set(map(as_written, self.inference.request.kept))
-        self.inference.start({name: it for name, it in cells.items() if name not in kept})
+        self.inference.start({name: column for name, column in cells.items() if name not in kept})
 
     def _collect(
-        self, key: tuple[int, int], block: TextBlock, job: "Future[Part | list[str]]"
+        self, key: tuple[int, int], chunk: TextChunk, job: "Future[Part | list[str]]"
     ) -> None:
-        sheet, forms, outcome = self.sheets[key[0]], self.inference.forms, job.result()
+        csv_file, forms, outcome = self.csv_files[key[0]], self.inference.forms, job.result()
         while not isinstance(outcome, Part):
-            cells, _ = sheet.cells(block)
+            cells, _ = csv_file.cells(chunk)
             for name in outcome:
                 if (value := self.inference.revise(name, cells[name])) is not None:
-                    raise InputError(
-                        f"{sheet.place(block, name, value)}: {fault(self.inference, name, value)}"
-                    )
-            outcome = sheet.stage(block, dict(forms), self._path(key))
+                    place = csv_file.place(chunk, name, value)
+                    raise InputError(f"{place}: {fault(self.inference, name, value)}")
+            outcome = csv_file.stage(chunk, dict(forms), self._path(key))
         self.parts[key] = outcome
 
     def _refuse_ambiguous(self) -> None:
         for name, form in list(self.inference.forms.items()):
-            if isinstance(form, Ambiguous) and not self.inference.excuse(name):
-                file = self.sheets[0].layout.file.name
-                place = file if len(self.sheets) == 1 else f"{file} and the other files"
+            if isinstance(form, Ambiguous) and not self.inference.read_as_text(name):
+                file = self.csv_files[0].layout.file.name
+                place = file if len(self.csv_files) == 1 else f"{file} and the other files"
                 raise InputError(f"{place}: {form.example!r} in column {name!r} {form.question}")

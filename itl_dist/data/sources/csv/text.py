@@ -1,4 +1,4 @@
-"""A file's bytes as UTF-8, cut into blocks of whole rows that know their line numbers."""
+"""A file's bytes as UTF-8, cut into chunks of whole rows that know their line numbers."""
 
 import codecs
 import csv
@@ -15,7 +15,7 @@ from itl_dist._util.errors import InputError
 from itl_dist._util.locations import explained
 from itl_dist.data.sources.listing import File
 
-BLOCK_BYTES = 2**21
+CHUNK_BYTES = 2**21
 MAX_ROW_BYTES = 2**23
 
 # Left to choose among all encodings, a detector reads the £5 of Windows-1252 as Ł5.
@@ -36,7 +36,7 @@ _NOT_TEXT = {
 
 
 @dataclass(frozen=True)
-class TextBlock:
+class TextChunk:
     """Whole rows of a file, the first of them on ``line``."""
 
     file: File
@@ -47,13 +47,13 @@ class TextBlock:
         """The file and line of a byte, for a message."""
         return f"{self.file.name}, line {self.line + count_lines(self.data[:offset]):,}"
 
-    def after(self, offset: int) -> "TextBlock":
+    def after(self, offset: int) -> "TextChunk":
         """The rows from this byte on."""
-        return TextBlock(self.file, self.line + count_lines(self.data[:offset]), self.data[offset:])
+        return TextChunk(self.file, self.line + count_lines(self.data[:offset]), self.data[offset:])
 
 
 class Syntax:
-    """Where rows end in RFC 4180 text, so that threads can parse blocks of them at once.
+    """Where rows end in RFC 4180 text, so that threads can parse chunks of them at once.
 
     A quote counts only at the start of a cell.
     """
@@ -87,7 +87,7 @@ class Syntax:
         """Each row's first byte, the byte after it and its cells, up to an unclosed quote. Slow."""
         lines = data[: self.whole_rows(data + b"\n")].splitlines(keepends=True)
         offsets = [0, *itertools.accumulate(map(len, lines))]
-        csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_BYTES + BLOCK_BYTES * 16))
+        csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_BYTES + CHUNK_BYTES * 16))
         separator, start = self.separator.decode(), 0
         reader = csv.reader(
             map(bytes.decode, lines), delimiter=separator, skipinitialspace=separator != " "
@@ -123,7 +123,7 @@ class Text:
     def __init__(self, file: File, encoding: str | None) -> None:
         self.file, self.encoding = file, encoding
 
-    def chunks(self, size: int) -> Iterator[bytes]:
+    def utf8(self, size: int) -> Iterator[bytes]:
         """The text in UTF-8 with no byte order mark, cut anywhere between characters."""
         decoder, first = None, True
         for raw, following in itertools.pairwise(itertools.chain(self._decompressed(size), [b""])):
@@ -143,42 +143,42 @@ class Text:
             yield raw.removeprefix(codecs.BOM_UTF8) if first else raw
             first = False
 
-    def blocks(self, syntax: Syntax, size: int) -> Iterator[TextBlock]:
-        """The whole text, in blocks of about ``size`` bytes."""
-        rest = TextBlock(self.file, 1, b"")
-        for chunk in self.chunks(size):
-            data = rest.data + chunk
+    def chunks(self, syntax: Syntax, size: int) -> Iterator[TextChunk]:
+        """The whole text, in chunks of about ``size`` bytes."""
+        rest = TextChunk(self.file, 1, b"")
+        for decoded in self.utf8(size):
+            data = rest.data + decoded
             end = syntax.whole_rows(data)
-            block = TextBlock(self.file, rest.line, data[:end])
-            rest = TextBlock(self.file, rest.line + count_lines(block.data), data[end:])
+            chunk = TextChunk(self.file, rest.line, data[:end])
+            rest = TextChunk(self.file, rest.line + count_lines(chunk.data), data[end:])
             if end:
-                yield block
+                yield chunk
             if len(rest.data) > MAX_ROW_BYTES:
                 raise InputError(
                     f"{rest.place()}: the row is longer than the limit of "
                     f"{MAX_ROW_BYTES >> 20} MiB, or a quote in it is never closed"
                 )
         if rest.data:
-            last = TextBlock(self.file, rest.line, rest.data + b"\n")
+            last = TextChunk(self.file, rest.line, rest.data + b"\n")
             if (end := syntax.whole_rows(last.data)) < len(last.data):
                 raise InputError(f"{last.place(end)}: a quote is never closed")
             yield last
 
     def _decompressed(self, size: int) -> Iterator[bytes]:
-        """The bytes after decompression, ending with an empty chunk."""
+        """The bytes after decompression, ending with an empty read."""
         with explained(self.file.name), self.file.open(block_size=size) as handle:
             codec = _COMPRESSIONS.get(_detect(handle.read(_SAMPLE_BYTES))[1])
             handle.seek(0)
             stream = pa.CompressedInputStream(handle, codec) if codec else handle
             while True:
                 try:
-                    chunk = stream.read(size)
+                    raw = stream.read(size)
                 except OSError as error:
                     if codec is None or error.errno:
                         raise
                     raise InputError(f"{self.file.name} is cut short or damaged: {error}") from None
-                yield chunk
-                if not chunk:
+                yield raw
+                if not raw:
                     return
 
     def _check_start(self, start: bytes) -> None:
