@@ -63,6 +63,7 @@ MANY = "a,b\n" + "".join(f"{k + 1},x{k % 3}\n" for k in range(200))
         ("a\n1 Sept 2024\n2-JAN-68\n", {}, {"a": [datetime(2024, 9, 1), datetime(2068, 1, 2)]}),
         ("a\n31.12.9999\n", {}, {"a": [datetime(9999, 12, 31)]}),
         (pa.compress(b"a\n1\n", "zstd", asbytes=True), {}, {"a": [1]}),
+        ("a,b\n1,x\0\0\0\n2,y\x1fz\n", {}, {"a": [1, 2], "b": ["x", "y\x1fz"]}),
         (bz2.compress(b"a\n1\n", 1), {}, {"a": [1]}),
         ("Sales,2024\na,b\n1,2\n", {"target": "b"}, {"a": [1], "b": [2]}),
         ("a,Unnamed: 1\n1,5\n", {}, {"a": [1], "Unnamed: 1": [5]}),

@@ -185,11 +185,11 @@ class Text:
         for mark, what in _NOT_TEXT.items():
             if start.startswith(mark):
                 raise InputError(f"{self.file.name} is {what}")
-        # Old programs end a file with Ctrl-Z, which would make a short one look binary.
-        found, _ = _detect(start[:_SAMPLE_BYTES].replace(b"\x1a", b" "))
+        found, _ = _detect(start[:_SAMPLE_BYTES])
         if found in ("utf-8-sig", "utf-16", "utf-32"):  # A byte order mark overrules the option.
             self.encoding = found.removesuffix("-sig")
-        elif self.encoding is None and found is None:
+        elif not (self.encoding or found) and re.match(rb"[^\r\n]*[\0-\x08]", start):
+            # Exports from databases can have control characters in cells, but not in the header.
             raise InputError(
                 f"{self.file.name} is neither text, Parquet nor zarr, or needs --encoding"
             )
