@@ -107,7 +107,7 @@ def compare(shape: tuple[int, int, int], rows: int, repeats: int) -> list[float]
     anchors = np.column_stack([levels, np.full(ANCHORS, 1 / ANCHORS), levels - 0.5])
     query = Query(coefficients, rng.random((ANCHORS, RANK), FLOAT), anchors, (pinball,), 0.1, False)
 
-    fused, (loss, gradient, _) = LocalBlocks(blocks).sums(query), plain_pass(pairs, query)
+    fused, (loss, gradient, _) = LocalBlocks(blocks).reduce(query), plain_pass(pairs, query)
     np.testing.assert_allclose(fused.loss, loss, rtol=1e-4)
     np.testing.assert_allclose(fused.gradient, gradient, atol=1e-3 * np.abs(gradient).max())
 

@@ -91,9 +91,9 @@ class Timed(ClusterExecutor):
         self.blocks, self.spans = super().load(*arguments), []
         return self
 
-    def sums(self, query: Query) -> Sums:
+    def reduce(self, query: Query) -> Sums:
         self.query, started = query, time.perf_counter()
-        sums = self.blocks.sums(query)
+        sums = self.blocks.reduce(query)
         self.spans.append((started, time.perf_counter()))
         return sums
 
@@ -104,7 +104,7 @@ class Timed(ClusterExecutor):
         """Its seconds, the share of them beyond the slowest worker's task, and bytes sent."""
         self.client.get_task_stream(count=1)
         sent, started = psutil.net_io_counters(pernic=True)["lo"].bytes_sent, time.time()
-        self.blocks.sums(self.query)
+        self.blocks.reduce(self.query)
         seconds = time.time() - started
         sent = psutil.net_io_counters(pernic=True)["lo"].bytes_sent - sent
         tasks = [it for it in self.client.get_task_stream() if it["key"].startswith("pass")]
@@ -170,7 +170,7 @@ def measure(folder: str, options: argparse.Namespace, one_worker: bool) -> Figur
             client.cluster.scale(1)
             while len(client.nthreads()) > 1:
                 time.sleep(0.5)
-            executor.blocks.sums(executor.query)  # The survivor builds the other half.
+            executor.blocks.reduce(executor.query)  # The survivor builds the other half.
             found["one"] = executor.typical_pass()[0]
             found["speed-up"] = found["one"] / found["two"]
     save_model(model, f"{folder}/model.zarr")

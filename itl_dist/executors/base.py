@@ -1,16 +1,16 @@
 """What training asks of an executor."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, Self, TypeVar
 
 import pyarrow as pa
 
-from itl_dist._util.records import Array
 from itl_dist.data.rows import Source
-from itl_dist.executors.objective import Query, Sums
+from itl_dist.executors.blocks import Chunked
 from itl_dist.model.bases.base import SumBasis
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    import dask.array as da
 
 PATIENCE = 120.0
 """Seconds for which a fit waits, by default, for a worker or for the scheduler."""
@@ -19,55 +19,66 @@ Node = tuple[int, int]
 """Node (level, k) of the tree of sums covers the k-th run of 2 ** level blocks."""
 
 
+class Addable(Protocol):
+    """A result that can be joined with that of the following blocks: sums, or lists."""
+
+    def __add__(self, other: Self, /) -> Self: ...
+
+
+T = TypeVar("T")
+A = TypeVar("A", bound=Addable)
+
+
 class BlockSet(Protocol):
     """Blocks that stay where they were built, for pass after pass."""
 
-    def sums(self, query: Query) -> Sums:
-        """One pass: `block_sums` of every block, added by `add_up`."""
+    def reduce(self, operation: Callable[[Chunked], A]) -> A:
+        """One pass: a picklable operation on every block, with the results added by `add_up`.
+
+        An operation that returns a list of one item maps: the total lists the blocks in order.
+        """
 
     def release(self) -> None:
         """Free the blocks."""
 
 
 class Executor(Protocol):
-    """Runs functions of ``(table, number of its first row)`` on the blocks of a source."""
+    """Runs operations over blocks of rows, on threads or on a cluster."""
 
     def scan(
         self, source: Source, columns: list[str], function: Callable[[pa.Table, int], T]
     ) -> Iterator[T]:
-        """Yield each block's result, in order, with few of them in memory at a time."""
+        """Yield ``function(table, number of its first row)`` for each block of a source.
 
-    def load(
-        self,
-        source: Source,
-        columns: list[str],
-        encode: Callable[[pa.Table, int], Array],
-        width: int,
-        basis: SumBasis,
-        inform: Callable[[str], None],
-    ) -> BlockSet:
-        """Encode each block as a row matrix of ``width`` columns, and compute its features.
+        Results come in order, with few of them in memory at a time.
+        """
+
+    def load(self, rows: "da.Array", basis: SumBasis, inform: Callable[[str], None]) -> BlockSet:
+        """Make a block, with its features, of each chunk of a Dask array of row matrices.
 
         ``inform`` hears where they will be kept.
         """
 
 
-def add_siblings(nodes: Iterable[tuple[Node, Sums]]) -> dict[Node, Sums]:
+def add_siblings(nodes: Iterable[tuple[Node, A]]) -> dict[Node, A]:
     """Replace two halves by their sum as soon as both have come.
 
     Only siblings are ever added, so rounding depends neither on the order of arrival nor on who
     adds which. For consecutive blocks, at most two sums a level are held.
     """
-    waiting: dict[Node, Sums] = {}
-    for (level, k), sums in nodes:
+    waiting: dict[Node, A] = {}
+    for (level, k), total in nodes:
         while (level, k ^ 1) in waiting:
-            sums, level, k = sums + waiting.pop((level, k ^ 1)), level + 1, k // 2
-        waiting[level, k] = sums
+            sibling = waiting.pop((level, k ^ 1))
+            total, level, k = sibling + total if k & 1 else total + sibling, level + 1, k // 2
+        waiting[level, k] = total
     return waiting
 
 
-def add_up(nodes: Iterable[tuple[Node, Sums]]) -> Sums:
-    """The total of nodes that cover every block once."""
+def add_up(nodes: Iterable[tuple[Node, A]]) -> A:
+    """The total of nodes that cover every block once, added from the first block to the last."""
     tops = add_siblings(nodes)
-    first, *rest = (tops[node] for node in sorted(tops))
-    return sum(rest, first)
+    total, *rest = (tops[node] for node in sorted(tops, key=lambda node: node[1] << node[0]))
+    for part in rest:
+        total = total + part
+    return total

@@ -100,17 +100,18 @@ class Block:
             index = np.flatnonzero(selected & (matrix[:, -2] > 0))
             parts = (index[k : k + CHUNK_ROWS] for k in range(0, len(index), CHUNK_ROWS))
             return [
-                Chunk(basis, lean, keep(arrays(it)) if keep else functools.partial(arrays, it))
-                for it in parts
+                Chunk(basis, lean, keep(arrays(part)) if keep else functools.partial(arrays, part))
+                for part in parts
             ]
 
         return cls(chunks(matrix[:, -1] == 0), chunks(matrix[:, -1] != 0))
 
     def chunks(self, with_held: bool) -> list[Chunk]:
-        """See `Chunked`."""
         return self.training + self.held if with_held else self.training
 
 
 def dense_bytes(basis: SumBasis) -> int:
     """The size of one row's dense features."""
-    return sum(it.size for it in basis.parts if not it.sparse) * np.dtype(basis.dtype).itemsize
+    return (
+        sum(part.size for part in basis.parts if not part.sparse) * np.dtype(basis.dtype).itemsize
+    )

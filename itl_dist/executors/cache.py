@@ -87,7 +87,6 @@ class CachedBlock:
         return CachedBlock, (self._read, self._allowance, self._basis)
 
     def chunks(self, with_held: bool) -> list[Chunk]:
-        """See `Chunked`."""
         with self._lock:
             if (block := self._block) is None:
                 matrix = self._read()

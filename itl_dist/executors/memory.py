@@ -11,7 +11,7 @@ from typing import Literal
 import psutil
 
 from itl_dist._util.errors import InputError
-from itl_dist.executors.blocks import ROW_FIELDS, boundaries, dense_bytes
+from itl_dist.executors.blocks import ROW_FIELDS, dense_bytes
 from itl_dist.model.bases.base import SumBasis
 from itl_dist.model.fitted import CHUNK_ROWS
 
@@ -45,8 +45,10 @@ def free_disk(folder: str) -> int:
     """The bytes that may be written under a folder: none if its files would live in memory."""
     try:
         path = Path(folder).resolve()
-        mounts = [it for it in psutil.disk_partitions(True) if path.is_relative_to(it.mountpoint)]
-        mount = max(reversed(mounts), key=lambda it: len(it.mountpoint), default=None)
+        mounts = [
+            own for own in psutil.disk_partitions(True) if path.is_relative_to(own.mountpoint)
+        ]
+        mount = max(reversed(mounts), key=lambda own: len(own.mountpoint), default=None)
         if mount is not None and mount.fstype in ("tmpfs", "ramfs"):
             return 0
         return int(_DISK_SHARE * shutil.disk_usage(path).free)
@@ -82,15 +84,14 @@ class Footprint:
     working: int
 
     @classmethod
-    def of(cls, rows: int, columns: int, width: int, basis: SumBasis) -> "Footprint":
-        """For ``columns`` of a source, encoded as row matrices of ``width`` columns."""
-        blocks = len(boundaries(rows, columns))
-        longest = math.ceil(rows / blocks)
+    def of(cls, lengths: Sequence[int], width: int, basis: SumBasis) -> "Footprint":
+        """For blocks of these lengths, encoded as row matrices of ``width`` columns."""
+        rows, blocks, longest = sum(lengths), len(lengths), max(lengths)
         common = 3 * 8 + 2 * len(basis.offsets)
         full, lean = common + dense_bytes(basis), common + 8 * (width - ROW_FIELDS)
         # A block's table and row matrix, a chunk's features, and the gradients in the tree.
         gradients = (4 + 2 * blocks.bit_length()) * 32 * basis.size
-        working = 8 * longest * (columns + width) + 2 * min(longest, CHUNK_ROWS) * full + gradients
+        working = 16 * longest * width + 2 * min(longest, CHUNK_ROWS) * full + gradients
         return cls(rows, blocks, full, lean, working)
 
 
@@ -133,7 +134,9 @@ class Plan:
         lean = footprint.lean < footprint.full
         options: list[tuple[Place, bool]] = [("memory", False), ("memory", lean), ("disk", lean)]
         plans = (cls(footprint, workers, *option) for option in options)
-        return next((it for it in plans if it._fits()), cls(footprint, workers, "source", lean))
+        return next(
+            (plan for plan in plans if plan._fits()), cls(footprint, workers, "source", lean)
+        )
 
     @property
     def row_bytes(self) -> int:
@@ -166,9 +169,9 @@ class Plan:
         blocks, threads = self.footprint.blocks, sum(worker.threads for worker in self.workers)
         block = math.ceil(self.footprint.rows / blocks) * self.row_bytes
         return all(
-            math.ceil(blocks * it.threads / threads) * block
-            <= (self.allowance(it).memory if self.place == "memory" else it.disk)
-            for it in self.workers
+            math.ceil(blocks * worker.threads / threads) * block
+            <= (self.allowance(worker).memory if self.place == "memory" else worker.disk)
+            for worker in self.workers
         )
 
 

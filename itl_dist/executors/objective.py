@@ -23,6 +23,10 @@ class Query:
     smoothing: float
     with_held: bool
 
+    def __call__(self, block: Chunked) -> "Sums":
+        """The operation of a pass, for `BlockSet.reduce`."""
+        return block_sums(block, self)
+
 
 @dataclass(frozen=True)
 class Sums:

@@ -92,7 +92,7 @@ class WorkerPool:
 
     def exhausted(self) -> ClusterError:
         """The error for work that no worker survives."""
-        limits = [it["memory"] for it in self._vetted.values()]
+        limits = [worker["memory"] for worker in self._vetted.values()]
         return ClusterError(
             "workers keep dying on the same rows, most likely for lack of memory: give each more "
             f"than {size(min(limits))}, or write the files with smaller row groups"
@@ -105,19 +105,19 @@ class WorkerPool:
             identity = self.client.scheduler.identity
             found = self.client.sync(identity, n_workers=-1, callback_timeout=self.patience)
         listed, now = found["workers"], time.monotonic()
-        self._signs = {it: self._sign(it, info, now) for it, info in listed.items()}
-        alive = [it for it, (_, at) in self._signs.items() if now - at < self.patience / 2]
-        self._vet({it: listed[it] for it in alive if it not in self._vetted})
-        ready = {it: self._vetted[it] for it in sorted(alive) if it in self._vetted}
-        sharing = Counter(listed[it]["host"] for it in ready)
+        self._signs = {name: self._sign(name, info, now) for name, info in listed.items()}
+        alive = [name for name, (_, at) in self._signs.items() if now - at < self.patience / 2]
+        self._vet({name: listed[name] for name in alive if name not in self._vetted})
+        ready = {name: self._vetted[name] for name in sorted(alive) if name in self._vetted}
+        sharing = Counter(listed[name]["host"] for name in ready)
         self._workers = {
-            it: WorkerResources(
-                listed[it]["nthreads"],
+            name: WorkerResources(
+                listed[name]["nthreads"],
                 facts["memory"],
-                facts["disk"] // sharing[listed[it]["host"]],
+                facts["disk"] // sharing[listed[name]["host"]],
                 facts["folder"],
             )
-            for it, facts in ready.items()
+            for name, facts in ready.items()
         }
         self._looked = time.monotonic()
         return self._workers
@@ -137,7 +137,7 @@ class WorkerPool:
             return
         for address, facts in answers.items():
             _check_release(f"the worker at {address}", facts)
-            neighbours = sum(it["host"] == new[address]["host"] for it in new.values())
+            neighbours = sum(worker["host"] == new[address]["host"] for worker in new.values())
             memory = new[address]["memory_limit"] or facts["memory"] // neighbours
             self._vetted[address] = facts | {"memory": memory}
 

@@ -60,7 +60,6 @@ class SmoothLevelKernel:
     bandwidth: float = 1.0
 
     def __call__(self, s: Array, t: Array, ds: bool = False, dt: bool = False) -> Array:
-        """See `LevelKernel`."""
         gap = np.subtract.outer(s, t) / self.bandwidth
         bell = self.gaussian * np.exp(-0.5 * gap**2)
         line = self.linear * np.outer(np.ones_like(s) if ds else s, np.ones_like(t) if dt else t)

@@ -1,4 +1,4 @@
-"""What a fit is asked to do, and with which means."""
+"""What a fit is asked to do, and with which resources."""
 
 from dataclasses import dataclass, field
 
@@ -21,3 +21,8 @@ class Job:
     executor: Executor
     monitor: Monitor = field(default_factory=Monitor)
     journal: Journal = field(default_factory=Journal)
+
+    @property
+    def forecasts(self) -> bool:
+        """Whether the model is to predict a target for times after its rows."""
+        return self.settings.time_column is not None and self.roles.target is not None

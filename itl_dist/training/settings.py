@@ -4,18 +4,15 @@ import functools
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, get_args, get_type_hints
+from typing import Annotated, Any, Literal, get_type_hints
 
 import numpy as np
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
 from itl_dist._util.errors import InputError
-
-KernelName = Literal[
-    "partition", "spread", "category", "laplace", "gaussian", "matern", "chi2", "linear"
-]
-TREE_KERNELS = ("partition", "spread")
-SPARSE_KERNELS = (*TREE_KERNELS, "category")
+from itl_dist.training.builders import PARTS
+from itl_dist.training.builders.metric import Metric
+from itl_dist.training.builders.smooth import BasisName
 
 
 def kernel_names(kernel: str) -> list[str]:
@@ -25,14 +22,13 @@ def kernel_names(kernel: str) -> list[str]:
 
 def _check_kernel(kernel: str) -> str:
     names = kernel_names(kernel)
-    if len(set(names)) < len(names) or not set(names) <= set(get_args(KernelName)):
-        raise ValueError(f"join distinct names with '+', from: {', '.join(get_args(KernelName))}")
+    if len(set(names)) < len(names) or not set(names) <= PARTS.keys():
+        raise ValueError(f"join distinct names with '+', from: {', '.join(PARTS)}")
     return kernel
 
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 NotNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Metric = Literal["learned", "rank", "standard", "raw"]
 QuadratureName = Literal["grid", "gauss-legendre", "sobol", "monte-carlo"]
 
 
@@ -42,7 +38,7 @@ class Settings:
 
     kernel: Annotated[str, AfterValidator(_check_kernel)] | None = None
     kernel_weights: list[Positive] | None = None
-    basis: Literal["nystrom", "exact", "fourier"] = "nystrom"
+    basis: BasisName = "nystrom"
     n_centers: Annotated[int, Field(ge=1)] | None = None
     bandwidth: Positive | None = None
     metric: Metric | None = None

@@ -23,9 +23,11 @@ from itl_dist.inference.calibration import caught_up, ordered_curves
 from itl_dist.inference.metrics import Totals
 from itl_dist.model.curves import adjust
 from itl_dist.model.fitted import Model
-from itl_dist.training.fit import final_tol, fit, summary_of
+from itl_dist.training import defaults
+from itl_dist.training.final import FinalFit
+from itl_dist.training.fit import fit
 from itl_dist.training.job import Job
-from itl_dist.training.sampling.holdout import MAX_HELD, Holdout
+from itl_dist.training.sampling.holdout import Holdout
 from itl_dist.training.sampling.sample import Sample
 from itl_dist.training.sampling.survey import Survey, survey
 from itl_dist.training.solver.solver import Solver
@@ -55,7 +57,7 @@ class _ColdError(Exception):
 
 def refit(job: Job, previous: Model) -> Model:
     """Fit from ``previous`` where that is valid, and else from nothing, saying why."""
-    clock = TimeBudget(job.settings.time_budget or math.inf)
+    budget = TimeBudget(job.settings.time_budget or math.inf)
     try:
         _check_job(job, previous)
         job.monitor.stage("Surveying the rows")
@@ -65,7 +67,7 @@ def refit(job: Job, previous: Model) -> Model:
     else:
         job.monitor.stage("Fitting all rows from a warm start")
         with threadpool_limits(1, "blas"):
-            model = _recalibrated(job, _solve(job, previous, sample, clock), previous, new)
+            model = _recalibrated(job, _solve(job, previous, sample, budget), previous, new)
         return replace(model, summary=model.summary | {"warm": lineage})
     return fit(job)
 
@@ -103,7 +105,10 @@ def _draw(job: Job, previous: Model) -> tuple[Sample, Rows, dict[str, Any]]:
     try:
         rows, new = (
             Rows.of(table, roles, previous.encoder, previous.task)
-            for table in (found.sample[:_SAMPLE_ROWS], found.sample.filter(is_new)[:MAX_HELD])
+            for table in (
+                found.sample[:_SAMPLE_ROWS],
+                found.sample.filter(is_new)[: defaults.MAX_VALIDATION_ROWS],
+            )
         )
     except InputError as error:
         raise _ColdError(str(error)) from None
@@ -140,9 +145,9 @@ def _check_columns(previous: Model, found: Survey) -> None:
         if column.categories is not None:
             find, counts = value_matcher(list(column.categories)), found.categories[column.name]
             unseen_categories = (
-                it for it in counts if find(it) is None and it.strip() not in MISSING
+                value for value in counts if find(value) is None and value.strip() not in MISSING
             )
-            share = sum(counts[it] for it in unseen_categories) / found.rows
+            share = sum(counts[value] for value in unseen_categories) / found.rows
             if share > MAX_UNSEEN_SHARE:
                 raise _ColdError(f"{share:.0%} of the rows have a new category in {column.name!r}")
 
@@ -167,26 +172,21 @@ def _recalibrated(job: Job, model: Model, previous: Model, new: Rows) -> Model:
         return replace(model, summary=model.summary | {"held_out": None})
     curves = ordered_curves(previous, new.X)
     calibration = task.calibrate(curves, new.y, new.weight)
-    held = Totals.of_curves(previous, adjust(curves, calibration), new).scores(task)
-    if calibration and task.supervised:
+    scores = Totals.of_curves(previous, adjust(curves, calibration), new).scores(task)
+    if calibration and job.forecasts:
         calibration = caught_up(model, curves, new)
-    return replace(model, calibration=calibration, summary=model.summary | {"held_out": held})
+    return replace(model, calibration=calibration, summary=model.summary | {"held_out": scores})
 
 
-def _solve(job: Job, start: Model, sample: Sample, clock: TimeBudget) -> Model:
-    settings, penalty, rows = job.settings, start.penalty, sample.rows
-    if settings.regularization is None and start.task.supervised:
+def _solve(job: Job, start: Model, sample: Sample, budget: TimeBudget) -> Model:
+    settings, penalty = job.settings, start.penalty
+    if settings.regularization is None and job.roles.target is not None:
         penalty = scale_regularization(
             penalty, sample.total / start.summary["rows"]
         )  # λ n stays as tuned.
-    solver = Solver(settings.max_iter, job.monitor, job.journal, clock)
-    problem = build_problem(start, sample.load(job, start.task, start.basis), rows)
-    try:
-        tol = final_tol(settings)
-        solution = solver.solve(problem, penalty, problem.point_of(start), tol, with_held=True)
-    finally:
-        problem.blocks.release()
+    solver = Solver(settings.max_iter, job.monitor, job.journal, budget)
+    problem = build_problem(start, sample.rows)
+    model, _ = FinalFit(job, sample, solver).run(problem, penalty, problem.point_of(start))
     chosen = start.summary["chosen"] | {"regularization": penalty.regularization}
-    summary = start.summary | summary_of(sample, solver, solution) | {"chosen": chosen}
-    # ``constant`` stays too: it is the mark against which the target's scale is checked.
-    return replace(problem.model_at(solution.point, penalty), conformal=None, summary=summary)
+    # ``constant`` stays as it was: later runs check the target's scale against it.
+    return replace(model, conformal=None, summary=model.summary | {"chosen": chosen})

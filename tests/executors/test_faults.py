@@ -12,7 +12,7 @@ import pytest
 import itl_dist
 from itl_dist._util.errors import ClusterError, InputError
 from itl_dist.data.sources.memory import TableSource
-from itl_dist.executors import blocks, cluster
+from itl_dist.executors import blocks, cluster, objective
 from itl_dist.executors.cluster import ClusterExecutor
 from itl_dist.executors.local_cluster import connect
 from itl_dist.executors.threads import ThreadExecutor
@@ -95,13 +95,13 @@ def test_a_worker_that_leaves_during_the_survey_loses_no_rows():
 
 
 def test_a_worker_that_leaves_during_a_pass_loses_no_rows(expected, monkeypatch):
-    def slow_sums(block, query, block_sums=cluster.block_sums):
+    def slow_sums(block, query, block_sums=objective.block_sums):
         if leaving:
             client.loop.add_callback(leaving.pop().close, executor_wait=False)
             time.sleep(2)
         return block_sums(block, query)
 
-    monkeypatch.setattr(cluster, "block_sums", slow_sums)
+    monkeypatch.setattr(objective, "block_sums", slow_sums)
     with threaded_cluster(3) as client:
         leaving = []
         monitor = Recorder({2: lambda: leaving.append(client.cluster.workers[0])})

@@ -71,7 +71,7 @@ def test_the_workers_free_their_blocks_after_a_fit(client, monkeypatch):
     wait_until(lambda: budget.reserve(monitor, 0, 0), 30)
 
 
-def test_a_ledger_frees_the_bytes_of_dead_blocks():
+def test_a_byte_budget_frees_the_bytes_of_dead_blocks():
     budget, first, second = cache.ByteBudget(), Recorder(), Recorder()
     assert budget.reserve(first, 60, 100)
     assert not budget.reserve(second, 60, 100)
@@ -79,7 +79,7 @@ def test_a_ledger_frees_the_bytes_of_dead_blocks():
     assert budget.reserve(second, 60, 100)
 
 
-def test_a_shelf_returns_what_it_was_given(tmp_path):
+def test_a_spill_file_returns_what_it_was_given(tmp_path):
     spill_file, rng = cache.SpillFile(str(tmp_path)), np.random.default_rng(0)
     given = [
         (rng.random((3, n)), rng.integers(0, 9, (trees, n), np.uint16), rng.random((n, width)))
@@ -93,7 +93,8 @@ def test_a_shelf_returns_what_it_was_given(tmp_path):
 @pytest.mark.parametrize("rows", [10**6, 3 * 10**7, 10**9, 10**10])
 def test_the_plan_stays_under_the_spill_threshold_for_any_rows(rows):
     basis = fit_on(ThreadExecutor(1), ROWS[:200]).basis
-    footprint, worker = Footprint.of(rows, 20, 23, basis), WorkerResources(1, 2 * GB, 50 * GB, "")
+    lengths = [stop - start for start, stop in blocks.boundaries(rows, 20)]
+    footprint, worker = Footprint.of(lengths, 23, basis), WorkerResources(1, 2 * GB, 50 * GB, "")
     plan = Plan.of(footprint, [worker, worker])
     assert plan.place == {10**6: "memory", 3 * 10**7: "disk"}.get(rows, "source")
     assert memory.LIBRARIES + footprint.working + plan.allowance(worker).memory <= 1.2 * GB

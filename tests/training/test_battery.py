@@ -64,7 +64,7 @@ class Case:
         model = replace(self.model, basis=basis, coefficients=coefficients.astype(dtype))
         parts = np.split(row_matrix(self.rows, model.task), cuts)
         return build_problem(
-            model, LocalBlocks([Block.build(it, basis) for it in parts]), self.rows
+            model, self.rows, LocalBlocks([Block.build(it, basis) for it in parts])
         )
 
     def objective(self, problem):
@@ -115,7 +115,7 @@ def test_the_pass_matches_dense_matrices(case, dtype, tolerance):
     model, psi, bias = problem.model, *problem.level_features
     W = model.coefficients + rng.normal(0, 0.05, model.coefficients.shape).astype(dtype)
     query = problem.query(W, bias @ model.bias, model.penalty, True)
-    found = problem.blocks.sums(query)
+    found = problem.blocks.reduce(query)
 
     features = model.basis.features(case.rows.X)
     sparse = np.eye(len(W) - features.dense.shape[1])[features.leaves.T + features.offsets]
@@ -145,9 +145,9 @@ def test_an_evaluation_is_one_pass(case):
     problem, passes = case.problem("float64"), []
 
     class Counted:
-        def sums(self, query):
+        def reduce(self, query):
             passes.append(query)
-            return problem.blocks.sums(query)
+            return problem.blocks.reduce(query)
 
     objective, x = case.objective(replace(problem, blocks=Counted()))
     *_, last = lbfgs.iterate(objective, lbfgs.State.at(objective, x, 0.1), 0, 3)

@@ -10,9 +10,8 @@ from itl_dist import InfiniteQuantileRegressor, ItlError, ItlWarning
 from itl_dist._util.progress import TimeBudget
 from itl_dist.model.curves import Curves
 from itl_dist.model.tasks.coverage import fit_local_map
-from itl_dist.training import fit as stages
+from itl_dist.training import defaults
 from itl_dist.training.sampling.holdout import Holdout
-from itl_dist.training.tuning import tuner as tuning
 
 LEVELS = np.array([0.1, 0.5, 0.9])
 CHEAP = {"kernel": "partition+linear", "n_trees": 16, "n_jobs": 1}
@@ -63,8 +62,8 @@ def test_the_recorded_choices_rebuild_the_model():
 
 
 def test_the_path_for_large_sets(monkeypatch):
-    monkeypatch.setattr(stages, "REFIT_ROWS", 0)
-    monkeypatch.setattr(tuning, "LARGE", 0)
+    monkeypatch.setattr(defaults, "REFIT_ROWS", 0)
+    monkeypatch.setattr(defaults, "SPARSE_FIRST_ROWS", 0)
     (X, y, _), (X_new, y_new, truth) = waves(6000, 0), waves(5000, 1)
     model = InfiniteQuantileRegressor(n_centers=64, n_jobs=1).fit(X, y)
     assert pinball(y_new, model.predict(X_new, LEVELS)) < 1.1 * pinball(y_new, truth)
@@ -82,7 +81,7 @@ def test_a_trend_goes_on_past_the_newest_row():
 
 @pytest.mark.parametrize("refit_rows", [0, 100_000])
 def test_a_recent_step_is_not_counted_twice(monkeypatch, refit_rows):
-    monkeypatch.setattr(stages, "REFIT_ROWS", refit_rows)
+    monkeypatch.setattr(defaults, "REFIT_ROWS", refit_rows)
     X = pd.DataFrame({"t": np.arange(3000)})
     y = 2 * (X.t > 2340) + np.random.default_rng(0).normal(size=3000)
     model = InfiniteQuantileRegressor(time_column="t", **CHEAP).fit(X, y)

@@ -67,15 +67,12 @@ class DenseWhitening:
         return cls(np.ascontiguousarray(matrix, features.dtype), np.maximum(spectrum, 0))
 
     def expand(self, coordinates: Array, out: Array) -> None:
-        """See `Whitening`."""
         multiply(self.matrix, coordinates, out)
 
     def contract(self, gradient: Array, out: Array) -> None:
-        """See `Whitening`."""
         multiply_transposed(self.matrix, gradient, out)
 
     def coordinates(self, coefficients: Array) -> Array:
-        """See `Whitening`."""
         return np.linalg.lstsq(self.matrix.astype(np.float64), coefficients, rcond=None)[0]
 
 

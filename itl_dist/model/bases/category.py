@@ -29,19 +29,19 @@ class CategoryBasis:
     @classmethod
     def learn(cls, X: Array, fields: Sequence[Field]) -> "CategoryBasis":
         """Take the many-valued columns, and each leaf's share of these rows."""
-        chosen = np.array([j for j, it in enumerate(fields) if it.categories > MANY], np.int64)
+        chosen = np.array(
+            [j for j, field in enumerate(fields) if field.categories > MANY], np.int64
+        )
         counts = np.array([min(fields[j].categories, _MOST) + 1 for j in chosen], np.int64)
         leaves = cls(chosen, counts, np.empty(0)).features(X, "float32")
-        found = [np.bincount(it, minlength=size) for it, size in zip(leaves, counts, strict=True)]
+        found = [np.bincount(own, minlength=size) for own, size in zip(leaves, counts, strict=True)]
         return cls(chosen, counts, (np.concatenate([[], *found]) / len(X)).astype(np.float32))
 
     @property
     def size(self) -> int:
-        """See `Basis`."""
         return len(self.shares)
 
     def features(self, X: Array, dtype: str) -> Array:
-        """See `Basis`."""
         codes = X[:, self.fields].T
         return np.where(codes < _MOST, codes + 1, 0).astype(np.uint16, order="C")
 
@@ -58,13 +58,10 @@ class IdentityWhitening:
     overlap: float
 
     def expand(self, coordinates: Array, out: Array) -> None:
-        """See `Whitening`."""
         out[:] = coordinates
 
     def contract(self, gradient: Array, out: Array) -> None:
-        """See `Whitening`."""
         out[:] = gradient
 
     def coordinates(self, coefficients: Array) -> Array:
-        """See `Whitening`."""
         return coefficients

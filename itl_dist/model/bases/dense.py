@@ -26,11 +26,9 @@ class NystromBasis:
 
     @property
     def size(self) -> int:
-        """See `Basis`."""
         return len(self.centers)
 
     def features(self, X: Array, dtype: str) -> Array:
-        """See `Basis`."""
         return self.kernel(self.embedding(X), self.centers, dtype)
 
     def whitening(self, X: Array, dtype: str) -> DenseWhitening:
@@ -64,16 +62,13 @@ class FourierBasis:
 
     @property
     def size(self) -> int:
-        """See `Basis`."""
         return len(self.phases)
 
     def features(self, X: Array, dtype: str) -> Array:
-        """See `Basis`."""
         angles = (product(self.embedding(X), self.frequencies) + self.phases).astype(dtype)
         return np.asarray(np.cos(angles) * (2 / self.size) ** 0.5)
 
     def whitening(self, X: Array, dtype: str) -> DenseWhitening:
-        """See `Basis`."""
         return DenseWhitening.of(self.features(X, dtype))
 
 
@@ -86,9 +81,7 @@ class LinearBasis:
     size: int
 
     def features(self, X: Array, dtype: str) -> Array:
-        """See `Basis`."""
         return np.asarray(self.embedding(X) / np.sqrt(self.size), dtype)
 
     def whitening(self, X: Array, dtype: str) -> DenseWhitening:
-        """See `Basis`."""
         return DenseWhitening.of(self.features(X, dtype))

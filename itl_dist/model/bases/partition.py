@@ -70,11 +70,9 @@ class PartitionBasis:
 
     @property
     def size(self) -> int:
-        """See `Basis`."""
         return int(self.leaf_counts.sum())
 
     def features(self, X: Array, dtype: str) -> Array:
-        """See `Basis`."""
         return walk(self.bins(X), self.splits, self.starts, self.masks)
 
     def whitening(self, X: Array, dtype: str) -> "ContrastWhitening":
@@ -105,11 +103,9 @@ class ContrastWhitening:
     overlap: float
 
     def expand(self, coordinates: Array, out: Array) -> None:
-        """See `Whitening`."""
         spread_contrasts(self.children, self.steps, coordinates, out)
 
     def contract(self, gradient: Array, out: Array) -> None:
-        """See `Whitening`."""
         collect_contrasts(self.children, self.steps, gradient, out)
 
     def coordinates(self, coefficients: Array) -> Array:

@@ -29,7 +29,7 @@ class Grower:
     fields: Sequence[Field]
     threads: int
     seed: int
-    clock: TimeBudget = field(default_factory=TimeBudget)
+    budget: TimeBudget = field(default_factory=TimeBudget)
 
     def dataset(self, rows: Rows, like: Any = None) -> Any:
         """LightGBM's form of some encoded rows."""
@@ -38,22 +38,22 @@ class Grower:
             rows.y,
             weight=None if np.ptp(rows.weight) == 0 else rows.weight / rows.weight.mean(),
             reference=like,
-            categorical_feature=[j for j, it in enumerate(self.fields) if it.categories],
+            categorical_feature=[j for j, own in enumerate(self.fields) if own.categories],
             params=self._common,
         )
 
-    def boost(self, data: Any, trees: int, held: Any = None, **options: Any) -> Any:
-        """At most ``trees`` trees: fewer, if time is short or a ``held`` loss levels off."""
+    def boost(self, data: Any, trees: int, validation: Any = None, **options: Any) -> Any:
+        """At most ``trees`` trees: fewer, if time is short or a ``validation`` loss levels off."""
         share = 0.7 if len(self.fields) > 2 else 1.0
         booster = _lightgbm().Booster(self._common | {"feature_fraction": share} | options, data)
-        if held is not None:
-            booster.add_valid(held, "held")
+        if validation is not None:
+            booster.add_valid(validation, "validation")
         last = np.inf
         for grown in range(1, trees + 1):
             booster.update()
-            if grown >= _FEWEST and self.clock.past(_TIME_SHARE):
+            if grown >= _FEWEST and self.budget.past(_TIME_SHARE):
                 break
-            if held is not None and grown % _ROUND == 0:
+            if validation is not None and grown % _ROUND == 0:
                 loss = booster.eval_valid()[0][2]
                 if loss > last * (1 - _LEAST_GAIN):
                     break

@@ -38,7 +38,7 @@ def _warnings_for(name: str, values: pa.ChunkedArray, counts: Counter[str]) -> I
             return
         if are_booleans(labels):
             return
-        for joined, group in {are_case_variants(it, labels): it for it in twins(labels)}.items():
+        for joined, group in {are_case_variants(own, labels): own for own in twins(labels)}.items():
             outcome = "one category" if joined else "two categories"
             yield f"has both {group[0]!r} and {group[1]!r}, as {outcome}"
         distinct = len(pc.unique(texts(values)))

@@ -10,12 +10,8 @@ from itl_dist._util.errors import InputError
 from itl_dist._util.hashing import uniform
 from itl_dist._util.records import Array
 from itl_dist.data.columns import texts, times_of
+from itl_dist.training import defaults
 from itl_dist.training.settings import Settings
-
-MAX_HELD = 100_000
-FEWEST_ROWS = 10
-"""With fewer rows than this, none is held out."""
-_ENOUGH_HELD = 2500
 
 
 @dataclass(frozen=True)
@@ -54,14 +50,16 @@ class Holdout:
 
         Small sets get several folds, until enough rows are held out in one or another.
         """
-        if fraction == 0 or len(keys) < FEWEST_ROWS:
+        if fraction == 0 or len(keys) < defaults.FEWEST_VALIDATED_ROWS:
             return np.empty(0)
         if fraction is None:
-            fraction = 0.2 if rows < 20_000 else 0.15 if rows < 100_000 else 0.1
-            fraction = min(fraction, MAX_HELD / (rows if self.random else len(keys)))
+            fraction = defaults.validation_fraction(rows)
+            fraction = min(
+                fraction, defaults.MAX_VALIDATION_ROWS / (rows if self.random else len(keys))
+            )
         size = max(1, round(fraction * (rows if self.random else len(keys))))
         size = min(size, len(keys) // 2)
-        folds = min(-(-_ENOUGH_HELD // size), round(len(keys) / size), 10)
+        folds = min(-(-defaults.ENOUGH_VALIDATION_ROWS // size), round(len(keys) / size), 10)
         ends = size * np.arange(1, 2 if self.time_column else folds + 1)
         ordered = np.sort(keys)
         if ordered[0] == ordered[-1]:
@@ -70,6 +68,6 @@ class Holdout:
                 f"column {name!r} has one value only, so no rows can be held out by it"
             )
         cutoffs = np.unique(ordered[np.minimum(ends, len(keys)) - 1])
-        if cutoffs[0] == ordered[-1]:  # One large tie must not swallow every row.
+        if cutoffs[0] == ordered[-1]:  # Ties must leave some rows to train on.
             return ordered[ordered < ordered[-1]][-1:]
         return cutoffs

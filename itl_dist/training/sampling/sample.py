@@ -1,20 +1,23 @@
 """The driver's bounded, encoded sample of the rows, cut into folds."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from itl_dist._util.records import Array
-from itl_dist.data.columns import Encoder
+from itl_dist.data.columns import Encoder, Field
 from itl_dist.data.rows import Roles, Rows
+from itl_dist.executors.arrays import encoded_array
 from itl_dist.executors.base import BlockSet
 from itl_dist.executors.blocks import ROW_FIELDS, row_matrix
 from itl_dist.model.bases.base import SumBasis
 from itl_dist.model.tasks import Task
+from itl_dist.training import defaults
 from itl_dist.training.job import Job
 from itl_dist.training.sampling.column_warnings import column_warnings
-from itl_dist.training.sampling.holdout import MAX_HELD, Holdout
+from itl_dist.training.sampling.holdout import Holdout
 from itl_dist.training.sampling.survey import survey
 
 _SLICE_CELLS = 2**20
@@ -51,6 +54,15 @@ class Sample:
         rows, folds = replace(rows, weight=rows.weight / unit), np.searchsorted(cutoffs, keys)
         return cls(rows, folds, cutoffs, holdout, encoder, task, unit, found.rows, found.dropped)
 
+    @cached_property
+    def fields(self) -> list[Field]:
+        """The encoder's fields. A time column of plain numbers is a trend, as a timestamp's is."""
+        time = self.holdout.time_column
+        return [
+            replace(field, trend=True) if field.column == time and not field.period else field
+            for field in self.encoder.fields
+        ]
+
     @property
     def effective_rows(self) -> float:
         """The number of rows, counting small whole weights as repeats."""
@@ -60,15 +72,17 @@ class Sample:
 
     def split(self, fold: int) -> tuple[Rows, Rows]:
         """The rows outside a fold, and those inside it."""
-        return self.rows[self.folds != fold], self.rows[self.folds == fold][:MAX_HELD]
+        return self.rows[self.folds != fold], self.rows[self.folds == fold][
+            : defaults.MAX_VALIDATION_ROWS
+        ]
 
     def load(self, job: Job, task: Task, basis: SumBasis) -> BlockSet:
         """Blocks of every row of the source, with those of the first fold held apart."""
         cutoff = self.cutoffs[0] if len(self.cutoffs) else -np.inf
         encode = _Encode(job.roles, self.encoder, task, self.holdout, cutoff, self.weight_unit)
         width = len(self.encoder.fields) + ROW_FIELDS
-        columns = job.roles.columns
-        return job.executor.load(job.source, columns, encode, width, basis, job.monitor.inform)
+        rows = encoded_array(job.source, job.roles.columns, encode, width)
+        return job.executor.load(rows, basis, job.monitor.inform)
 
 
 @dataclass(frozen=True)

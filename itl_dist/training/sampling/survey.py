@@ -13,10 +13,8 @@ from itl_dist._util.records import Array
 from itl_dist.data.columns import check_category_count, count_categories, require
 from itl_dist.data.rows import Roles
 from itl_dist.model.tasks import Task
+from itl_dist.training.defaults import SAMPLE_CELLS, SAMPLE_ROWS
 from itl_dist.training.job import Job
-
-SAMPLE_ROWS = 1_100_000
-SAMPLE_CELLS = 2**25
 
 
 @dataclass(frozen=True)

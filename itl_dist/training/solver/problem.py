@@ -43,7 +43,8 @@ class Problem:
         v = np.cumsum([0, *(len(whitening.spectrum) for whitening in self.whitenings)])
         w = np.cumsum([0, *(part.size for part in self.model.basis.parts)])
         return [
-            (it, slice(*v[k : k + 2]), slice(*w[k : k + 2])) for k, it in enumerate(self.whitenings)
+            (own, slice(*v[k : k + 2]), slice(*w[k : k + 2]))
+            for k, own in enumerate(self.whitenings)
         ]
 
     @cached_property
@@ -176,7 +177,7 @@ class Objective:
         point = self._point(unit, bias_unit)
         bias, problem = self.bias_features @ point.bias, self.problem
         query = problem.query(problem.expand(point.coordinates), bias, self.penalty, self.with_held)
-        sums: Sums = problem.blocks.sums(query)
+        sums: Sums = problem.blocks.reduce(query)
         norm = float(np.vdot(unit, unit)) + bias_unit @ bias_unit
         value = sums.loss / sums.weight + self.linear_term @ bias + norm / 2
 

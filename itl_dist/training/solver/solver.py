@@ -37,7 +37,7 @@ class Solver:
     max_iter: int
     monitor: Monitor = field(default_factory=Monitor)
     journal: Journal = field(default_factory=Journal)
-    clock: TimeBudget = field(default_factory=TimeBudget)
+    budget: TimeBudget = field(default_factory=TimeBudget)
     solves: int = 0
     passes: int = 0
 
@@ -64,7 +64,7 @@ class Solver:
             for state in lbfgs.iterate(objective, first, tol, most):
                 self.journal.keep(key, state, final=False)
                 self.monitor.step(state.values[-1])
-                if self.clock.past(time_share):
+                if self.budget.past(time_share):
                     break
             point, stop = objective.unpack(state.x), state.stop or "time_budget"
             kept = Solution(penalty, point, stop, state.values, state.evaluations, state.scale)

@@ -7,148 +7,159 @@ import numpy as np
 
 from itl_dist._util import weighted
 from itl_dist._util.records import Array
-from itl_dist._util.threads import ordered_map, thread_count
-from itl_dist.data.columns import Field
+from itl_dist._util.threads import ordered_map
 from itl_dist.data.rows import Rows
-from itl_dist.model.bases.category import MANY
-from itl_dist.model.bases.partition import MAX_BINS
+from itl_dist.model.bases.partition import MAX_BINS, Bins
 from itl_dist.model.curves import Curves, adjust
-from itl_dist.model.kernels import PROFILES, Kernel
+from itl_dist.model.kernels import Kernel
 from itl_dist.model.tasks import Task
-from itl_dist.training.builders.basis import RIDGE_CENTERS, RIDGE_ROWS, BasisBuilder, part_names
-from itl_dist.training.builders.forest import quick_residuals, usual_leaves
+from itl_dist.training import defaults
+from itl_dist.training.builders.base import BuildContext
+from itl_dist.training.builders.boosting import Grower
+from itl_dist.training.builders.category import CategoryPart
+from itl_dist.training.builders.linear import LinearPart
+from itl_dist.training.builders.metric import Metric, embedding
 from itl_dist.training.builders.ridge import Ridge, RidgeFit, typical_distance
-from itl_dist.training.settings import Metric, Settings
+from itl_dist.training.builders.smooth import SmoothPart
+from itl_dist.training.builders.trees import PartitionPart
+from itl_dist.training.spec import Spec
 from itl_dist.training.tuning.trials import clear_gain
 
-FEWEST_TREE_ROWS = 400
-UNTUNED_SCALE = 0.3
-"""The size of a residual, on the standardised target, that is assumed when nothing is tuned."""
-_PILOT_ROWS = 24_000
-_BOOSTED_ROWS = 3000
 _RIDGE_VALIDATION_ROWS = 3000
 _WIDTHS = {"laplace": (2.0, 0.4), "matern": (3.0, 1.0, 0.35, 9.0)}
 
 
-def with_sizes(settings: Settings, task: Task, fields: Sequence[Field], rows: int) -> Settings:
-    """Fill in the parts of the kernel and their sizes, from the shape of the data alone."""
-    parts = ["category"] * any(it.categories > MANY for it in fields) + ["laplace", "linear"]
-    if rows >= FEWEST_TREE_ROWS and settings.basis != "exact":
-        parts = ["partition", *["spread"] * task.spread_matters, *parts]
-    return replace(
-        settings,
-        kernel=settings.kernel or "+".join(parts),
-        n_centers=settings.n_centers or (512 if rows < 100_000 else 256),
-        n_leaves=settings.n_leaves or usual_leaves(rows),
-        trend_steps=settings.trend_steps or (None if settings.time_column is None else 16),
-    )
-
-
 @dataclass(frozen=True)
 class Pilot:
-    """A variant of the task, and settings for each metric that is worth a trial.
+    """A variant of the task, and a spec for each metric that is worth a trial.
 
     ``signal`` is the share of the target's variance that a point model explains.
     """
 
     task: Task
-    candidates: list[Settings]
-    residual_scale: float = UNTUNED_SCALE
+    candidates: list[Spec]
+    residual_scale: float = defaults.UNTUNED_SCALE
     signal: float = 1.0
 
     @classmethod
     def run(
-        cls,
-        rows: Rows,
-        fields: Sequence[Field],
-        variants: Sequence[Task],
-        settings: Settings,
-        any_kernel: bool,
-        seed: int,
+        cls, context: BuildContext, variants: Sequence[Task], spec: Spec, any_kernel: bool
     ) -> "Pilot":
         """Judge each variant by its residuals on rows that a point model did not see."""
-        rows, names = rows[:_PILOT_ROWS], part_names(settings)
-        name = next((name for name in names if name in PROFILES), "laplace")
-        plain: Metric = settings.metric or ("raw" if name == "chi2" else "rank")
-        if "partition" in names and len(rows) >= _BOOSTED_ROWS:
-            validation_rows, rest = rows[: len(rows) // 4], rows[len(rows) // 4 :]
-            residuals = quick_residuals(
-                rest, validation_rows, fields, variants, seed, thread_count(settings.n_jobs)
-            )
+        rows = context.rows[: defaults.PILOT_ROWS]
+        context = replace(context, rows=rows)
+        linear = spec.first(LinearPart)
+        smooth = spec.first(SmoothPart) or SmoothPart(
+            name="laplace", metric=linear.metric if linear else None
+        )
+        plain: Metric = smooth.metric or ("raw" if smooth.name == "chi2" else "rank")
+        if spec.first(PartitionPart) and len(rows) >= defaults.BOOSTED_PILOT_ROWS:
+            validation, rest = rows[: len(rows) // 4], rows[len(rows) // 4 :]
+            residuals = _boosted_residuals(replace(context, rows=rest), validation, variants)
         else:
-            validation_rows = rows[:_RIDGE_VALIDATION_ROWS]
-            points = BasisBuilder(rows, fields, variants[0], seed).embedding(plain)(
-                validation_rows.X
-            )
-            kernel = Kernel(name, settings.bandwidth or typical_distance(points))
-            ridge = Ridge(kernel, points, RIDGE_CENTERS, validation_rows.weight)
-            residuals = [
-                ridge.fit(task.encode(validation_rows.y)[0]).residuals for task in variants
-            ]
-        best = _best_variant(variants, validation_rows, residuals)
-        task, candidates = variants[best], [settings]
-        scale, signal = _measure(task, validation_rows, residuals[best])
-        if name in names:
-            profiles = ["matern", "laplace"] if any_kernel else [name]
-            builder = BasisBuilder(rows, fields, task, seed)
+            validation = rows[:_RIDGE_VALIDATION_ROWS]
+            points = embedding(context, plain)(validation.X)
+            kernel = Kernel(smooth.name, smooth.bandwidth or typical_distance(points))
+            ridge = Ridge(kernel, points, defaults.RIDGE_CENTERS, validation.weight)
+            residuals = [ridge.fit(task.encode(validation.y)[0]).residuals for task in variants]
+        best = _best_variant(variants, validation, residuals)
+        task, candidates = variants[best], [spec]
+        scale, signal = _measure(task, validation, residuals[best])
+        if smooth in spec.parts:
+            profiles = ["matern", "laplace"] if any_kernel else [smooth.name]
             candidates, (other_scale, other_signal) = _smooth_parts(
-                builder, settings, plain, profiles
+                replace(context, task=task), spec, smooth, plain, profiles
             )
             scale, signal = min(scale, other_scale), max(signal, other_signal)
-        if "category" in names and any(it.categories >= MAX_BINS for it in fields):
+        if spec.first(CategoryPart) and any(own.categories >= MAX_BINS for own in context.fields):
             signal = 1.0  # No point model here tells that many apart, so none can rule them out.
         return cls(task, candidates, scale, signal)
 
+    def starting_specs(self, rows: float) -> list[Spec]:
+        """The candidates with the user's λ and κ, or else values from which the search is short."""
+        regularization = self.residual_scale / rows / max(self.signal, 0.03)
+        smoothing = self.task.default_smoothing(self.residual_scale)
+        return [
+            replace(
+                spec,
+                regularization=spec.regularization or regularization,
+                smoothing=spec.smoothing or smoothing,
+            )
+            for spec in self.candidates
+        ]
+
+
+def _boosted_residuals(
+    context: BuildContext, validation: Rows, variants: Sequence[Task]
+) -> list[Array]:
+    """For each variant's target, the residuals of a small boosted model on the validation rows."""
+    rows, fields = context.rows, context.fields
+    bins = Bins.learn(rows.X, fields, [defaults.BINS] * len(fields))
+    grower = Grower(bins, fields, 1, context.seed)
+
+    def residuals(task: Task) -> Array:
+        data = grower.dataset(replace(rows, y=task.encode(rows.y)[0]))
+        unseen = replace(validation, y=task.encode(validation.y)[0])
+        booster = grower.boost(
+            data, 64, grower.dataset(unseen, data), num_leaves=31, learning_rate=0.15
+        )
+        return unseen.y - booster.predict(bins(validation.X), num_threads=1)
+
+    return list(ordered_map(residuals, variants, context.threads))
+
 
 def _smooth_parts(
-    builder: BasisBuilder, settings: Settings, plain: Metric, profiles: Sequence[str]
-) -> tuple[list[Settings], tuple[float, float]]:
-    """Settings for each promising metric, and `_measure` of the first.
+    context: BuildContext, spec: Spec, part: SmoothPart, plain: Metric, profiles: Sequence[str]
+) -> tuple[list[Spec], tuple[float, float]]:
+    """A spec for each promising metric, and `_measure` of the first.
 
     They are compared by leave-one-out error, on other rows than the metric's if there are enough.
     """
-    rows, task = builder.rows, builder.task
-    fresh = len(rows) > 1.25 * RIDGE_ROWS
-    validation_rows = (rows[RIDGE_ROWS:] if fresh else rows)[:_RIDGE_VALIDATION_ROWS]
+    rows, task = context.rows, context.task
+    fresh = len(rows) > 1.25 * defaults.RIDGE_ROWS
+    validation = (rows[defaults.RIDGE_ROWS :] if fresh else rows)[:_RIDGE_VALIDATION_ROWS]
 
-    def tuned(metric: Metric) -> tuple[RidgeFit, Settings]:
-        points, target = (
-            builder.embedding(metric)(validation_rows.X),
-            task.encode(validation_rows.y)[0],
-        )
-        fit, kernel = _best_kernel(profiles, settings, points, target, validation_rows.weight)
-        parts = (settings.kernel or "").replace(profiles[-1], kernel.name)
-        return fit, replace(settings, kernel=parts, metric=metric, bandwidth=kernel.bandwidth)
+    def tuned(metric: Metric) -> tuple[RidgeFit, Spec]:
+        points = embedding(context, metric)(validation.X)
+        labelled = Rows(points, task.encode(validation.y)[0], validation.weight)
+        fit, kernel = _best_kernel(profiles, part.bandwidth, labelled, context.threads)
+        parts = (replace(own, name=kernel.name) if own is part else own for own in spec.parts)
+        renamed = replace(spec, parts=tuple(parts))
+        return fit, renamed.with_settings(metric=metric, bandwidth=kernel.bandwidth)
 
     fit, first = tuned(plain)
     candidates = [first]
-    if settings.metric is None and plain == "rank" and len(builder.fields) > 1 and len(rows) >= 40:
+    if part.metric is None and plain == "rank" and len(context.fields) > 1 and len(rows) >= 40:
         learned, second = tuned("learned")
         if fresh and learned.error < fit.error:
             fit, candidates = learned, [second]
-        elif not fresh and learned.error < 0.98 * fit.error:  # Flattered: folds must confirm it.
-            candidates.append(second)
-    return candidates, _measure(task, validation_rows, fit.residuals)
+        elif not fresh and learned.error < 0.98 * fit.error:
+            candidates.append(second)  # The metric has seen these rows, so folds must confirm it.
+    return candidates, _measure(task, validation, fit.residuals)
 
 
 def _best_kernel(
-    names: Sequence[str], settings: Settings, points: Array, u: Array, weight: Array
+    names: Sequence[str], bandwidth: float | None, points: Rows, threads: int
 ) -> tuple[RidgeFit, Kernel]:
     """Each profile at several widths. Of those that tie within noise, the earliest."""
-    typical = typical_distance(points)
-    kernels = [
-        Kernel(name, settings.bandwidth or typical * it)
+    typical = typical_distance(points.X)
+    shapes = dict.fromkeys(
+        (name, bandwidth or typical * factor)
         for name in names
-        for it in _WIDTHS.get(name, _WIDTHS["matern"])
-    ]
-    kernels = list({(it.name, it.bandwidth): it for it in kernels}.values())
-    threads = thread_count(settings.n_jobs)
-    fits = list(
-        ordered_map(lambda it: Ridge(it, points, RIDGE_CENTERS, weight).fit(u), kernels, threads)
+        for factor in _WIDTHS.get(name, _WIDTHS["matern"])
     )
+    kernels = [Kernel(*shape) for shape in shapes]
+
+    def ridge_fit(kernel: Kernel) -> RidgeFit:
+        return Ridge(kernel, points.X, defaults.RIDGE_CENTERS, points.weight).fit(points.y)
+
+    fits = list(ordered_map(ridge_fit, kernels, threads))
     best = np.abs(min(fits, key=lambda fit: fit.error).residuals)
-    pairs = zip(fits, kernels, strict=True)
-    return next(it for it in pairs if not clear_gain(np.abs(it[0].residuals), best, weight, 1.0))
+    return next(
+        (fit, kernel)
+        for fit, kernel in zip(fits, kernels, strict=True)
+        if not clear_gain(np.abs(fit.residuals), best, points.weight, 1.0)
+    )
 
 
 def _measure(task: Task, rows: Rows, residuals: Array) -> tuple[float, float]:
@@ -164,8 +175,8 @@ def _best_variant(variants: Sequence[Task], rows: Rows, residuals: Sequence[Arra
     """The first variant, unless another is clearly better."""
     if len(variants) == 1:
         return 0
-    losses = [_losses(task, rows, it) for task, it in zip(variants, residuals, strict=True)]
-    best = int(np.argmin([rows.weight @ it for it in losses]))
+    losses = [_losses(task, rows, own) for task, own in zip(variants, residuals, strict=True)]
+    best = int(np.argmin([rows.weight @ own for own in losses]))
     # On few rows, a flexible transform gains by fitting the very targets that judge it.
     margin = 1 + 2 / len(rows)
     return best if clear_gain(losses[0], margin * losses[best], rows.weight, 1.0) else 0

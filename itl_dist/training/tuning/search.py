@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from itl_dist._util.errors import InputError
 from itl_dist.model.fitted import Penalty
 from itl_dist.model.tasks import Task
-from itl_dist.training.builders.basis import part_names
-from itl_dist.training.settings import Settings, kernel_names
+from itl_dist.training import defaults
+from itl_dist.training.builders.linear import LinearPart
+from itl_dist.training.settings import Settings
 from itl_dist.training.solver.initial_point import initial_point
 from itl_dist.training.solver.problem import Point
 from itl_dist.training.solver.solver import Solution, Solver
-from itl_dist.training.tuning.pilot import Pilot
+from itl_dist.training.spec import Spec
 from itl_dist.training.tuning.trials import Attempt, Trial
 
 Move = Callable[[Penalty, float], Penalty]
@@ -20,39 +20,6 @@ STEP = 4.0
 ERRORS = 1.0
 """A step is taken if it gains this many standard errors. One of λ needs a third of that."""
 _LONGEST_PATH = 6
-_FEW_ROWS = 10_000
-# Where the weight and the level weight of each part start.
-_PRIORS = {
-    "partition": (1.0, 1.0),
-    "spread": (0.12, 6.0),
-    "category": (0.1, 0.1),
-    "linear": (1.0, 0.3),
-}
-_SMOOTH_PRIOR = (1.0, 0.3)
-
-
-def first_penalty(pilot: Pilot, rows: float) -> Penalty:
-    """The user's values, and for the rest a start from which the search is short."""
-    task, settings, residual_scale = pilot.task, pilot.candidates[0], pilot.residual_scale
-    names = part_names(settings)
-    priors = [_PRIORS.get(name, _SMOOTH_PRIOR) for name in names]
-
-    def by_part(key: str, default: list[float]) -> tuple[float, ...]:
-        given = getattr(settings, key)
-        if given is None:
-            return tuple(default)
-        if len(given) != len(names):
-            raise InputError(f"{key}: give one for each part of the kernel {settings.kernel!r}")
-        return tuple(given[kernel_names(settings.kernel or "").index(name)] for name in names)
-
-    smooth = settings.level_kernel == "smooth"
-    return Penalty(
-        settings.regularization or residual_scale / rows / max(pilot.signal, 0.03),
-        settings.smoothing or task.default_smoothing(residual_scale),
-        settings.crossing_penalty,
-        by_part("kernel_weights", [it[0] if len(names) > 1 else 1.0 for it in priors]),
-        by_part("level_weights", [it[1] if smooth else 1.0 for it in priors]),
-    )
 
 
 def scale_regularization(penalty: Penalty, factor: float) -> Penalty:
@@ -60,30 +27,46 @@ def scale_regularization(penalty: Penalty, factor: float) -> Penalty:
     return replace(penalty, regularization=penalty.regularization / factor)
 
 
-def moves(task: Task, settings: Settings, rows: int) -> list[Move]:
-    """The directions that the user has left free, those that matter most first."""
-    names = part_names(settings)
-    shapes = settings.level_weights is None and settings.level_kernel == "smooth"
+def _scale_part(index: int, weight_power: int, level_power: int) -> Move:
+    def move(penalty: Penalty, factor: float) -> Penalty:
+        weights, level_weights = list(penalty.weights), list(penalty.level_weights)
+        weights[index] *= factor**weight_power
+        level_weights[index] *= factor**level_power
+        return replace(penalty, weights=tuple(weights), level_weights=tuple(level_weights))
 
-    def scale(part: int, weight: int, level_weight: int) -> Move:
-        def move(penalty: Penalty, factor: float) -> Penalty:
-            weights, level_weights = list(penalty.weights), list(penalty.level_weights)
-            weights[part] *= factor**weight
-            level_weights[part] *= factor**level_weight
-            return replace(penalty, weights=tuple(weights), level_weights=tuple(level_weights))
+    return move
 
-        return move
 
-    found: list[Move] = [scale_regularization] if settings.regularization is None else []
-    main = [k for k, name in enumerate(names) if name != "linear" or rows < _FEW_ROWS or k == 0]
-    if shapes:
-        found += [scale(part, 0, 1) for part in main if rows < _FEW_ROWS or part < 2]
-    if settings.kernel_weights is None and len(names) > 1:
-        parts = range(len(names)) if settings.time_column is not None else main
-        found += [scale(part, 1, -shapes) for part in reversed(parts) if names[part] != "spread"]
-    if settings.smoothing is None and task.tunes_smoothing:
-        found.append(lambda it, factor: replace(it, smoothing=it.smoothing * factor**0.5))
-    return found
+def _scale_smoothing(penalty: Penalty, factor: float) -> Penalty:
+    return replace(penalty, smoothing=penalty.smoothing * factor**0.5)
+
+
+@dataclass(frozen=True)
+class Moves:
+    """The directions that the user has left free: the two that matter most, and the others."""
+
+    main: list[Move]
+    minor: list[Move]
+
+    @classmethod
+    def of(cls, task: Task, spec: Spec, settings: Settings, rows: int) -> "Moves":
+        """λ, then the parts' level weights, then their weights, then κ."""
+        parts, few = spec.parts, rows < defaults.FULL_SEARCH_ROWS
+        shapes = settings.level_weights is None and settings.level_kernel == "smooth"
+        found: list[Move] = [scale_regularization] if settings.regularization is None else []
+        searched = [
+            k for k, part in enumerate(parts) if few or k == 0 or not isinstance(part, LinearPart)
+        ]
+        if shapes:
+            found += [_scale_part(k, 0, 1) for k in searched if few or k < 2]
+        if settings.kernel_weights is None and len(parts) > 1:
+            searched = searched if settings.time_column is None else list(range(len(parts)))
+            found += [
+                _scale_part(k, 1, -shapes) for k in searched[::-1] if parts[k].weight_is_tuned
+            ]
+        if settings.smoothing is None and task.tunes_smoothing:
+            found.append(_scale_smoothing)
+        return cls(found[:2], found[2:])
 
 
 @dataclass(frozen=True)
@@ -116,7 +99,7 @@ class Search:
             for factor in (STEP, 1 / STEP):
                 before = best
                 for _ in range(_LONGEST_PATH):
-                    if self.solver.clock.past(self.time_share):
+                    if self.solver.budget.past(self.time_share):
                         return best
                     found = self.attempt(move(best.solutions[0].penalty, factor), best.solutions)
                     if not found.beats(

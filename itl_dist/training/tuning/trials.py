@@ -15,10 +15,9 @@ from itl_dist.executors.threads import LocalBlocks
 from itl_dist.model.bases.base import Basis, Features, Whitening
 from itl_dist.model.curves import Adjustment, Curves, adjust
 from itl_dist.model.fitted import Model
+from itl_dist.training import defaults
 from itl_dist.training.solver.problem import Problem
 from itl_dist.training.solver.solver import Solution
-
-PROBE_ROWS = 4096
 
 
 def local_blocks(model: Model, rows: Rows, threads: int) -> LocalBlocks:
@@ -32,17 +31,25 @@ def local_blocks(model: Model, rows: Rows, threads: int) -> LocalBlocks:
 
 
 def build_problem(
-    model: Model, blocks: BlockSet, sample: Rows, known: dict[Basis, Whitening] | None = None
+    model: Model,
+    sample: Rows,
+    blocks: BlockSet | None = None,
+    known: dict[Basis, Whitening] | None = None,
 ) -> Problem:
-    """The problem on ``blocks``, preconditioned from a sample of their rows.
+    """The problem on ``blocks``, which may come later, preconditioned from a sample of them.
 
     ``known`` keeps the whitening of each part, for later problems that have it too.
     """
-    basis, some, known = model.basis, sample[:PROBE_ROWS], {} if known is None else known
-    known |= {it: it.whitening(some.X, basis.dtype) for it in basis.parts if it not in known}
+    basis, some, known = model.basis, sample[: defaults.PROBE_ROWS], {} if known is None else known
+    known |= {
+        part: part.whitening(some.X, basis.dtype) for part in basis.parts if part not in known
+    }
     whitenings = tuple(known[part] for part in basis.parts)
     return Problem(
-        model, whitenings, blocks, Block.build(row_matrix(some[:1024], model.task), basis)
+        model,
+        whitenings,
+        blocks or LocalBlocks(()),
+        Block.build(row_matrix(some[:1024], model.task), basis),
     )
 
 
@@ -51,13 +58,13 @@ class Trial:
     """A problem, and rows that neither its bases nor its blocks have seen."""
 
     problem: Problem
-    held: Rows
+    validation: Rows
     features: Features
 
     @classmethod
-    def of(cls, problem: Problem, held: Rows) -> "Trial":
+    def of(cls, problem: Problem, validation: Rows) -> "Trial":
         """Compute the held-out rows' features once."""
-        return cls(problem, held, problem.model.basis.features(held.X))
+        return cls(problem, validation, problem.model.basis.features(validation.X))
 
     def curves(self, solution: Solution) -> Curves:
         """The held-out rows' curves, before calibration."""
@@ -74,7 +81,7 @@ class Attempt:
     solutions: Sequence[Solution]
     calibration: tuple[Adjustment, ...]
     curves: Curves
-    held: Rows
+    validation: Rows
     losses: Array
 
     @classmethod
@@ -82,21 +89,24 @@ class Attempt:
         cls, trials: Sequence[Trial], solutions: Sequence[Solution], calibrate: bool
     ) -> "Attempt":
         """Pool the held-out rows, calibrate on them, and score them."""
-        task, held = trials[0].problem.model.task, Rows.join([trial.held for trial in trials])
-        each = [trial.curves(it) for trial, it in zip(trials, solutions, strict=True)]
-        curves = Curves(each[0].grid, np.vstack([it.values for it in each]))
-        calibration = task.calibrate(curves, held.y, held.weight) if calibrate else ()
-        losses = task.criterion(adjust(curves, calibration), held.y)
-        return cls(solutions, calibration, curves, held, losses)
+        task, validation = (
+            trials[0].problem.model.task,
+            Rows.join([trial.validation for trial in trials]),
+        )
+        each = [trial.curves(found) for trial, found in zip(trials, solutions, strict=True)]
+        curves = Curves(each[0].grid, np.vstack([fold.values for fold in each]))
+        calibration = task.calibrate(curves, validation.y, validation.weight) if calibrate else ()
+        losses = task.criterion(adjust(curves, calibration), validation.y)
+        return cls(solutions, calibration, curves, validation, losses)
 
     @property
     def score(self) -> float:
         """The mean held-out loss."""
-        return float(np.average(self.losses, weights=self.held.weight))
+        return float(np.average(self.losses, weights=self.validation.weight))
 
     def beats(self, other: "Attempt", errors: float) -> bool:
         """Whether this loss is lower, by more than so many standard errors of the difference."""
-        return clear_gain(other.losses, self.losses, self.held.weight, errors)
+        return clear_gain(other.losses, self.losses, self.validation.weight, errors)
 
 
 def clear_gain(before: Array, after: Array, weight: Array, errors: float) -> bool:

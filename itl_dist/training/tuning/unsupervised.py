@@ -13,38 +13,41 @@ from itl_dist.data.columns import Field
 from itl_dist.data.rows import Rows
 from itl_dist.model.bases.embedding import Embedding
 from itl_dist.model.kernels import PROFILES, Kernel
+from itl_dist.training import defaults
+from itl_dist.training.builders.smooth import SmoothPart
 from itl_dist.training.settings import Settings
+from itl_dist.training.spec import Spec
 
 _ROWS = 512
 """As many rows as a default basis has centres, which is the finest detail that it can hold."""
 
 
-def settle(rows: Rows, fields: Sequence[Field], settings: Settings) -> Settings:
+def settle(rows: Rows, fields: Sequence[Field], spec: Spec, settings: Settings) -> Spec:
     """Fill in the kernel and the penalty from the inputs alone."""
-    name = (settings.kernel or "laplace").strip()
-    if name not in PROFILES:
-        raise InputError(f"kernel={name!r}: with no target, use one of {', '.join(PROFILES)}")
-    metric = settings.metric or ("raw" if name == "chi2" else "standard")
+    part, name = spec.first(SmoothPart), spec.kernel
+    if part is None or len(spec.parts) > 1:
+        asked = (settings.kernel or name).strip()
+        raise InputError(f"kernel={asked!r}: with no target, use one of {', '.join(PROFILES)}")
+    metric = part.metric or ("raw" if name == "chi2" else "standard")
     if metric == "learned":
         raise InputError("metric='learned' needs a target to learn from")
-    if settings.basis == "fourier":
+    if part.basis == "fourier":
         raise InputError("basis='fourier' does not decay, so it would not flag distant rows")
-    rows = rows[:50_000]
+    rows = rows[: defaults.EMBEDDING_ROWS]
     points = Embedding.learn(rows.X, rows.weight, fields, metric)(rows.X[:_ROWS])
     distinct = np.unique(points, axis=0)
     rule = _chi2_bandwidth if name == "chi2" else _bandwidth
-    kernel = Kernel(name, settings.bandwidth or (rule(distinct) if len(distinct) > 1 else 1.0))
+    kernel = Kernel(name, part.bandwidth or (rule(distinct) if len(distinct) > 1 else 1.0))
     share = rows.weight[:_ROWS] / rows.weight[:_ROWS].sum()
     # h is a weighted mean of kernel values, so their mean sets the scale of κ.
     height = float(share @ kernel(points, points) @ share)
+    level_weight = part.level_weight if settings.level_weights else 1.0
+    part = replace(part, metric=metric, bandwidth=kernel.bandwidth, level_weight=level_weight)
     return replace(
-        settings,
-        kernel=name,
-        metric=metric,
-        bandwidth=kernel.bandwidth,
-        regularization=settings.regularization or 1e-5,
-        smoothing=settings.smoothing or 0.03 * height,
-        level_weights=settings.level_weights or [1.0],
+        spec,
+        parts=(part,),
+        regularization=spec.regularization or 1e-5,
+        smoothing=spec.smoothing or 0.03 * height,
     )
 
 

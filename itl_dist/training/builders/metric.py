@@ -1,0 +1,25 @@
+"""The coordinates in which the smooth and linear parts see the rows."""
+
+from typing import Literal, cast
+
+from itl_dist.model.bases.embedding import Embedding, Scaling
+from itl_dist.training import defaults
+from itl_dist.training.builders.base import BuildContext
+from itl_dist.training.builders.ridge import learn_metric
+
+Metric = Literal["learned", "rank", "standard", "raw"]
+
+
+def embedding(context: BuildContext, metric: str) -> Embedding:
+    """The embedding for a `Metric` or a `Scaling`, learned once for each context."""
+
+    def learn() -> Embedding:
+        if metric != "learned":
+            rows = context.rows[: defaults.EMBEDDING_ROWS]
+            return Embedding.learn(rows.X, rows.weight, context.fields, cast(Scaling, metric))
+        rows, plain = context.rows[: defaults.RIDGE_ROWS], embedding(context, "rank")
+        target = context.task.encode(rows.y)[0]
+        learned = learn_metric(plain(rows.X), target, rows.weight, defaults.RIDGE_CENTERS)
+        return plain.with_metric(learned)
+
+    return context.cached(("embedding", metric), learn)

@@ -1,0 +1,123 @@
+"""The parts made of boosted trees: some follow the target, and some its spread."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from itl_dist._util.records import Array
+from itl_dist.data.columns import Field
+from itl_dist.data.rows import Rows
+from itl_dist.model.bases.partition import Bins, PartitionBasis
+from itl_dist.training import defaults
+from itl_dist.training.builders.base import BuildContext, MemoryNeed, Part
+from itl_dist.training.builders.boosting import Grower
+
+# Some 48 copies of a leaf's 8 coefficients (L-BFGS holds 16), and the tree's own arrays.
+_BYTES_A_LEAF = 48 * 8 * 4 + 200
+
+
+@dataclass(frozen=True, eq=False)
+class _Boosted:
+    """Trees of the target, their residuals, and what is needed to boost again on the same rows."""
+
+    partition: PartitionBasis
+    residuals: Array
+    grower: Grower
+    data: Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class TreePart(Part):
+    """The sizes of the trees that are boosted on the target, which both tree parts start from."""
+
+    sparse: ClassVar[bool] = True
+    n_trees: int | None = None
+    n_leaves: int | None = None
+    trend_steps: int | None = None
+
+    @classmethod
+    def suits(cls, columns: Sequence[Field], rows: int) -> bool:
+        return rows >= defaults.FEWEST_TREE_ROWS
+
+    def with_defaults(self, rows: int, forecasting: bool) -> Self:
+        return replace(
+            self,
+            n_leaves=self.n_leaves or defaults.leaves(rows),
+            trend_steps=self.trend_steps or (defaults.TREND_STEPS if forecasting else None),
+        )
+
+    def _boosted(self, context: BuildContext) -> _Boosted:
+        key = "trees", self.n_trees, self.n_leaves, self.trend_steps
+        return context.cached(key, lambda: self._boost(context))
+
+    def _boost(self, context: BuildContext) -> _Boosted:
+        binary = context.task.tree_objective == "binary"
+        rows = _with_labels(context, context.rows[: defaults.TREE_ROWS], binary)
+        steps = self.trend_steps and self.trend_steps + 1
+        counts = [(field.trend and steps) or defaults.BINS for field in context.fields]
+        bins = Bins.learn(rows.X[:200_000], context.fields, counts)
+        # OpenMP threads spin while they wait, which on a busy machine swamps small trees.
+        threads = context.threads if len(rows) > 30_000 else 1
+        grower = Grower(bins, context.fields, threads, context.seed, context.budget)
+        data, validation = grower.dataset(rows), None
+        if context.validation is not None and not self.n_trees:
+            validation = grower.dataset(_with_labels(context, context.validation, binary), data)
+        leaves = self.n_leaves or defaults.leaves(len(rows))
+        booster = grower.boost(
+            data,
+            self.n_trees or defaults.most_trees(len(rows)),
+            validation,
+            objective=context.task.tree_objective,
+            num_leaves=leaves,
+            # Larger trees take smaller steps, and so come closer to a forest.
+            learning_rate=0.1 * min(1.0, 1.2 * defaults.leaves(len(rows)) / leaves),
+            min_data_in_leaf=5,
+        )
+        return _Boosted(grower.partition(booster), rows.y - grower.fitted(booster), grower, data)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PartitionPart(TreePart):
+    """Trees that are boosted on the target."""
+
+    level_weight: float = 1.0
+
+    def build(self, context: BuildContext) -> PartitionBasis:
+        return self._boosted(context).partition
+
+    def memory_needs(self, sample_rows: int, total_rows: int, rank: int) -> Iterator[MemoryNeed]:
+        trees, leaves = self.n_trees or 1, self.n_leaves or 2
+        tree = min(leaves, sample_rows) * _BYTES_A_LEAF
+        tree += 2 * min(sample_rows, 2 * defaults.TUNING_ROWS)  # Two trials' leaves, at a time.
+        what = f"n_trees={trees:,} with n_leaves={leaves:,}"
+        yield MemoryNeed(what, trees, lambda count: count * tree, "n_trees={} would fit")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpreadPart(TreePart):
+    """Trees that are boosted on the size of what the target's trees leave unexplained."""
+
+    weight_is_tuned: ClassVar[bool] = False
+    weight: float = 0.12
+    level_weight: float = 6.0
+
+    def build(self, context: BuildContext) -> PartitionBasis:
+        boosted = self._boosted(context)
+        return context.cached(("spread", boosted), lambda: _spread_trees(boosted))
+
+
+def _spread_trees(boosted: _Boosted) -> PartitionBasis:
+    boosted.data.set_label(np.abs(boosted.residuals))
+    leaves = defaults.spread_leaves(len(boosted.residuals))
+    return boosted.grower.partition(
+        boosted.grower.boost(
+            boosted.data, defaults.SPREAD_TREES, num_leaves=leaves, learning_rate=0.2
+        )
+    )
+
+
+def _with_labels(context: BuildContext, rows: Rows, binary: bool) -> Rows:
+    target = context.task.encode(rows.y)[0]
+    return Rows(rows.X, target > 0 if binary else target, rows.weight)

@@ -1,0 +1,128 @@
+"""What to fit: the kernel's parts and the penalty. Settings are the request that it answers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from itl_dist._util.errors import InputError
+from itl_dist.data.columns import Field
+from itl_dist.model.bases.base import SumBasis
+from itl_dist.model.fitted import Penalty
+from itl_dist.model.tasks import Task
+from itl_dist.training.builders import PARTS
+from itl_dist.training.builders.base import BuildContext, Part
+from itl_dist.training.settings import Settings, kernel_names
+
+P = TypeVar("P", bound=Part)
+
+
+@dataclass(frozen=True)
+class Spec:
+    """The parts in the order of their features, which has the sparse ones first, and λ, κ, λ_nc.
+
+    λ and κ are zero until they are chosen.
+    """
+
+    parts: tuple[Part, ...]
+    regularization: float
+    smoothing: float
+    crossing: float
+    dtype: str
+
+    @classmethod
+    def of(cls, settings: Settings, task: Task, fields: Sequence[Field], rows: int) -> "Spec":
+        """What the settings ask for, with the task's default parts and sizes for the rest."""
+        exact = settings.basis == "exact"
+        names = [
+            name
+            for name in default_parts(task)
+            if PARTS[name].suits(fields, rows) and not (exact and _grows_trees(name))
+        ]
+        names = kernel_names(settings.kernel) if settings.kernel else names
+        parts = [_part(name, settings, len(names) == 1, rows) for name in names]
+        for key, weight in (("kernel_weights", "weight"), ("level_weights", "level_weight")):
+            if (given := getattr(settings, key)) is None:
+                continue
+            if len(given) != len(parts):
+                raise InputError(f"{key}: give one for each part of the kernel {'+'.join(names)!r}")
+            parts = [
+                replace(part, **{weight: value}) for part, value in zip(parts, given, strict=True)
+            ]
+        return cls(
+            tuple(sorted(parts, key=lambda part: not part.sparse)),
+            settings.regularization or 0.0,
+            settings.smoothing or 0.0,
+            settings.crossing_penalty,
+            "float64" if exact else "float32",
+        )
+
+    @property
+    def kernel(self) -> str:
+        """The parts' names, as the setting ``kernel`` has them."""
+        return "+".join(part.name for part in self.parts)
+
+    @property
+    def penalty(self) -> Penalty:
+        """The penalty, as the solver takes it and a model stores it."""
+        weights = tuple(part.weight for part in self.parts)
+        level_weights = tuple(part.level_weight for part in self.parts)
+        return Penalty(self.regularization, self.smoothing, self.crossing, weights, level_weights)
+
+    def with_penalty(self, penalty: Penalty) -> "Spec":
+        """The same parts under another penalty."""
+        each = zip(self.parts, penalty.weights, penalty.level_weights, strict=True)
+        parts = tuple(replace(part, weight=own, level_weight=level) for part, own, level in each)
+        return Spec(parts, penalty.regularization, penalty.smoothing, penalty.crossing, self.dtype)
+
+    def with_settings(self, **changes: Any) -> "Spec":
+        """Change some settings, in each part that they act on."""
+        parts = (
+            replace(part, **{name: changes[name] for name in changes.keys() & part.setting_names()})
+            for part in self.parts
+        )
+        return replace(self, parts=tuple(parts))
+
+    def only(self, keep: Callable[[Part], bool]) -> "Spec":
+        """Some of the parts."""
+        return replace(self, parts=tuple(filter(keep, self.parts)))
+
+    def first(self, kind: type[P]) -> P | None:
+        """The first part of this kind, if there is one."""
+        return next((part for part in self.parts if isinstance(part, kind)), None)
+
+    def build(self, context: BuildContext) -> SumBasis:
+        """The features of all parts."""
+        return SumBasis(tuple(part.build(context) for part in self.parts), self.dtype)
+
+    def chosen(self) -> dict[str, Any]:
+        """Each choice, under the name of the setting that would fix it."""
+        own = (part.chosen() for part in self.parts if part.name != "linear")
+        return {
+            "kernel": self.kernel,
+            "kernel_weights": [part.weight for part in self.parts],
+            "level_weights": [part.level_weight for part in self.parts],
+            **{name: value for chosen in own for name, value in chosen.items()},
+            "regularization": self.regularization,
+            "smoothing": self.smoothing,
+        }
+
+
+def default_parts(task: Task) -> list[str]:
+    if not task.supervised:
+        return ["laplace"]
+    return ["partition", *["spread"] * task.spread_matters, "category", "laplace", "linear"]
+
+
+def _grows_trees(name: str) -> bool:
+    return "n_trees" in PARTS[name].setting_names()
+
+
+def _part(name: str, settings: Settings, alone: bool, rows: int) -> Part:
+    kind = PARTS[name]
+    part = kind(name=name, **{key: getattr(settings, key) for key in kind.setting_names()})
+    return replace(
+        part.with_defaults(rows, settings.time_column is not None),
+        weight=1.0 if alone else part.weight,
+        # Only the smooth level kernel has a first eigenfunction that stands for the height.
+        level_weight=part.level_weight if settings.level_kernel == "smooth" else 1.0,
+    )
