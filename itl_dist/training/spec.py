@@ -96,7 +96,7 @@ class Spec:
 
     def chosen(self) -> dict[str, Any]:
         """Each choice, under the name of the setting that would fix it."""
-        own = (part.chosen() for part in self.parts if part.name != "linear")
+        own = (part.chosen() for part in self.parts)
         return {
             "kernel": self.kernel,
             "kernel_weights": [part.weight for part in self.parts],

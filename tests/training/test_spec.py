@@ -1,0 +1,36 @@
+"""Settings become a spec, which can be recorded, checked and extended."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from itl_dist import InfiniteQuantileRegressor, load
+from itl_dist.model.bases.dense import LinearBasis
+from itl_dist.training.builders import PARTS
+from itl_dist.training.builders.base import Part
+from itl_dist.training.builders.metric import embedding
+
+RNG = np.random.default_rng(0)
+X = RNG.lognormal(size=(300, 2))
+Y = X[:, 0] ** 0.8 * RNG.lognormal(0, 0.15, 300)
+
+
+def test_a_new_part_needs_one_class_and_one_entry(monkeypatch, tmp_path):
+    @dataclass(frozen=True, kw_only=True)
+    class RankPart(Part):
+        def build(self, context):
+            return LinearBasis(embedding(context, "rank"), context.rows.X.shape[1])
+
+    monkeypatch.setitem(PARTS, "ranks", RankPart)
+    InfiniteQuantileRegressor(kernel="ranks").fit(X, Y).save(tmp_path / "model")
+    model = load(tmp_path / "model")
+    assert model.summary_["chosen"]["kernel"] == "ranks"
+    assert model.score(X, Y) > 0.5
+
+
+def test_the_choices_of_a_linear_kernel_rebuild_its_model():
+    tuned = InfiniteQuantileRegressor(target_transform="log").fit(X, Y)
+    chosen = tuned.summary_["chosen"]
+    assert chosen["kernel"] == "linear"
+    again = InfiniteQuantileRegressor(**chosen, validation_fraction=0).fit(X, Y)
+    np.testing.assert_allclose(again.predict_raw(X), tuned.predict_raw(X), rtol=1e-3)
