@@ -71,7 +71,8 @@ class Fit:
         spec = Spec.of(settings, sample.task, fields, sample.total)
         if job.roles.target is None:
             spec = unsupervised.settle(rows, fields, spec, settings)
-        spec = within_limits(job, spec, sample, 8)
+        rank = place_anchors(variants[0], settings, count, seed).basis.rank
+        spec = within_limits(job, spec, sample, rank)
         if (
             job.roles.target is None
         ):  # No held-out loss could tune these choices, so they are final.

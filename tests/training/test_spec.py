@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 
-from itl_dist import InfiniteQuantileRegressor, load
+from itl_dist import InfiniteQuantileRegressor, ItlError, load
 from itl_dist.model.bases.dense import LinearBasis
+from itl_dist.training import limits
 from itl_dist.training.builders import PARTS
 from itl_dist.training.builders.base import Part
 from itl_dist.training.builders.metric import embedding
@@ -34,3 +36,16 @@ def test_the_choices_of_a_linear_kernel_rebuild_its_model():
     assert chosen["kernel"] == "linear"
     again = InfiniteQuantileRegressor(**chosen, validation_fraction=0).fit(X, Y)
     np.testing.assert_allclose(again.predict_raw(X), tuned.predict_raw(X), rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"n_leaves": 300},
+        {"n_trees": 10, "n_leaves": 100, "level_kernel": "identity", "n_anchors": 64},
+    ],
+)
+def test_the_memory_guard_counts_default_trees_and_every_level_feature(monkeypatch, settings):
+    monkeypatch.setattr(limits, "machine_memory", lambda: 4_000_000)
+    with pytest.raises(ItlError, match=r"n_trees=\d+ with n_leaves=\d+ would need"):
+        InfiniteQuantileRegressor(kernel="partition", **settings).fit(X, Y)

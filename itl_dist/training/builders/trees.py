@@ -14,8 +14,8 @@ from itl_dist.training import defaults
 from itl_dist.training.builders.base import BuildContext, MemoryNeed, Part
 from itl_dist.training.builders.boosting import Grower
 
-# Some 48 copies of a leaf's 8 coefficients (L-BFGS holds 16), and the tree's own arrays.
-_BYTES_A_LEAF = 48 * 8 * 4 + 200
+_BYTES_A_COEFFICIENT = 48 * 4  # Some 48 copies, of which L-BFGS holds 16.
+_BYTES_A_SPLIT = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,8 +88,8 @@ class PartitionPart(TreePart):
         return self._boosted(context).partition
 
     def memory_needs(self, sample_rows: int, total_rows: int, rank: int) -> Iterator[MemoryNeed]:
-        trees, leaves = self.n_trees or 1, self.n_leaves or 2
-        tree = min(leaves, sample_rows) * _BYTES_A_LEAF
+        trees, leaves = self.n_trees or defaults.most_trees(sample_rows), self.n_leaves or 2
+        tree = min(leaves, sample_rows) * (rank * _BYTES_A_COEFFICIENT + _BYTES_A_SPLIT)
         tree += 2 * min(sample_rows, 2 * defaults.TUNING_ROWS)  # Two trials' leaves, at a time.
         what = f"n_trees={trees:,} with n_leaves={leaves:,}"
         yield MemoryNeed(what, trees, lambda count: count * tree, "n_trees={} would fit")
