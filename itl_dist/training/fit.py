@@ -148,6 +148,8 @@ class Fit:
     def _finish(self, spec: Spec, model: Model, tuned: Attempt | None) -> Model:
         """Calibrate the model on the held-out rows, and complete its summary."""
         roles, scores = self.job.roles, None
+        for text in spec.idle_settings(self.job.settings):
+            self.job.monitor.notice(text)
         if tuned is not None:
             curves, calibration = adjust(tuned.curves, tuned.calibration), tuned.calibration
             scores = Totals.of_curves(model, curves, tuned.validation).scores(self.task)

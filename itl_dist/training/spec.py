@@ -1,6 +1,6 @@
 """What to fit: the kernel's parts and the penalty. Settings are the request that it answers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -105,6 +105,26 @@ class Spec:
             "regularization": self.regularization,
             "smoothing": self.smoothing,
         }
+
+    def idle_settings(self, settings: Settings) -> Iterator[str]:
+        """A notice for each setting that was given and that nothing in this spec reads."""
+        acting = {name for part in self.parts for name in part.setting_names()}
+        reasons = {
+            name: f"on the kernel {self.kernel!r}"
+            for kind in PARTS.values()
+            for name in kind.setting_names()
+            if name not in acting
+        }
+        if settings.basis == "exact":
+            reasons.pop("basis", None)  # It also sets the precision.
+            reasons["n_centers"] = "with basis='exact'"
+        if isinstance(settings.anchors, list):
+            reasons["n_anchors"] = "with a list of anchors"
+        if {settings.level_kernel, settings.bias_kernel} <= {"identity", "none", None}:
+            reasons["level_bandwidth"] = "with level_kernel='identity'"
+        for name, reason in reasons.items():
+            if (value := getattr(settings, name)) != getattr(Settings, name):
+                yield f"{name}={value!r} has no effect {reason}"
 
 
 def default_parts(task: Task) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from itl_dist import InfiniteQuantileRegressor, ItlError, load
+from itl_dist import InfiniteQuantileRegressor, ItlError, ItlWarning, load
 from itl_dist.model.bases.dense import LinearBasis
 from itl_dist.training import limits
 from itl_dist.training.builders import PARTS
@@ -49,3 +49,26 @@ def test_the_memory_guard_counts_default_trees_and_every_level_feature(monkeypat
     monkeypatch.setattr(limits, "machine_memory", lambda: 4_000_000)
     with pytest.raises(ItlError, match=r"n_trees=\d+ with n_leaves=\d+ would need"):
         InfiniteQuantileRegressor(kernel="partition", **settings).fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"kernel": "linear", "n_trees": 5},
+        {"kernel": "partition", "bandwidth": 2.0},
+        {"kernel": "partition", "basis": "fourier"},
+        {"kernel": "laplace", "basis": "exact", "n_centers": 9},
+        {"kernel": "linear", "level_kernel": "identity", "level_bandwidth": 0.1},
+        {"kernel": "linear", "anchors": [0.1, 0.9], "n_anchors": 7},
+        {"n_leaves": 5},  # So few rows get no trees.
+    ],
+)
+def test_a_setting_with_no_effect_gets_a_notice(settings):
+    with pytest.warns(ItlWarning, match=f"{list(settings)[-1]}=.* has no effect"):
+        InfiniteQuantileRegressor(**settings, validation_fraction=0).fit(X[:60], Y[:60])
+
+
+@pytest.mark.filterwarnings("error")
+def test_settings_that_act_get_no_notice():
+    settings = {"kernel": "spread+linear", "n_trees": 3, "metric": "raw", "level_bandwidth": 2.0}
+    assert InfiniteQuantileRegressor(**settings, validation_fraction=0).fit(X, Y).n_iter_ > 1
