@@ -48,11 +48,10 @@ class Checkpoints(Journal):
         self._read()
 
     def recall(self, key: str) -> Any:
-        """See `Journal`."""
         return self._kept.get(key)
 
     def keep(self, key: str, value: Any, final: bool = True) -> None:
-        """See `Journal`. Values wait in memory until a write is due."""
+        """Values wait in memory until a write is due."""
         self._running = {} if final else {key: value}
         if final:
             self._done[key] = value
@@ -118,7 +117,7 @@ class Checkpoints(Journal):
         with explained(self._root.name), suppress(FileNotFoundError, NotADirectoryError):
             paths = self._root.fs.ls(self._root.path, detail=False)
         names = sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
-        return [(match, self._folder(it)) for it in names if (match := _NAME.fullmatch(it))]
+        return [(match, self._folder(own)) for own in names if (match := _NAME.fullmatch(own))]
 
     def _folder(self, name: str) -> Folder:
         return replace(self._root, path=f"{self._root.path}/{name}")
