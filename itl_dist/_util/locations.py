@@ -99,26 +99,30 @@ def _from_storage(error: Exception) -> bool:
     return isinstance(error, OSError) or type(error).__module__.split(".")[0] in _CLIENTS
 
 
-def _unreachable(error: Exception) -> bool:
-    from botocore import exceptions  # Only S3 needs it, and it is slow to import.
-
-    network = exceptions.ConnectionError, exceptions.HTTPClientError, ConnectionError, TimeoutError
-    return isinstance(error, network)
-
-
 def _reason(error: Exception, location: str) -> str:
-    s3 = _protocol(location) in ("s3", "s3a")
-    keys = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
-    if "Credentials" in type(error).__name__:
-        return f"no credentials were found: {keys if s3 else _one_line(error)}"
+    if _protocol(location) in ("s3", "s3a"):
+        return _s3_reason(error, location)
     if isinstance(error, PermissionError):
-        return f"access was refused ({_one_line(error)}): {keys}" if s3 else "permission denied"
-    if isinstance(error, FileNotFoundError):
-        return _not_found_reason(location) if s3 else "no such file or folder"
-    if s3 and (_unreachable(error) or type(error) is ValueError):
-        endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-        cause = "not a URL" if type(error) is ValueError else type(error).__name__
-        return f"cannot reach {endpoint or 'S3'} ({cause}): check AWS_ENDPOINT_URL"
+        return "permission denied"
+    return "no such file or folder" if isinstance(error, FileNotFoundError) else _one_line(error)
+
+
+def _s3_reason(error: Exception, location: str) -> str:
+    from botocore import exceptions as boto  # Only S3 needs it, and it is slow to import.
+
+    keys = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or "S3"
+    match error:
+        case boto.NoCredentialsError() | boto.PartialCredentialsError():
+            return f"no credentials were found: {keys}"
+        case PermissionError():
+            return f"access was refused ({_one_line(error)}): {keys}"
+        case FileNotFoundError():
+            return _not_found_reason(location)
+        case boto.ConnectionError() | boto.HTTPClientError() | ConnectionError() | TimeoutError():
+            return f"cannot reach {endpoint} ({type(error).__name__}): check AWS_ENDPOINT_URL"
+        case ValueError() if type(error) is ValueError:
+            return f"cannot reach {endpoint} (not a URL): check AWS_ENDPOINT_URL"
     return _one_line(error)
 
 
