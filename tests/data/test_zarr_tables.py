@@ -10,14 +10,17 @@ import zarr
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.locations import filesystem
-from itl_dist.data.sources.zarr_source import ZarrSource, is_zarr
+from itl_dist._util.progress import Monitor
+from itl_dist.data.sources.zarr_source import ZarrSource
 from itl_dist.data.writers.zarr_table import write_zarr
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*are not stored")
 
 NOON = datetime.datetime(2024, 5, 6, 12)
 
 
 def read(location, start=0, stop=None, columns=None):
-    source = ZarrSource.open(location)
+    source = ZarrSource.open(location, Monitor())
     reader = source.reader(start, stop or source.rows, columns or source.columns)
     return pickle.loads(pickle.dumps(reader))()
 
@@ -38,8 +41,6 @@ def test_a_frame_stored_by_xarray(tmp_path, version):
     encoding = {name: {"chunks": (3,)} for name in frame}
     encoding["packed"] |= {"dtype": "int16", "scale_factor": 0.5, "_FillValue": -1}
     dataset.to_zarr(tmp_path / "t", zarr_format=version, encoding=encoding, consolidated=False)
-    assert is_zarr(tmp_path / "t")
-    assert not is_zarr(tmp_path)
     expected = pa.table(frame)
     assert read(tmp_path / "t").to_pydict() == expected.to_pydict()
     assert read(tmp_path / "t", 2, 7).to_pydict() == expected[2:7].to_pydict()
@@ -64,7 +65,7 @@ def test_a_block_needs_only_its_own_chunks_and_notices_their_change(tmp_path):
     group = zarr.open_group(tmp_path)
     for name in "xy":
         group.create_array(name, data=np.arange(1, 7), chunks=(2,))
-    source = ZarrSource.open(tmp_path)
+    source = ZarrSource.open(tmp_path, Monitor())
     (tmp_path / "y/c/0").unlink()
     (tmp_path / "x/c/2").write_bytes(b"other")
     assert source.reader(0, 4, ["x"])()["x"].to_pylist() == [1, 2, 3, 4]
@@ -118,3 +119,13 @@ def test_only_earlier_predictions_are_replaced_and_only_by_whole_ones(place):
     with pytest.raises(InputError, match="not earlier predictions"):
         write_zarr([pa.table({"a": [1.0]})], out)
     assert fs.cat_file(f"{path}/out.zarr/notes.txt") == b"mine"
+
+
+def test_arrays_that_xarray_did_not_write(tmp_path):
+    group, values = zarr.open_group(tmp_path), np.array([-9.0, 0.0])
+    group.create_array("a", data=values, dimension_names=["row"], attributes={"_FillValue": -9.0})
+    group.create_array("b", data=values, attributes={"_ARRAY_DIMENSIONS": ["row"]})
+    assert read(tmp_path).to_pydict() == {"a": [None, 0], "b": [-9, 0]}
+    group = zarr.open_group(tmp_path / "old", zarr_format=2)
+    group.create_array("c", data=np.array([b"a", b""]))
+    assert read(tmp_path / "old").to_pydict() == {"c": ["a", None]}

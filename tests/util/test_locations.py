@@ -9,9 +9,11 @@ import pytest
 
 from itl_dist import ItlError, load
 from itl_dist._util.locations import filesystem, redact, refuse_credentials
+from itl_dist._util.progress import Monitor
+from itl_dist.data.sources.files import open_source
 from itl_dist.data.sources.listing import list_files
 from itl_dist.data.sources.parquet import ParquetSource
-from itl_dist.data.sources.zarr_source import is_zarr
+from itl_dist.data.sources.request import Dialect, Request
 from itl_dist.storage.models import load_model
 from tests.fixtures.s3 import forget_connections
 
@@ -27,9 +29,14 @@ def use_port(monkeypatch, port):
     use(monkeypatch, AWS_ENDPOINT_URL=endpoint, AWS_ENDPOINT_URL_S3=endpoint)
 
 
+def open_table(location):
+    with open_source(location, Dialect(), Request(), None, Monitor()):
+        pass
+
+
 def failures(location, estimator):
     """The message of every way in."""
-    for action in (lambda it: is_zarr(it) or list_files(it), load, estimator.save):
+    for action in (open_table, load, estimator.save):
         with pytest.raises(ItlError) as caught:
             action(location)
         assert "\n" not in str(caught.value)

@@ -43,6 +43,11 @@ class File:
         fs, _ = filesystem(self.origin)
         return self.path if is_local(fs) else str(fs.unstrip_protocol(self.path))
 
+    @property
+    def extensions(self) -> set[str]:
+        """The last two, in lower case, as in ``csv`` and ``gz``."""
+        return set(self.path.rpartition("/")[2].lower().split(".")[1:][-2:])
+
     def open(self, **options: Any) -> IO[bytes]:
         """The file, opened in binary with fsspec's ``options``. Use it inside `guarded`."""
         fs, _ = filesystem(self.origin)

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from itl_dist._util.errors import InputError
 from itl_dist.data.columns import require
+from itl_dist.data.sources.formats import PARQUET_EXTENSIONS, TEXT_EXTENSIONS, Format, Input
 from itl_dist.data.sources.listing import File, fingerprint, key_columns
 from itl_dist.data.sources.parquet_pieces import Piece, parsed, read_pieces
 from itl_dist.data.sources.ranges import overlaps
@@ -146,3 +147,29 @@ def _common_type(name: str, footers: Sequence[Footer]) -> pa.DataType:
 def _plain(dtype: pa.DataType) -> pa.DataType:
     dtype = dtype.value_type if pa.types.is_dictionary(dtype) else dtype
     return pa.large_string() if dtype == pa.string_view() else dtype
+
+
+def _is_parquet(given: Input) -> bool:
+    files = given.files
+    parquet = [file for file in files if file.extensions & PARQUET_EXTENSIONS]
+    others = (file for file in files if not file.extensions & PARQUET_EXTENSIONS)
+    text = [file for file in others if file.extensions & TEXT_EXTENSIONS]
+    if parquet and text:
+        raise InputError(
+            f"{parquet[0].name} is Parquet, but {text[0].name} is text: "
+            "name one kind with a glob, such as '*.csv'"
+        )
+    first = next((file for file in files if file.size), files[0])
+
+    def magic() -> bytes:
+        with first.open(cache_type="none") as handle:
+            if not handle.seekable():
+                raise InputError(
+                    f"{first.name} cannot be read twice, like a pipe: save it as a file"
+                )
+            return handle.read(4)
+
+    return bool(parquet) or first.guarded(magic) == b"PAR1"
+
+
+PARQUET = Format(_is_parquet, lambda given: ParquetSource.open(given.files))

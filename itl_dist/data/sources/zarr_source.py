@@ -1,41 +1,21 @@
 """A zarr group as a table: each array holds a column, or one for each index of its second axis."""
 
 import functools
-import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
 from itl_dist._util.errors import InputError
-from itl_dist._util.locations import Location, explained, filesystem
-from itl_dist.data.columns import require
-from itl_dist.data.sources.listing import File, fingerprint, list_files
-from itl_dist.data.sources.zarr_arrays import METADATA, Stored
-
-_ROOTS = ("zarr.json", ".zgroup", ".zarray")
-
-
-def is_zarr(location: Location) -> bool:
-    """Whether a location is named like a zarr store, or holds one."""
-    fs, path = filesystem(location)
-
-    def kind(path: str) -> str | None:
-        try:  # fsspec's own tests would hide a failure of the storage, after waiting for it.
-            return str(fs.info(path)["type"])
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-
-    if path.endswith(".zarr"):
-        return True
-    with explained(location):
-        return kind(path) == "directory" and any(
-            kind(f"{path}/{root}") == "file" for root in _ROOTS
-        )
+from itl_dist._util.locations import Location, filesystem
+from itl_dist._util.progress import Monitor
+from itl_dist.data.columns import listing, require
+from itl_dist.data.sources.formats import Format
+from itl_dist.data.sources.listing import fingerprint, list_files
+from itl_dist.data.sources.zarr_arrays import ROOTS, Stored, open_arrays
 
 
 @dataclass(frozen=True)
@@ -51,15 +31,17 @@ class ZarrSource:
     fingerprint: str
 
     @classmethod
-    def open(cls, location: Location) -> "ZarrSource":
+    def open(cls, location: Location, monitor: Monitor) -> "ZarrSource":
         """Read the metadata of the group's arrays, in either zarr format."""
         files = list_files(location, hidden=True)
-        found = _arrays(location, files)
+        _, root = filesystem(location)
+        opened = open_arrays(str(location), {file.path[len(root) + 1 :]: file for file in files})
+        found = {name: opened[name] for name in sorted(opened, key=_natural)}
         tables = {name: array for name, array in found.items() if len(array.shape) in (1, 2)}
         # Labels of a second axis are as long as that axis, and are not a column.
         seconds = {array.dimensions[1] for array in tables.values() if len(array.dimensions) == 2}
         arrays = {name: array for name, array in tables.items() if name not in seconds}
-        if "index" in arrays and arrays["index"].is_row_numbers("index"):
+        if "index" in arrays and _is_row_numbers(arrays["index"]):
             del arrays["index"]
         if deep := [name for name, array in found.items() if len(array.shape) > 2]:
             raise InputError(f"{location}: the array {deep[0]!r} has more than two dimensions")
@@ -72,6 +54,12 @@ class ZarrSource:
         places = [place for name in arrays for place in _places(name, found)]
         if repeated := [name for name, n in Counter(name for name, _ in places).items() if n > 1]:
             raise InputError(f"{location}: the column name {repeated[0]!r} is repeated")
+        # zarr stores no chunk that holds only the fill value, so a gap need not be a fault.
+        if gaps := [repr(name) for name, array in arrays.items() if array.absent > 0]:
+            monitor.notice(
+                f"{location}: some chunks of {listing(gaps)} are not stored, and are read as the "
+                "fill value, such as 0: if they held other values, the store is incomplete"
+            )
         return cls(rows, arrays, dict(places), fingerprint(files))
 
     @property
@@ -85,21 +73,14 @@ class ZarrSource:
         return functools.partial(_read, arrays, places, start, min(stop, self.rows))
 
 
-def _arrays(location: Location, files: Sequence[File]) -> dict[str, Stored]:
-    _, root = filesystem(location)
-    keys = {file.path[len(root) + 1 :]: replace(file, keys=()) for file in files}
-    if not any(name in keys for name in _ROOTS):
-        raise InputError(f"{location} is not a whole zarr store: it has no zarr.json or .zgroup")
-    folders = {
-        name: {key.partition("/")[2]: keys[key] for key in members}
-        for name, members in itertools.groupby(sorted(keys), lambda key: key.partition("/")[0])
-    }
-    folders = {name: members for name, members in folders.items() if members.keys() & METADATA}
-    with ThreadPoolExecutor(16) as pool:
-        opened = dict(zip(folders, pool.map(Stored.open, folders.values()), strict=True))
-    if not opened and Stored.open(keys) is not None:
-        raise InputError(f"{location} is a single array: store it in a group, which names it")
-    return {name: array for name in sorted(opened, key=_natural) if (array := opened[name])}
+ZARR = Format(
+    lambda given: given.location.rstrip("/").endswith(".zarr") or given.holds(*ROOTS),
+    lambda given: ZarrSource.open(given.location, given.monitor),
+)
+
+
+def _is_row_numbers(array: Stored) -> bool:
+    return array.dimensions == (array.name,) and array.read(0, 1).dtype.kind == "i"
 
 
 def _natural(name: str) -> list[Any]:

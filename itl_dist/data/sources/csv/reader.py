@@ -18,18 +18,20 @@ from itl_dist.data.sources.csv.layout import Layout
 from itl_dist.data.sources.csv.messages import describe, fault
 from itl_dist.data.sources.csv.parts import CsvFile, Part, refuse_total
 from itl_dist.data.sources.csv.text import Text, TextChunk
-from itl_dist.data.sources.listing import File, fingerprint
+from itl_dist.data.sources.formats import Format, Input
+from itl_dist.data.sources.listing import fingerprint
 from itl_dist.data.sources.request import Dialect, Request, as_written
-from itl_dist.data.sources.staged import StagedSource
+from itl_dist.data.sources.staged import StagedSource, staging_folder
 from itl_dist.data.spelling import match_names
 
 MAX_THREADS = 8
 
 
-def stage_csv(
-    files: Sequence[File], dialect: Dialect, request: Request, folder: str, monitor: Monitor
-) -> StagedSource:
-    """The rows of the files, written to ``folder``. Tells the monitor how they were read."""
+def stage_csv(given: Input) -> StagedSource:
+    """The rows of the files, written to a staging folder. Tells the monitor how they were read."""
+    files, dialect, request, monitor = given.files, given.dialect, given.request, given.monitor
+    monitor.stage("Reading the CSV")
+    folder = given.cleanup.enter_context(staging_folder(given.staging))
     layouts: list[Layout] = []
     for file in files:
         expected = [*request.names, *(layouts[0].names if layouts else ())]
@@ -46,6 +48,9 @@ def stage_csv(
     parts = list(reading.parts.values())
     describe(layouts, reading.inference, reading.encodings, parts, monitor)
     return source
+
+
+CSV = Format(lambda given: True, stage_csv, is_text=True)
 
 
 def _csv_files(
