@@ -35,6 +35,7 @@ class Stored:
     dimensions: tuple[str, ...]
     step: int
     absent: int
+    xarray_encoded: bool
 
     def around(self, start: int, stop: int) -> "Stored":
         """The same array, knowing only of the files that hold these rows."""
@@ -50,11 +51,11 @@ class Stored:
         files = {key: file for row in rows for key, file in row.items()}
         store = _store(self.metadata | _contents(files))
         with _readable(f"{self.location}/{self.name}", "array"):
-            array = zarr.open_array(store, path=self.name, mode="r")
-            if _has_xarray_encoding(array):
+            if self.xarray_encoded:
                 backend = xr.backends.ZarrStore.open_group(store, mode="r", consolidated=False)
                 raw = backend.get_variables()[self.name][start:stop]
             else:
+                array = zarr.open_array(store, path=self.name, mode="r")
                 axes = ("row", "column")[: array.ndim]
                 raw = xr.Variable(axes, array[start:stop], dict(array.attrs))
             if raw.dtype.kind in "OSTU":  # zarr has no missing text, so writers leave it empty.
@@ -105,6 +106,7 @@ def open_arrays(location: str, files: Mapping[str, File]) -> dict[str, Stored]:
                 tuple(axes),
                 int(steps[0]),
                 absent,
+                _has_xarray_encoding(array),
             )
     return arrays
 
