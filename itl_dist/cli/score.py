@@ -108,6 +108,7 @@ def evaluate(
     """
     from itl_dist.cli.display import notes, progress_bars, results, show_scores
     from itl_dist.data.writers.tables import check_output
+    from itl_dist.inference.schema import Schema
     from itl_dist.storage.registry.resolve import load_current
     from itl_dist.workflows import score
     from itl_dist.workflows.config.cluster import open_executor
@@ -115,9 +116,10 @@ def evaluate(
     from itl_dist.workflows.report import write_report
 
     stored = load_current(model)
-    if target is not None and not stored.task.supervised:
+    trained_target = Schema.of(stored).target
+    if target is not None and trained_target is None:
         raise InputError(f"--target does not apply to a {stored.task.name} model")
-    named = {"target": target or stored.summary["target"], "weight": weight}
+    named = {"target": target or trained_target, "weight": weight}
     settings = Config.read(
         None,
         data=options.data_section(context.params) | named,

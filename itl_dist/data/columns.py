@@ -95,6 +95,15 @@ def require(present: Sequence[str], needed: Sequence[str]) -> None:
         raise InputError(f"no column {listing(absent)}; the data has: {listing(present)}")
 
 
+def match_columns(present: Sequence[str], needed: Sequence[str]) -> list[str]:
+    """The name in ``present`` of each needed column, whatever its case and spacing."""
+    found = match_names(present, needed)
+    names = [found.get(name, name) for name in needed]
+    if len(found) < len(needed):
+        require(present, names)
+    return names
+
+
 def listing(names: Sequence[str], most: int = 20) -> str:
     """The first few names, for a message."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
@@ -317,11 +326,16 @@ class Encoder:
 
     def encode(self, table: pa.Table) -> tuple[Array, dict[str, Counter[str]]]:
         """The (n, fields) matrix, and by column the unseen categories, encoded as missing."""
-        found = match_names(table.column_names, self.names)
-        require(table.column_names, [found.get(name, name) for name in self.names])
+        names = match_columns(table.column_names, self.names)
+        return self.encode_columns([table[name] for name in names])
+
+    def encode_columns(
+        self, inputs: Sequence[pa.ChunkedArray]
+    ) -> tuple[Array, dict[str, Counter[str]]]:
+        """`encode` for columns that are already in training order."""
         arrays, unseen = [], {}
-        for column in self.columns:
-            encoded, unseen_categories = column.encode(table[found[column.name]])
+        for column, values in zip(self.columns, inputs, strict=True):
+            encoded, unseen_categories = column.encode(values)
             arrays += encoded
             if unseen_categories:
                 unseen[column.name] = Counter(unseen_categories)

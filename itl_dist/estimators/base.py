@@ -1,9 +1,7 @@
 """What every estimator shares: fitting, answering at any level, and saving."""
 
 import dataclasses
-import functools
 import os
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -14,18 +12,21 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from itl_dist._util.errors import InputError, ItlWarning, StoreError
+from itl_dist._util.errors import InputError, StoreError
 from itl_dist._util.records import Array
 from itl_dist._util.threads import thread_count
 from itl_dist.data.rows import Roles, Rows, Source
 from itl_dist.data.sources.memory import has_names, is_collection
-from itl_dist.estimators.inputs import encode, labelled_source
-from itl_dist.estimators.labelled import labelled_rows
+from itl_dist.estimators.inputs import labelled_source
 from itl_dist.estimators.mapping import RowMap
 from itl_dist.executors.base import Executor
 from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.inference.calibration import CALIBRATION_ROWS, recalibrate
+from itl_dist.inference.draw import draw_rows
 from itl_dist.inference.importance import IMPORTANCE_ROWS, permutation_importance
+from itl_dist.inference.notices import Notices
+from itl_dist.inference.predictor import Predictor, check_levels
+from itl_dist.inference.schema import Schema, with_schema
 from itl_dist.model.fitted import Model
 from itl_dist.model.tasks import Task
 from itl_dist.training.fit import fit
@@ -34,8 +35,6 @@ from itl_dist.training.settings import Settings, checked
 
 if TYPE_CHECKING:
     from distributed import Client
-
-MAX_LEVELS = 100_000
 
 
 class InfiniteEstimator(Settings, BaseEstimator):
@@ -50,18 +49,16 @@ class InfiniteEstimator(Settings, BaseEstimator):
         self, X: Any, y: Any = None, sample_weight: Any = None, *, client: "Client | None" = None
     ) -> Self:
         """Fit on this process's threads, or with a Dask ``client`` on its workers."""
-        with labelled_source(X, self._target(y), sample_weight, self, client) as (source, roles):
-            model = fit(self._job(source, roles, self._executor(client)))
+        target = _target(self, y)
+        with labelled_source(X, target, sample_weight, self, client) as (source, roles):
+            model = fit(job_for(self, source, roles, _executor(self, client)))
         columns = [name for name in source.columns if name not in (roles.target, roles.weight)]
-        if dropped := model.summary["dropped_rows"]:
-            warnings.warn(f"{dropped:,} rows have no target and were dropped", ItlWarning, 2)
-        return self._adopt(model, columns, has_names(X))
+        Notices(dropped=model.summary["dropped_rows"]).warn(stacklevel=2)
+        return self._adopt(with_schema(model, columns, has_names(X), arguments_of(self)))
 
     def predict(self, X: Any, levels: ArrayLike | None = None) -> Array:
         """Answers (n,) at one level, or (n, k) at k shared levels or at each row's own (n, k)."""
-        model = self._fitted()
-        asked = self._levels(levels)
-        return self._by_level(X, asked, lambda X, at: model.task.answer(model.curves(X), at))
+        return self._by_level(X, self._levels(levels), self._fitted().answer)
 
     def predict_raw(
         self, X: Any, levels: ArrayLike | None = None, *, derivative: bool = False
@@ -79,7 +76,7 @@ class InfiniteEstimator(Settings, BaseEstimator):
         self, X: Any, y: Any = None, sample_weight: Any = None, *, client: "Client | None" = None
     ) -> Self:
         """Adjust the answers to fresh rows, which the fit has not seen. h itself stays."""
-        rows = self._draw(X, y, sample_weight, CALIBRATION_ROWS, client=client)
+        rows = sample_rows(self, X, y, sample_weight, CALIBRATION_ROWS, client=client)
         self._model = self._calibrated(rows)
         return self
 
@@ -94,7 +91,7 @@ class InfiniteEstimator(Settings, BaseEstimator):
     ) -> pd.DataFrame:
         """The rise in loss when one column is shuffled: a row a column, and a column a level."""
         model = self._fitted()
-        rows = self._draw(X, y, sample_weight, IMPORTANCE_ROWS, client=client)
+        rows = sample_rows(self, X, y, sample_weight, IMPORTANCE_ROWS, client=client)
         rises = permutation_importance(model, rows, n_repeats, self.random_state)
         levels = pd.Index(model.task.score_levels, name="level")
         return pd.DataFrame(rises, pd.Index(model.encoder.names, name="column"), levels)
@@ -121,52 +118,15 @@ class InfiniteEstimator(Settings, BaseEstimator):
     def _calibrated(self, rows: Rows) -> Model:
         return recalibrate(self._fitted(), rows)
 
-    def _draw(
-        self,
-        X: Any,
-        y: Any,
-        weight: Any,
-        limit: int,
-        labelled: bool = True,
-        client: "Client | None" = None,
-    ) -> Rows:
-        """At most ``limit`` encoded rows in random order, with their targets if ``labelled``."""
-        model, target = self._fitted(), self._target(y) if labelled else None
-        with labelled_source(X, target, weight, Settings(), client) as (source, roles):
-            executor = self._executor(client)
-            return labelled_rows(model, source, roles, executor, limit, has_names(X), self.unseen)
-
-    def _target(self, y: Any) -> Any:
-        """y, which a family with a target requires, and one without ignores."""
-        if y is None and self.task_type.supervised:
-            raise InputError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None"
-            )
-        return y if self.task_type.supervised else None
-
-    def _job(self, source: Source, roles: Roles, executor: Executor) -> Job:
-        """The fit that this estimator's arguments describe."""
-        values = checked(type(self), self.get_params())
-        shared = {field.name: values.pop(field.name) for field in dataclasses.fields(Settings)}
-        return Job(source, roles, self.task_type(**values), Settings(**shared), executor)
-
-    def _executor(self, client: "Client | None") -> Executor:
-        if client is None:
-            return ThreadExecutor(
-                thread_count(checked(Settings, {"n_jobs": self.n_jobs})["n_jobs"])
-            )
-        from itl_dist.executors.cluster import ClusterExecutor
-
-        return ClusterExecutor(client)
-
-    def _adopt(self, model: Model, columns: list[str], named: bool = True) -> Self:
-        """Take a model that was fitted on these columns."""
-        summary: dict[str, Any] = model.summary | {"columns": columns, "named_columns": named}
-        self._model = dataclasses.replace(model, summary=summary)
-        self.n_features_in_, self.n_iter_ = len(columns), max(summary["solver"]["iterations"], 1)
+    def _adopt(self, model: Model) -> Self:
+        """Take a fitted model, and set scikit-learn's fitted attributes."""
+        schema = Schema.of(model)
+        self._model, self._schema = model, schema
+        self.n_features_in_ = len(schema.columns)
+        self.n_iter_ = max(model.summary["solver"]["iterations"], 1)
         self.__dict__.pop("feature_names_in_", None)
-        if named:
-            self.feature_names_in_ = np.array(columns, object)
+        if schema.named:
+            self.feature_names_in_ = np.array(schema.columns, object)
         return self
 
     @classmethod
@@ -178,12 +138,11 @@ class InfiniteEstimator(Settings, BaseEstimator):
                 f"the model has the setting {min(unknown)!r}, which needs a newer release of "
                 "itl-dist"
             )
-        estimator = cls(**checked(cls, summary["settings"]))
-        return estimator._adopt(model, summary["columns"], summary["named_columns"])
+        return cls(**checked(cls, summary["settings"]))._adopt(model)
 
     def _stored(self) -> Model:
         """The model, with this estimator's arguments in its summary."""
-        model, settings = self._fitted(), checked(type(self), self.get_params())
+        model, settings = self._fitted(), arguments_of(self)
         return dataclasses.replace(model, summary=model.summary | {"settings": settings})
 
     def _fitted(self) -> Model:
@@ -192,18 +151,8 @@ class InfiniteEstimator(Settings, BaseEstimator):
         return self._model
 
     def _levels(self, levels: ArrayLike | None) -> Array:
-        task, rows = self._model.task, self._model.summary["rows"]
-        asked = task.check_levels(task.default_level if levels is None else levels)
-        if asked.ndim > 2 or asked.shape[-1:] == (0,):
-            raise InputError(f"levels must be a number, or of shape (k,) or (n, k): {asked.shape}")
-        if asked.ndim and asked.shape[-1] > MAX_LEVELS:
-            raise InputError(
-                f"{asked.shape[-1]:,} levels are more than the {MAX_LEVELS:,} that one call may "
-                "ask: for one level a row, give them the shape (n, 1)"
-            )
-        if (thin := task.thin_levels(asked, rows)).any():
-            text = f"level {asked[thin][0]:g} has too few of the {rows:,} training rows beyond it"
-            warnings.warn(f"{text}, so its answer is extrapolated", ItlWarning, stacklevel=3)
+        asked, notices = check_levels(self._fitted(), levels)
+        notices.warn(stacklevel=3)
         return asked
 
     def _by_level(self, X: Any, levels: Array, function: Callable[[Array, Array], Array]) -> Array:
@@ -221,13 +170,66 @@ class InfiniteEstimator(Settings, BaseEstimator):
 
         For a Dask collection, the result is a lazy Dask array.
         """
-        model = self._fitted()
-        encoder = functools.partial(
-            encode,
-            encoder=model.encoder,
-            columns=model.summary["columns"],
-            unseen=self.unseen,
-            owner=type(self).__name__,
-        )
-        row_map = RowMap(encoder, function, numbered, thread_count(self.n_jobs))
+        row_map = RowMap(predictor_of(self), function, numbered)
         return row_map.lazy(X, per_row) if is_collection(X) else row_map.now(X, per_row)
+
+
+# The rest of the package uses estimators through these functions. As methods, they would be public.
+
+
+def arguments_of(estimator: InfiniteEstimator) -> dict[str, Any]:
+    """The estimator's arguments as plain values, if all are valid."""
+    return checked(type(estimator), estimator.get_params())
+
+
+def job_for(estimator: InfiniteEstimator, source: Source, roles: Roles, executor: Executor) -> Job:
+    """The fit that the estimator's arguments describe."""
+    values = arguments_of(estimator)
+    shared = {field.name: values.pop(field.name) for field in dataclasses.fields(Settings)}
+    return Job(source, roles, estimator.task_type(**values), Settings(**shared), executor)
+
+
+def predictor_of(estimator: InfiniteEstimator) -> Predictor:
+    """The predictor of a fitted estimator, under its present ``unseen`` and ``n_jobs``."""
+    model, schema = estimator._fitted(), estimator._schema
+    if estimator.unseen != schema.unseen:
+        schema = dataclasses.replace(schema, unseen=estimator.unseen)
+    return Predictor(model, schema, thread_count(estimator.n_jobs), type(estimator).__name__)
+
+
+def sample_rows(
+    estimator: InfiniteEstimator,
+    X: Any,
+    y: Any,
+    weight: Any,
+    limit: int,
+    labelled: bool = True,
+    client: "Client | None" = None,
+) -> Rows:
+    """At most ``limit`` encoded rows in random order, with their targets if ``labelled``."""
+    predictor, target = predictor_of(estimator), _target(estimator, y) if labelled else None
+    with labelled_source(X, target, weight, Settings(), client) as (source, roles):
+        inputs = predictor.schema.match(roles.inputs, has_names(X), predictor.name)
+        roles = dataclasses.replace(roles, inputs=tuple(inputs))
+        draw = draw_rows(predictor, source, roles, _executor(estimator, client), limit)
+    draw.notices.warn(stacklevel=3)
+    return draw.rows
+
+
+def _target(estimator: InfiniteEstimator, y: Any) -> Any:
+    """y, which a family with a target requires, and one without ignores."""
+    if not estimator.task_type.supervised:
+        return None
+    if y is None:
+        name = type(estimator).__name__
+        raise InputError(f"{name} requires y to be passed, but the target y is None")
+    return y
+
+
+def _executor(estimator: InfiniteEstimator, client: "Client | None") -> Executor:
+    if client is None:
+        n_jobs = checked(Settings, {"n_jobs": estimator.n_jobs})["n_jobs"]
+        return ThreadExecutor(thread_count(n_jobs))
+    from itl_dist.executors.cluster import ClusterExecutor
+
+    return ClusterExecutor(client)

@@ -1,8 +1,6 @@
-"""The arguments of `fit` and `predict` as sources of rows and as encoded matrices."""
+"""The arguments of `fit` and `calibrate` as sources of rows."""
 
 import functools
-import warnings
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -11,12 +9,11 @@ import numpy as np
 import pyarrow as pa
 from sklearn.utils.validation import column_or_1d
 
-from itl_dist._util.errors import InputError, ItlWarning
-from itl_dist._util.records import Array
-from itl_dist.data.columns import Encoder, numbers
+from itl_dist._util.errors import InputError
+from itl_dist.data.columns import numbers
 from itl_dist.data.rows import Roles, Source
 from itl_dist.data.sources.collections import CollectionSource, Staged, staged
-from itl_dist.data.sources.memory import TableSource, has_names, is_collection, to_column, to_table
+from itl_dist.data.sources.memory import TableSource, is_collection, to_column, to_table
 from itl_dist.training.settings import Settings
 
 if TYPE_CHECKING:
@@ -105,35 +102,3 @@ def _one_column(role: str, name: str, values: Any) -> pa.Table:
 def _require_rows(rows: int, role: str, found: int) -> None:
     if found != rows:
         raise InputError(f"X has {rows:,} rows, but the {role} has {found:,}")
-
-
-def encode(X: Any, encoder: Encoder, columns: list[str], unseen: str, owner: str) -> Array:
-    """The encoded matrix. Columns without names are taken to be the training ``columns``."""
-    numeric = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "fiub"
-    plain = numeric and encoder.numeric and X.shape[1] == len(columns) == len(encoder.names)
-    if plain and not np.isinf(X).any():
-        return np.ascontiguousarray(np.ma.filled(X.astype(np.float64, copy=False), np.nan))
-    table = to_table(X)
-    if not has_names(X) or (columns[0] == "0" and not set(columns) <= set(table.column_names)):
-        if table.num_columns != len(columns):
-            raise InputError(
-                f"X has {table.num_columns} features, but {owner} is expecting {len(columns)} "
-                "features as input"
-            )
-        table = table.rename_columns(columns)
-    matrix, unseen_categories = encoder.encode(table)
-    for text in describe_unseen(unseen_categories, unseen):
-        warnings.warn(text, ItlWarning, stacklevel=6)
-    return matrix
-
-
-def describe_unseen(unseen_categories: Mapping[str, Counter[str]], unseen: str) -> list[str]:
-    """A notice for each column with new categories, or an error if ``unseen`` says so."""
-    notices = []
-    for name, counts in unseen_categories.items():
-        shown = ", ".join(repr(value) for value, _ in counts.most_common(3))
-        text = f"column {name!r} has values that training never saw, such as {shown}"
-        if unseen == "error":
-            raise InputError(text)
-        notices.append(f"{text}: {counts.total():,} rows read as missing")
-    return notices

@@ -8,43 +8,32 @@ import numpy as np
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
-from itl_dist._util.threads import ordered_map
 from itl_dist.data.sources.collections import partitions
 from itl_dist.data.sources.memory import is_collection
-from itl_dist.model.fitted import CHUNK_ROWS
+from itl_dist.inference.predictor import Predictor
 
 
 @dataclass(frozen=True)
 class RowMap:
-    """``function(encode(X), *per_row)``, whose result has one entry for each row.
+    """``function(predictor.encode(X), *per_row)``, whose result has one entry for each row.
 
     If ``numbered``, the function also gets an integer that is distinct for every row.
     """
 
-    encode: Callable[[Any], Array]
+    predictor: Predictor
     function: Callable[..., Array]
     numbered: bool
-    threads: int
 
     def now(self, X: Any, per_row: Sequence[Any], first_number: int = 0) -> Array:
         """The result for rows in memory."""
-        matrix, per_row = self.encode(X), [np.asarray(argument) for argument in per_row]
+        matrix, notices = self.predictor.encode(X)
+        notices.warn(stacklevel=5)
+        per_row = [np.asarray(argument) for argument in per_row]
         for argument in per_row:
             _require_rows(len(matrix), len(argument))
         if self.numbered:
             per_row.append(first_number + np.arange(len(matrix)))
-        if len(matrix) <= CHUNK_ROWS:
-            return self.function(matrix, *per_row)
-        spans = [slice(k, k + CHUNK_ROWS) for k in range(0, len(matrix), CHUNK_ROWS)]
-        first = self.function(matrix[spans[0]], *(argument[spans[0]] for argument in per_row))
-        out = np.empty((len(matrix), *first.shape[1:]), first.dtype)
-        out[spans[0]] = first
-
-        def fill(span: slice) -> None:
-            out[span] = self.function(matrix[span], *(argument[span] for argument in per_row))
-
-        list(ordered_map(fill, spans[1:], self.threads))
-        return out
+        return self.predictor.map(self.function, matrix, *per_row)
 
     def lazy(self, X: Any, per_row: Sequence[Any]) -> Any:
         """A Dask array with a chunk for each partition of ``X``.
@@ -60,7 +49,8 @@ class RowMap:
         arguments = [_cut(argument, lengths) for argument in per_row]
         example = self._example(X, per_row)
         # One node, so that the graph holds one copy of the model.
-        shared = dask.delayed(replace(self, threads=1), traverse=False, pure=False)
+        one_thread = replace(self, predictor=replace(self.predictor, threads=1))
+        shared = dask.delayed(one_thread, traverse=False, pure=False)
         chunks = []
         for k, (rows, part, *own) in enumerate(zip(lengths, parts, *arguments, strict=True)):
             task = dask.delayed(RowMap.now, pure=False)(shared, part, own, k << 40)

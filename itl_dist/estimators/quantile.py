@@ -45,7 +45,7 @@ class InfiniteQuantileRegressor(RegressorMixin, InfiniteEstimator):
         levels = self._levels([(1 - coverage) / 2, (1 + coverage) / 2])
 
         def interval(X: Array) -> Array:
-            own = model.task.answer(model.curves(X), levels)
+            own = model.answer(X, levels)
             if reach is None:
                 return own
             safe = _conformal_ends(model, X, reach)

@@ -15,7 +15,7 @@ from itl_dist._util.errors import InputError, ItlWarning
 from itl_dist._util.records import Array
 from itl_dist.data.rows import Rows
 from itl_dist.model.curves import Adjustment, Curves, adjust
-from itl_dist.model.fitted import CHUNK_ROWS, Conformal, Model
+from itl_dist.model.fitted import Conformal, Model, chunks
 
 CALIBRATION_ROWS = 100_000
 """More rows than this are sampled, which bounds both memory and the stored scores."""
@@ -25,8 +25,7 @@ FEWEST_ROWS = 30
 
 def ordered_curves(model: Model, X: Array) -> Curves:
     """The rearranged curves of encoded rows, before any calibration."""
-    chunks = (X[start : start + CHUNK_ROWS] for start in range(0, len(X), CHUNK_ROWS))
-    values = [model.ordered(model.basis.features(chunk)).values for chunk in chunks]
+    values = [model.ordered(model.basis.features(chunk)).values for chunk in chunks(X)]
     return Curves(model.anchors.grid, np.vstack(values))
 
 

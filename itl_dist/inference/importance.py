@@ -8,7 +8,7 @@ import numpy as np
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
 from itl_dist.data.rows import Rows
-from itl_dist.model.fitted import CHUNK_ROWS, Model
+from itl_dist.model.fitted import Model, chunks
 
 IMPORTANCE_ROWS = 20_000
 """More rows than this are sampled."""
@@ -33,6 +33,7 @@ def permutation_importance(model: Model, rows: Rows, repeats: int, seed: int | N
 
 
 def _loss(model: Model, rows: Rows) -> Array:
-    parts = (rows[start : start + CHUNK_ROWS] for start in range(0, len(rows), CHUNK_ROWS))
-    sums = [it.weight @ model.task.level_losses(model.curves(it.X), it.y) for it in parts]
+    sums = [
+        part.weight @ model.task.level_losses(model.curves(part.X), part.y) for part in chunks(rows)
+    ]
     return np.asarray(np.sum(sums, axis=0) / rows.weight.sum())

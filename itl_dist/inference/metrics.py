@@ -8,7 +8,7 @@ import numpy as np
 from itl_dist._util.records import Array
 from itl_dist.data.rows import Rows
 from itl_dist.model.curves import Curves
-from itl_dist.model.fitted import CHUNK_ROWS, Model
+from itl_dist.model.fitted import Model, chunks
 from itl_dist.model.tasks import Task
 
 
@@ -23,8 +23,9 @@ class Totals:
     @classmethod
     def of(cls, model: Model, rows: Rows) -> "Totals":
         """Predict and score encoded rows."""
-        parts = (rows[start : start + CHUNK_ROWS] for start in range(0, len(rows), CHUNK_ROWS))
-        return sum((cls.of_curves(model, model.curves(part.X), part) for part in parts), cls())
+        return sum(
+            (cls.of_curves(model, model.curves(part.X), part) for part in chunks(rows)), cls()
+        )
 
     @classmethod
     def of_curves(cls, model: Model, curves: Curves, rows: Rows) -> "Totals":

@@ -1,8 +1,9 @@
 """A fitted model: h(x)(θ) = Φ(x) W Ψ(θ)ᵀ + b(θ), and all that surrounds it."""
 
+from collections.abc import Iterator
 from dataclasses import field
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
@@ -16,6 +17,13 @@ from itl_dist.model.tasks import Task
 
 CHUNK_ROWS = 8192
 """Rows whose features are handled at once."""
+
+Table = TypeVar("Table", bound=Any)
+
+
+def chunks(rows: Table) -> Iterator[Table]:
+    """Consecutive slices of `CHUNK_ROWS` rows, of an array, a table or `Rows`."""
+    return (rows[start : start + CHUNK_ROWS] for start in range(0, len(rows), CHUNK_ROWS))
 
 
 @record("anchors")
@@ -105,6 +113,10 @@ class Model:
     def curves(self, X: Array) -> Curves:
         """The rearranged and calibrated curves of encoded rows."""
         return adjust(self.ordered(self.basis.features(X)), self.calibration)
+
+    def answer(self, X: Array, levels: Array) -> Array:
+        """Predictions (n, k) for encoded rows, at levels (k,) or (n, k)."""
+        return self.task.answer(self.curves(X), levels)
 
     def constant_curves(self, rows: int) -> Curves:
         """The curves of the model that ignores the inputs."""

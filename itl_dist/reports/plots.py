@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from itl_dist._util.errors import InputError
-from itl_dist.estimators.base import InfiniteEstimator
+from itl_dist.estimators.base import InfiniteEstimator, predictor_of, sample_rows
 from itl_dist.inference.importance import IMPORTANCE_ROWS, permutation_importance
 from itl_dist.inference.metrics import Totals
 from itl_dist.reports import charts
@@ -33,7 +33,7 @@ def plot_fan(
 
     Rows are in the order of the column ``along``, or of their middle answer.
     """
-    fitted = model._fitted()
+    fitted = predictor_of(model).model
     if not fitted.task.fans_out:
         raise InputError(
             f"{type(model).__name__} has no fan: its answers are not a range of values"
@@ -41,7 +41,7 @@ def plot_fan(
     asked = fitted.task.check_levels(levels)
     if asked.ndim != 1 or len(asked) == 0:
         raise InputError(f"levels must be a list of numbers, not of shape {asked.shape}")
-    rows = model._draw(X, y, None, _FAN_ROWS, labelled=y is not None)
+    rows = sample_rows(model, X, y, None, _FAN_ROWS, labelled=y is not None)
     ax, name = _axes(ax, 8), None if along is None else str(along)
     charts.fan(ax, fitted, rows.X, None if y is None else rows.y, name, asked)
     return ax
@@ -57,7 +57,7 @@ def plot_calibration(
     ax: Axes | None = None,
 ) -> Axes:
     """The share of rows that each level delivers, overall or for segments of the column ``by``."""
-    fitted, rows = model._fitted(), model._draw(X, y, sample_weight, _SCORED_ROWS)
+    fitted, rows = predictor_of(model).model, sample_rows(model, X, y, sample_weight, _SCORED_ROWS)
     scores = Totals.of(fitted, rows).scores(fitted.task)
     if "coverage" not in scores:
         raise InputError("this model's levels promise no share of the rows: try plot_loss")
@@ -80,7 +80,7 @@ def plot_loss(
 ) -> Axes:
     """The loss at each level, beside a constant's. For a classifier, this is its cost curve."""
     scores, ax = _scores(model, X, y, sample_weight), _axes(ax)
-    charts.losses(ax, model._fitted().task, scores)
+    charts.losses(ax, predictor_of(model).model.task, scores)
     return ax
 
 
@@ -97,7 +97,7 @@ def plot_rates(
     if not charts.own_curves(scores):
         raise InputError(f"{type(model).__name__} has no rates by level: try plot_loss")
     ax = _axes(ax)
-    charts.rates(ax, model._fitted().task, scores)
+    charts.rates(ax, predictor_of(model).model.task, scores)
     return ax
 
 
@@ -110,7 +110,10 @@ def plot_importance(
     ax: Axes | None = None,
 ) -> Axes:
     """The rise in each level's loss when one column is shuffled, for the leading columns."""
-    fitted, rows = model._fitted(), model._draw(X, y, sample_weight, IMPORTANCE_ROWS)
+    fitted, rows = (
+        predictor_of(model).model,
+        sample_rows(model, X, y, sample_weight, IMPORTANCE_ROWS),
+    )
     loss = np.array(Totals.of(fitted, rows).scores(fitted.task)["loss_by_level"])
     rises, ax = permutation_importance(fitted, rows, 3, 0), _axes(ax, 8)
     charts.importance(ax, fitted.task, fitted.encoder.names, rises, loss)
@@ -125,8 +128,8 @@ def plot_convergence(model: InfiniteEstimator, *, ax: Axes | None = None) -> Axe
 
 
 def _scores(model: InfiniteEstimator, X: Any, y: Any, weight: Any) -> charts.Scores:
-    fitted = model._fitted()
-    return Totals.of(fitted, model._draw(X, y, weight, _SCORED_ROWS)).scores(fitted.task)
+    fitted = predictor_of(model).model
+    return Totals.of(fitted, sample_rows(model, X, y, weight, _SCORED_ROWS)).scores(fitted.task)
 
 
 def _axes(ax: Axes | None, width: float = 6) -> Axes:

@@ -8,8 +8,10 @@ from itl_dist._util.errors import InputError
 from itl_dist._util.progress import Monitor
 from itl_dist.data.rows import Roles, Source
 from itl_dist.data.writers.tables import whole_file
-from itl_dist.estimators.labelled import draw_rows
 from itl_dist.executors.base import Executor
+from itl_dist.inference.draw import draw_rows
+from itl_dist.inference.predictor import Predictor
+from itl_dist.inference.schema import Schema
 from itl_dist.model.fitted import Model
 from itl_dist.workflows.score import evaluate, roles_in
 
@@ -56,7 +58,7 @@ def write_report(
             rival = _scores_to_compare(current, scores, source, executor, roles)
         except InputError as error:
             heard.notice(f"the report leaves out the current version: {error}")
-    sample = draw_rows(model, source, roles, executor, PAGE_ROWS).rows
+    sample = draw_rows(Predictor.of(model), source, roles, executor, PAGE_ROWS).rows
     page = render(model, scores, rival, sample, [*notes, *heard.notices])
     with whole_file(str(location)) as file:
         file.write(page.encode())
@@ -66,10 +68,9 @@ def write_report(
 def _scores_to_compare(
     current: Model, scores: dict[str, Any], source: Source, executor: Executor, roles: Roles
 ) -> dict[str, Any]:
-    if (current.task.name, current.summary["target"]) != (scores["task"], roles.target):
+    if (current.task.name, Schema.of(current).target) != (scores["task"], roles.target):
         raise InputError("it has another task or another target")
-    own = replace(roles, inputs=tuple(current.encoder.names))
-    rival = evaluate(current, source, executor, Transcript(), own)
+    rival = evaluate(current, source, executor, Transcript(), roles)
     if rival["levels"] != scores["levels"] or rival.keys() != scores.keys():
         raise InputError("it is scored at other levels or in another way")
     return rival

@@ -1,9 +1,8 @@
 """Predict and evaluate, block by block."""
 
 import functools
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,15 +11,15 @@ import pyarrow as pa
 from itl_dist._util.errors import InputError
 from itl_dist._util.progress import Monitor
 from itl_dist.data.columns import listing, require
-from itl_dist.data.rows import Roles, Rows, Source
+from itl_dist.data.rows import Roles, Source
 from itl_dist.data.sources.request import as_written
 from itl_dist.data.sources.view import View
-from itl_dist.estimators.inputs import describe_unseen
 from itl_dist.executors.base import Executor
 from itl_dist.inference.metrics import Totals
-from itl_dist.model.fitted import CHUNK_ROWS, Model
-
-Unseen = dict[str, Counter[str]]
+from itl_dist.inference.notices import Notices
+from itl_dist.inference.predictor import Predictor, check_levels
+from itl_dist.inference.schema import Schema
+from itl_dist.model.fitted import Model
 
 MAX_LEVELS = 10_000
 _SPAN_ANSWERS = 2**25
@@ -51,28 +50,26 @@ def predict(
 ) -> Iterator[pa.Table]:
     """Tables of the kept columns and one column a level, in the order of the source's rows."""
     outputs = output_columns(model, levels, keep)
-    asked = np.array(list(outputs.values()))
-    if (thin := model.task.thin_levels(asked, model.summary["rows"])).any():
-        text = f"level {asked[thin][0]:g} has too few training rows beyond it"
-        monitor.notice(f"{text}, so its answer is extrapolated")
+    for message in check_levels(model, list(outputs.values()))[1].messages():
+        monitor.notice(message)
     written = source.origins if isinstance(source, View) else {}
     kept = {name: as_written(name) if as_written(name) in written else name for name in keep}
     columns = list(dict.fromkeys([*model.encoder.names, *kept.values()]))
     require(source.columns, [name for name in columns if name not in written])
     if source.rows == 0:
         raise InputError("the data has no rows")
-    answer = functools.partial(_predict_block, model, outputs, kept)
-    unseen: Unseen = {}
+    answer = functools.partial(_predict_block, Predictor.of(model), outputs, kept)
+    notices = Notices()
     step = _SPAN_ANSWERS // len(outputs)
     for first in range(0, source.rows, step):
         span = _Span(
             source, first, min(step, source.rows - first), source.columns, source.fingerprint
         )
-        for table, unseen_categories in executor.scan(span, columns, answer):
-            _count(model, unseen, unseen_categories)
+        for table, found in executor.scan(span, columns, answer):
+            notices += found
             yield table
-    for text in describe_unseen(unseen, "missing"):
-        monitor.notice(text)
+    for message in notices.messages():
+        monitor.notice(message)
 
 
 def roles_in(
@@ -83,17 +80,17 @@ def roles_in(
     weight: str | None = None,
 ) -> Roles:
     """The roles that the columns had in training, but for a ``target`` or ``weight`` given here."""
-    trained = model.summary
-    if target is None and trained["target"] not in (None, *source.columns):
+    trained = Schema.of(model)
+    if target is None and trained.target not in (None, *source.columns):
         raise InputError(
-            f"no column {trained['target']!r}: name the true values with --target; "
+            f"no column {trained.target!r}: name the true values with --target; "
             f"the data has: {listing(source.columns)}"
         )
-    if weight is None and trained["weight"] in source.columns:
-        weight = trained["weight"]
-    elif weight is None and trained["weight"] is not None:
-        monitor.notice(f"the data has no weight {trained['weight']!r}, so rows count equally")
-    return Roles(tuple(model.encoder.names), target or trained["target"], weight)
+    if weight is None and trained.weight in source.columns:
+        weight = trained.weight
+    elif weight is None and trained.weight is not None:
+        monitor.notice(f"the data has no weight {trained.weight!r}, so rows count equally")
+    return Roles(trained.inputs, target or trained.target, weight)
 
 
 def evaluate(
@@ -101,20 +98,18 @@ def evaluate(
 ) -> dict[str, Any]:
     """The family's scores. By default, columns have the roles that they had in training."""
     roles = roles or roles_in(source, model, monitor)
+    predictor = Predictor.of(model)
+    roles = replace(roles, inputs=predictor.schema.inputs)
     require(source.columns, roles.columns)
-    totals, dropped = Totals(), 0
-    unseen: Unseen = {}
-    score = functools.partial(_score_block, model, roles)
-    for part, without, unseen_categories in executor.scan(source, roles.columns, score):
-        totals, dropped = totals + part, dropped + without
-        _count(model, unseen, unseen_categories)
+    totals, notices = Totals(), Notices()
+    score = functools.partial(_score_block, predictor, roles)
+    for part, found in executor.scan(source, roles.columns, score):
+        totals, notices = totals + part, notices + found
     if totals.rows == 0:
         raise InputError("the data has no rows with a target to score")
-    if dropped:
-        monitor.notice(f"{dropped:,} rows have no target and were dropped")
-    for text in describe_unseen(unseen, "missing"):
-        monitor.notice(text)
-    return {"task": model.task.name, **totals.scores(model.task), "dropped_rows": dropped}
+    for message in notices.messages():
+        monitor.notice(message)
+    return {"task": model.task.name, **totals.scores(model.task), "dropped_rows": notices.dropped}
 
 
 @dataclass(frozen=True)
@@ -131,28 +126,22 @@ class _Span:
         return self.source.reader(self.first + start, self.first + stop, columns)
 
 
-def _count(model: Model, total: Unseen, found: Unseen) -> None:
-    describe_unseen(found, model.summary["settings"]["unseen"])
-    for name, counts in found.items():
-        total.setdefault(name, Counter()).update(counts)
-
-
 def _predict_block(
-    model: Model, outputs: dict[str, float], kept: dict[str, str], table: pa.Table, start: int
-) -> tuple[pa.Table, Unseen]:
-    X, unseen = model.encoder.encode(table)
-    levels = np.array(list(outputs.values()))
-    chunks = (X[k : k + CHUNK_ROWS] for k in range(0, len(X), CHUNK_ROWS))
-    answers = np.vstack([model.task.answer(model.curves(chunk), levels) for chunk in chunks])
+    predictor: Predictor,
+    outputs: dict[str, float],
+    kept: dict[str, str],
+    table: pa.Table,
+    start: int,
+) -> tuple[pa.Table, Notices]:
+    inputs = table.select(predictor.schema.inputs)
+    X, notices = predictor.encode_columns(inputs.columns)
+    answers = predictor.answer(X, np.array(list(outputs.values())))
     copies = [table[origin] for origin in kept.values()]
-    return pa.table([*copies, *answers.T], [*kept, *outputs]), unseen
+    return pa.table([*copies, *answers.T], [*kept, *outputs]), notices
 
 
 def _score_block(
-    model: Model, roles: Roles, table: pa.Table, start: int
-) -> tuple[Totals, int, Unseen]:
-    weight, dropped = roles.weights(table, model.task)
-    table = table.filter(weight > 0)
-    X, unseen = model.encoder.encode(table)
-    rows = Rows(X, roles.targets(table, model.task), weight[weight > 0])
-    return Totals.of(model, rows), dropped, unseen
+    predictor: Predictor, roles: Roles, table: pa.Table, start: int
+) -> tuple[Totals, Notices]:
+    rows, _, notices = predictor.encode_labelled(table, roles)
+    return Totals.of(predictor.model, rows), notices

@@ -11,8 +11,11 @@ from itl_dist._util.errors import InputError
 from itl_dist._util.progress import Monitor
 from itl_dist.data.columns import require
 from itl_dist.data.rows import Source
+from itl_dist.estimators.base import arguments_of, job_for
 from itl_dist.estimators.inputs import roles_for
 from itl_dist.executors.base import Executor
+from itl_dist.inference.notices import Notices
+from itl_dist.inference.schema import with_schema
 from itl_dist.model.fitted import Model
 from itl_dist.storage.checkpoints import Checkpoints
 from itl_dist.training.fit import fit
@@ -35,7 +38,7 @@ def plan(config: Config, source: Source, executor: Executor, monitor: Monitor) -
     require(source.columns, [name for name in (*data.drop, data.target) if name is not None])
     columns = [name for name in source.columns if name not in (*data.drop, data.target)]
     roles = roles_for(columns, data.target if supervised else None, data.weight, estimator)
-    return replace(estimator._job(source, roles, executor), monitor=monitor)
+    return replace(job_for(estimator, source, roles, executor), monitor=monitor)
 
 
 def train(
@@ -59,10 +62,10 @@ def train(
             job = replace(job, settings=replace(job.settings, random_state=seed))
     try:
         model = fit(job) if previous is None else refit(job, previous)
-        if dropped := model.summary["dropped_rows"]:
-            job.monitor.notice(f"{dropped:,} rows have no target and were dropped")
-        model = replace(model, summary=model.summary | {"missing": list(config.data.missing)})
-        model = config.estimator()._adopt(model, list(job.roles.inputs))._stored()
+        for message in Notices(dropped=model.summary["dropped_rows"]).messages():
+            job.monitor.notice(message)
+        settings = arguments_of(config.estimator())
+        model = with_schema(model, job.roles.inputs, True, settings, config.data.missing)
         if save is not None:
             save(model)
     except BaseException:

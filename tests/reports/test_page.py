@@ -14,8 +14,9 @@ from itl_dist import InfiniteExpectileRegressor, InfiniteSVR, ItlError, ItlWarni
 from itl_dist._util.progress import Monitor
 from itl_dist.data.rows import Roles
 from itl_dist.data.sources.memory import TableSource
-from itl_dist.estimators.labelled import draw_rows
+from itl_dist.estimators.base import predictor_of
 from itl_dist.executors.threads import ThreadExecutor
+from itl_dist.inference.draw import draw_rows
 from itl_dist.workflows.report import write_report
 
 PLAIN = {"kernel": "linear", "validation_fraction": 0, "n_jobs": 1}
@@ -123,7 +124,7 @@ def test_the_sample_is_bounded_and_spans_all_blocks(quantiles, sales):
     X = sales[0].sample(300_000, replace=True, random_state=0)
     source = TableSource(pa.table(X.assign(y=np.arange(300_000.0))))
     roles = Roles(tuple(X.columns), "y")
-    y = draw_rows(quantiles._fitted(), source, roles, ThreadExecutor(1), 2000).rows.y
+    y = draw_rows(predictor_of(quantiles), source, roles, ThreadExecutor(1), 2000).rows.y
     assert len(set(y)) == 2000
     assert np.histogram(y[:1000], 4, (0, 300_000))[0].min() > 200
 

@@ -13,6 +13,7 @@ from itl_dist.data.columns import Kind
 from itl_dist.data.rows import Source
 from itl_dist.data.sources.files import open_source
 from itl_dist.data.sources.request import DateOrder, Dialect, Request
+from itl_dist.inference.schema import Schema
 from itl_dist.model.fitted import Model
 from itl_dist.workflows.config.section import Section
 
@@ -72,15 +73,17 @@ class Data(Section):
             raise InputError("data.source: name the data to read")
         others = [str(name) for name in (self.weight, *names) if name is not None]
         spare, missing = self.drop, self.missing
+        target, by_position = self.target, False
         if model is not None:
-            summary = model.summary
-            roles = summary["target"], summary["weight"], summary["settings"].get("time_column")
-            spare = [*spare, *(str(name) for name in roles if name is not None)]
-            missing = [*missing, *summary.get("missing", ())]
+            schema = Schema.of(model)
+            roles = schema.target, schema.weight, schema.time_column
+            spare = [*spare, *(name for name in roles if name is not None)]
+            missing = [*missing, *schema.missing]
+            target, by_position = target or schema.target, not schema.named
         inputs = () if model is None else model.encoder.columns
         needed = {self.target, *others, *(column.name for column in inputs)}
         request = Request(
-            target=self.target if model is None else self.target or model.summary["target"],
+            target=target,
             fitted=inputs,
             types={
                 name: it for name, it in self.types.items() if not inputs or name == self.target
@@ -88,7 +91,7 @@ class Data(Section):
             others=tuple(others),
             spare=tuple(name for name in spare if name not in needed),
             kept=tuple(dict.fromkeys(keep)),
-            by_position=model is not None and not model.summary["named_columns"],
+            by_position=by_position,
         )
         dialect = Dialect(
             self.separator,

@@ -10,8 +10,9 @@ import pyarrow as pa
 from itl_dist._util.records import Array
 from itl_dist.data.rows import Roles, Rows
 from itl_dist.inference.metrics import Totals
+from itl_dist.inference.schema import Schema
 from itl_dist.model.curves import Curves
-from itl_dist.model.fitted import CHUNK_ROWS, Model
+from itl_dist.model.fitted import Model, chunks
 from itl_dist.model.tasks import Task
 from itl_dist.training.warm import NEW_ROWS
 from itl_dist.workflows.retrain.split import GATE_ROWS, Split
@@ -79,7 +80,7 @@ class Contrast:
         if current is not None:
             scores["current"] = self.current.scores(current.task)
         # With no target, a model that flags nothing has the least loss, so loss ranks no models.
-        if current is not None and candidate.task.supervised:
+        if current is not None and Schema.of(candidate).target is not None:
             unit = abs(self.baseline.value) or abs(self.excess.value) or 1.0
             scores["loss_change"] = self.excess.value / unit
             scores["loss_change_error"] = self.excess.error / unit
@@ -104,8 +105,8 @@ def _score_block(
     table = table.filter(roles.weights(table, candidate.task)[0] > 0)
     new, roles, found = table[NEW_ROWS].to_numpy(), replace(roles, keep=None), []
     for part in (table.filter(~new), table.filter(new)):
-        chunks = (part.slice(k, CHUNK_ROWS) for k in range(0, len(part), CHUNK_ROWS))
-        found.append(sum((_contrast(roles, candidate, current, it) for it in chunks), Contrast()))
+        contrasts = (_contrast(roles, candidate, current, chunk) for chunk in chunks(part))
+        found.append(sum(contrasts, Contrast()))
     return found
 
 
