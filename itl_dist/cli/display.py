@@ -22,24 +22,20 @@ class Bars(Monitor):
         self.bar: TaskID | None = None
 
     def stage(self, name: str) -> None:
-        """See `Monitor`."""
         self.finish()
         self.bar, self.passes = self.progress.add_task(name, total=None, detail=""), 0
         if not notes.is_terminal:
             notes.print(name)
 
     def step(self, objective: float) -> None:
-        """See `Monitor`."""
         self.passes += 1
         if self.bar is not None:
             self.progress.update(self.bar, detail=f"pass {self.passes}, objective {objective:.5g}")
 
     def inform(self, text: str) -> None:
-        """See `Monitor`."""
         notes.print(text)
 
     def notice(self, text: str) -> None:
-        """See `Monitor`."""
         notes.print(f"notice: {text}")
 
     def finish(self) -> None:
@@ -78,7 +74,7 @@ def show_summary(summary: Mapping[str, Any]) -> None:
 
 def show_scores(scores: Mapping[str, Any], console: Console) -> None:
     """Single scores a line each, then a table of those that have a value for each level."""
-    by_level = {name: it for name, it in scores.items() if isinstance(it, list)}
+    by_level = {name: values for name, values in scores.items() if isinstance(values, list)}
     width = max(map(len, scores.keys() - by_level.keys()), default=0)
     for name, value in scores.items():
         if name not in by_level:

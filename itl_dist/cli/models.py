@@ -30,10 +30,12 @@ def list_versions(location: Location, as_json: AsJson = False) -> None:
     elif not records:
         echo(f"{registry} has no version yet.")
     else:
-        _show_table([_row(it) for it in records], _console())
-        for it in records:
-            if it["status"] == "held":
-                echo(f"Version {it['version']} was held: {'; '.join(it['verdict']['reasons'])}.")
+        _show_table([_row(record) for record in records], _console())
+        for record in records:
+            if record["status"] == "held":
+                echo(
+                    f"Version {record['version']} was held: {'; '.join(record['verdict']['reasons'])}."
+                )
 
 
 @app.command()

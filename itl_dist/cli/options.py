@@ -55,7 +55,10 @@ def data_section(flags: Mapping[str, Any]) -> dict[str, Any]:
     pairs = [given.rpartition("=") for given in flags.get("types") or ()]
     if bad := [kind for name, _, kind in pairs if not name]:
         raise InputError(f"--type takes COL=number, COL=category or COL=timestamp, not {bad[0]!r}")
-    return section | {"source": flags["data"], "types": {it[0]: it[2] for it in pairs} or None}
+    return section | {
+        "source": flags["data"],
+        "types": {pair[0]: pair[2] for pair in pairs} or None,
+    }
 
 
 def cluster_section(flags: Mapping[str, Any]) -> dict[str, Any]:

@@ -49,13 +49,13 @@ def run(
 
         with shown_on(monitor), server_explained():
             start_embedded_server()
-            outcome: Any = retrain(os.path.abspath(config), force, scheduler, workers, memory_limit)
-    if outcome.status != "unchanged":
-        show_version(outcome.version, notes)
-    if outcome.report:
-        notes.print(f"Report: {outcome.report}")
-    print(headline(outcome))
-    if outcome.status in ("held", "overtaken"):
+            result: Any = retrain(os.path.abspath(config), force, scheduler, workers, memory_limit)
+    if result.status != "unchanged":
+        show_version(result.version, notes)
+    if result.report:
+        notes.print(f"Report: {result.report}")
+    print(headline(result))
+    if result.status in ("held", "overtaken"):
         raise Exit(HELD)
 
 

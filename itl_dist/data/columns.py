@@ -222,11 +222,11 @@ class Column:
 
     @classmethod
     def of_categories(cls, name: str, counts: Counter[str]) -> "Column":
-        """Rank the values by frequency. Those that look the same are one, and so are slips."""
+        """Rank the values by frequency. Those that look the same, and rare case variants, merge."""
         merged = tidy_counts(counts)
         for group in twins(merged):
             if are_case_variants(group, merged):
-                merged[group[0]] += sum(merged.pop(it) for it in group[1:])
+                merged[group[0]] += sum(merged.pop(variant) for variant in group[1:])
         ranked = list(tidy_counts(merged))
         words = [value for value in ranked if value not in MISSING]
         if are_booleans(words):
@@ -254,7 +254,7 @@ class Column:
         return value_matcher(self._known.to_pylist())
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: it for name, it in vars(self).items() if not name.startswith("_")}
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def _codes(self, text: pa.ChunkedArray) -> tuple[Array, list[str]]:
         codes = pc.index_in(text, self._known)
@@ -263,7 +263,9 @@ class Column:
         others = pc.unique(text.filter(codes.is_null()).drop_null())
         found = {value: self._find(value) for value in others.to_pylist()}
         near = pa.array(found.values(), codes.type).take(pc.index_in(text, others))
-        new = [it for it, code in found.items() if code is None and it.strip() not in MISSING]
+        new = [
+            value for value, code in found.items() if code is None and value.strip() not in MISSING
+        ]
         unseen_categories = text.filter(pc.is_in(text, pa.array(new, text.type)))
         return numbers(pc.coalesce(codes, near), self.name), unseen_categories.to_pylist()
 

@@ -100,7 +100,9 @@ class Rows:
     def join(cls, parts: Sequence["Rows"]) -> "Rows":
         """The rows of the parts, in order."""
         return cls(
-            *map(np.concatenate, zip(*((it.X, it.y, it.weight) for it in parts), strict=True))
+            *map(
+                np.concatenate, zip(*((part.X, part.y, part.weight) for part in parts), strict=True)
+            )
         )
 
     def __len__(self) -> int:

@@ -104,7 +104,7 @@ class InfiniteEstimator(Settings, BaseEstimator):
 
     @property
     def summary_(self) -> dict[str, Any]:
-        """An account of the fit: rows, chosen settings, the solver's end, held-out scores."""
+        """A description of the fit: rows, chosen settings, the solver's end, held-out scores."""
         return self._fitted().summary
 
     def __sklearn_is_fitted__(self) -> bool:

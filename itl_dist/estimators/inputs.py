@@ -25,7 +25,11 @@ def labelled_source(
     X: Any, y: Any, weight: Any, settings: Settings, client: "Client | None" = None
 ) -> Iterator[tuple[Source, Roles]]:
     """Inputs, target and weight side by side, matched by the position of their rows."""
-    given = {role: it for role, it in {"target": y, "weight": weight}.items() if it is not None}
+    given = {
+        role: values
+        for role, values in {"target": y, "weight": weight}.items()
+        if values is not None
+    }
     if not is_collection(X):
         yield _in_memory(to_table(X), given, settings)
         return
@@ -34,10 +38,12 @@ def labelled_source(
     names = _names(given, [str(name) for name in getattr(X, "columns", ())])
     convert = {role: functools.partial(_one_column, role, name) for role, name in names.items()}
     lazy = [role for role in given if is_collection(given[role])]
-    with staged([(X, to_table), *((given[it], convert[it]) for it in lazy)], client) as groups:
+    with staged(
+        [(X, to_table), *((given[role], convert[role]) for role in lazy)], client
+    ) as groups:
         for role, group in zip(lazy, groups[1:], strict=True):
             _require_rows(groups[0].rows, role, group.rows)
-        for role in [it for it in given if it not in lazy]:
+        for role in [role for role in given if role not in lazy]:
             column = _column(given[role], role, groups[0].rows)
             groups.append(Staged.of_table(pa.table([column], [names[role]])))
         source = CollectionSource(groups, client is not None)
@@ -77,7 +83,8 @@ def roles_for(
 ) -> Roles:
     """Every column is an input, except the target, the weight and the group."""
     time, group = (
-        None if it is None else str(it) for it in (settings.time_column, settings.group_column)
+        None if name is None else str(name)
+        for name in (settings.time_column, settings.group_column)
     )
     inputs = tuple(name for name in columns if name not in (target, weight, group))
     return Roles(inputs, target, weight, tuple(name for name in (time, group) if name))

@@ -60,7 +60,7 @@ class RowMap:
     def _example(self, X: Any, per_row: Sequence[Any]) -> Array:
         """The result for no rows, which also checks the columns."""
         empty = np.empty((0, *X.shape[1:]), X.dtype) if hasattr(X, "chunks") else X._meta
-        return self.now(empty, [np.empty((0, *it.shape[1:])) for it in per_row])
+        return self.now(empty, [np.empty((0, *argument.shape[1:])) for argument in per_row])
 
 
 def _require_rows(rows: int, asked: int) -> None:
@@ -101,12 +101,12 @@ def _cut(argument: Any, lengths: tuple[Any, ...]) -> list[Any]:
         argument = da.concatenate(
             [
                 da.from_delayed(
-                    dask.delayed(np.asarray)(it), (rows, *argument.shape[1:]), meta=meta
+                    dask.delayed(np.asarray)(part), (rows, *argument.shape[1:]), meta=meta
                 )
-                for it, rows in zip(parts, _count(parts), strict=True)
+                for part, rows in zip(parts, _count(parts), strict=True)
             ]
         )
     _require_rows(sum(lengths), len(argument))
     ends = np.cumsum(lengths)
     runs = [argument[end - rows : end] for end, rows in zip(ends, lengths, strict=True)]
-    return [partitions(it.rechunk(-1))[0] if is_collection(it) else it for it in runs]
+    return [partitions(run.rechunk(-1))[0] if is_collection(run) else run for run in runs]

@@ -11,7 +11,7 @@ from itl_dist.flows.runner import TaskRunner, artifact_key
 from itl_dist.workflows.config.file import Config
 from itl_dist.workflows.retrain import run as stages
 from itl_dist.workflows.retrain import summary
-from itl_dist.workflows.retrain.stages import Outcome
+from itl_dist.workflows.retrain.stages import RunResult
 
 
 @flow(name="itl-retrain", persist_result=False)
@@ -21,26 +21,26 @@ def retrain(
     scheduler: str | None = None,
     workers: int | None = None,
     memory_limit: str | None = None,
-) -> State[Outcome]:
-    """Retrain by the config file at ``config``. The run ends in a state named for its outcome."""
+) -> State[RunResult]:
+    """Retrain by the config file at ``config``. The run ends in a state named for its result."""
     cluster = {"scheduler": scheduler, "workers": workers, "memory_limit": memory_limit}
     settings = Config.read(config, cluster=cluster)
     runner = TaskRunner(config, stages.STAGES)
-    outcome = stages.retrain(settings, runner, force)
-    headline = summary.headline(outcome)
-    if outcome.status != "unchanged":
-        _publish(config, outcome)
+    result = stages.retrain(settings, runner, force)
+    headline = summary.headline(result)
+    if result.status != "unchanged":
+        _publish(config, result)
     runner.finish(_literal(headline))
     logger = get_run_logger()
-    (logger.warning if outcome.status == "held" else logger.info)(headline)
-    return Completed(name=outcome.status.capitalize(), message=headline, data=outcome)
+    (logger.warning if result.status == "held" else logger.info)(headline)
+    return Completed(name=result.status.capitalize(), message=headline, data=result)
 
 
-def _publish(config: str, outcome: Outcome) -> None:
-    version = outcome.version
-    lines = [summary.headline(outcome), *summary.details(version)]
-    if outcome.report:
-        lines.append(f"Report: {outcome.report}")
+def _publish(config: str, result: RunResult) -> None:
+    version = result.version
+    lines = [summary.headline(result), *summary.details(version)]
+    if result.report:
+        lines.append(f"Report: {result.report}")
     create_markdown_artifact("\n\n".join(map(_literal, lines)), artifact_key(config, "verdict"))
     tables = {"scores": summary.score_rows(version), "drift": summary.drift_rows(version)}
     for kind, rows in tables.items():

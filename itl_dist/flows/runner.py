@@ -83,14 +83,12 @@ class TaskRunner(Runner):
         update_progress_artifact(self._progress, 100.0, text)
 
     def stage(self, name: str) -> None:
-        """See `Monitor`."""
         self._passes = 0
         get_run_logger().info(name)
         if self._terminal:
             self._terminal.stage(name)
 
     def step(self, objective: float) -> None:
-        """See `Monitor`."""
         self._passes += 1
         if self._passes % _LOGGED_PASSES == 0:
             get_run_logger().info("Pass %d, objective %.5g", self._passes, objective)
@@ -98,13 +96,11 @@ class TaskRunner(Runner):
             self._terminal.step(objective)
 
     def inform(self, text: str) -> None:
-        """See `Monitor`."""
         get_run_logger().info(text)
         if self._terminal:
             self._terminal.inform(text)
 
     def notice(self, text: str) -> None:
-        """See `Monitor`."""
         get_run_logger().warning(text)
         if self._terminal:
             self._terminal.notice(text)

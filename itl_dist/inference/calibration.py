@@ -46,8 +46,8 @@ def recalibrate(model: Model, rows: Rows) -> Model:
 def caught_up(model: Model, before: Curves, rows: Rows) -> tuple[Adjustment, ...]:
     """Adjustments for a model that has learned the newest rows since it gave them ``before``.
 
-    Those curves hold its honest errors, but also a drift that it has now followed, and that would
-    count twice. So they first move as far as the model has moved on average.
+    Those curves give out-of-sample errors, but the errors include a drift that the model has since
+    learned. To avoid correcting it twice, they are first shifted by the model's mean change.
     """
     moves = ordered_curves(model, rows.X).values - before.values
     moved = Curves(before.grid, before.values + np.average(moves, axis=0, weights=rows.weight))

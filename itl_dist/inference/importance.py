@@ -28,7 +28,7 @@ def permutation_importance(model: Model, rows: Rows, repeats: int, seed: int | N
     for name in model.encoder.names:
         own = owners == name
         shuffled = (replace(rows, X=np.where(own, rows.X[order], rows.X)) for order in orders)
-        rises.append(np.mean([_loss(model, it) - before for it in shuffled], axis=0))
+        rises.append(np.mean([_loss(model, copy) - before for copy in shuffled], axis=0))
     return np.array(rises)
 
 

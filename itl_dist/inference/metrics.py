@@ -35,11 +35,15 @@ class Totals:
             "loss_by_level": task.level_losses(curves, rows.y),
             "constant_by_level": task.level_losses(model.constant_curves(len(rows)), rows.y),
         }
-        sums = {name: np.einsum("i,i...->...", rows.weight, it) for name, it in values.items()}
+        sums = {
+            name: np.einsum("i,i...->...", rows.weight, value) for name, value in values.items()
+        }
         return cls(len(rows), float(rows.weight.sum()), sums)
 
     def __add__(self, other: "Totals") -> "Totals":
-        sums = self.sums | {name: it + self.sums.get(name, 0) for name, it in other.sums.items()}
+        sums = self.sums | {
+            name: total + self.sums.get(name, 0) for name, total in other.sums.items()
+        }
         return Totals(self.rows + other.rows, self.weight + other.weight, sums)
 
     def scores(self, task: Task) -> dict[str, Any]:

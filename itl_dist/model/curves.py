@@ -1,4 +1,4 @@
-"""Each row's answer as a function of the level, held on a fixed grid."""
+"""Each row's answer as a function of the level, stored on a fixed grid."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -58,7 +58,6 @@ class LevelMap:
     positions: Annotated[Array, "grid"]
 
     def __call__(self, curves: Curves) -> Curves:
-        """See `Adjustment`."""
         return Curves(curves.grid, curves.at(self.positions))
 
 
@@ -70,7 +69,6 @@ class LocalLevelMap:
     positions: Annotated[Array, "middle grid"]
 
     def __call__(self, curves: Curves) -> Curves:
-        """See `Adjustment`."""
         place = np.interp(curves.at(np.zeros(1))[:, 0], self.middles, np.arange(len(self.middles)))
         below = np.minimum(place.astype(np.intp), len(self.middles) - 2)
         share = (place - below)[:, None]
@@ -86,7 +84,6 @@ class Stretch:
     slope: float
 
     def __call__(self, curves: Curves) -> Curves:
-        """See `Adjustment`."""
         middle = curves.at(np.zeros(1))
         values = curves.values - middle
         values *= self.factor

@@ -67,7 +67,7 @@ class Conformal:
 
 @record("model")
 class Model:
-    """Everything that prediction needs, and an account of the fit in ``summary``.
+    """Everything that prediction needs, and a description of the fit in ``summary``.
 
     ``constant`` is the curve of the best model that ignores the inputs, kept for comparison.
     """

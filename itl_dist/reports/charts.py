@@ -85,11 +85,11 @@ def calibration(ax: Axes, task: Task, scores: Scores, current: Scores | None = N
 def segments(ax: Axes, task: Task, name: str, scores: Mapping[str, Scores]) -> None:
     """Delivered minus promised share in points, pale wherever chance would explain it."""
     levels = task.score_levels
-    miss = np.array([it["coverage"] for it in scores.values()]) - levels
-    rows = np.array([[it["rows"]] for it in scores.values()])
+    miss = np.array([segment["coverage"] for segment in scores.values()]) - levels
+    rows = np.array([[segment["rows"]] for segment in scores.values()])
     beyond_chance = np.abs(miss) > 2 * np.sqrt(levels * (1 - levels) / rows)
     shades = colormaps["RdBu_r"](Normalize(-0.15, 0.15)(miss * beyond_chance))
-    names = [f"{label(text)}  ({it['rows']:,})" for text, it in scores.items()]
+    names = [f"{label(text)}  ({segment['rows']:,})" for text, segment in scores.items()]
     _grid(ax, task, names, shades, 100 * miss, "+z.1f")
     ax.set_title(f"{label(name)}: delivered minus promised share, in points", size=10, **LITERAL)
 
@@ -112,7 +112,11 @@ def losses(ax: Axes, task: Task, scores: Scores, current: Scores | None = None) 
 def own_curves(scores: Scores) -> dict[str, list[float]]:
     """The scores by level that are the family's own, such as a classifier's error rates."""
     shared = "levels", "loss_by_level", "constant_by_level", "coverage"
-    return {name: it for name, it in scores.items() if isinstance(it, list) and name not in shared}
+    return {
+        name: values
+        for name, values in scores.items()
+        if isinstance(values, list) and name not in shared
+    }
 
 
 def rates(ax: Axes, task: Task, scores: Scores) -> None:

@@ -73,9 +73,9 @@ def render(
         )
         misses = {
             name: _picture(
-                "Calibration by segment", _table(len(it)), charts.segments, task, name, it
+                "Calibration by segment", _table(len(groups)), charts.segments, task, name, groups
             )
-            for name, it in segments.items()
+            for name, groups in segments.items()
         }
     return _template().render(
         task=task,
@@ -94,9 +94,13 @@ def render(
 
 def _single(scores: Scores) -> list[str]:
     """The scores that are one number each. The family's own name for the loss would repeat it."""
-    numbers = {name: it for name, it in scores.items() if isinstance(it, float)}
+    numbers = {name: value for name, value in scores.items() if isinstance(value, float)}
     loss, _, _ = (numbers.pop(name) for name in ("loss", "skill", "constant_loss"))
-    return ["loss", "skill", *(name for name, it in numbers.items() if it != loss or loss == 0)]
+    return [
+        "loss",
+        "skill",
+        *(name for name, value in numbers.items() if value != loss or loss == 0),
+    ]
 
 
 def _by_level(heading: str, scores: Scores, current: Scores | None) -> dict[str, list[float]]:

@@ -62,11 +62,11 @@ def _ranges(values: Array, times: bool) -> dict[str, Array]:
     if len(distinct) == 0:
         return {}
     if len(distinct) <= MOST_VALUES:
-        return _labelled([values == it for it in distinct], np.c_[distinct, distinct], times)
+        return _labelled([values == value for value in distinct], np.c_[distinct, distinct], times)
     cuts = np.unique(np.quantile(known, [0.25, 0.5, 0.75], method="lower"))
     edges = itertools.pairwise([-np.inf, *cuts[cuts < distinct[-1]], np.inf])
     groups = [(low < values) & (values <= high) for low, high in edges]
-    ends = np.array([(values[it].min(), values[it].max()) for it in groups])
+    ends = np.array([(values[group].min(), values[group].max()) for group in groups])
     return _labelled(groups, ends, times)
 
 

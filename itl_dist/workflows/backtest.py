@@ -32,7 +32,6 @@ class Period:
     stop: float
 
     def __call__(self, table: pa.Table) -> Array:
-        """See `Roles`."""
         times = times_of(table, self.column)
         return np.asarray((self.start <= times) & (times < self.stop))
 

@@ -24,7 +24,6 @@ class Transcript(Monitor):
         self.notices: list[str] = []
 
     def notice(self, text: str) -> None:
-        """See `Monitor`."""
         self.notices.append(text)
         if self.listener is not None:
             self.listener.notice(text)
@@ -49,17 +48,17 @@ def write_report(
         render,
     )
 
-    heard = Transcript(monitor)
-    roles = replace(roles or roles_in(source, model, heard), inputs=tuple(model.encoder.names))
-    scores = evaluate(model, source, executor, heard, roles)
+    transcript = Transcript(monitor)
+    roles = replace(roles or roles_in(source, model, transcript), inputs=tuple(model.encoder.names))
+    scores = evaluate(model, source, executor, transcript, roles)
     rival = None
     if current is not None:
         try:
             rival = _scores_to_compare(current, scores, source, executor, roles)
         except InputError as error:
-            heard.notice(f"the report leaves out the current version: {error}")
+            transcript.notice(f"the report leaves out the current version: {error}")
     sample = draw_rows(Predictor.of(model), source, roles, executor, PAGE_ROWS).rows
-    page = render(model, scores, rival, sample, [*notes, *heard.notices])
+    page = render(model, scores, rival, sample, [*notes, *transcript.notices])
     with whole_file(str(location)) as file:
         file.write(page.encode())
     return scores

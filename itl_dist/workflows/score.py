@@ -32,7 +32,7 @@ def output_columns(
     """The name and level of each column of predictions, if all can be written."""
     task = model.task
     asked = task.check_levels(levels or [task.default_level]) + 0.0  # Or -0.0 would be named -0.
-    columns = {task.prefix + np.format_float_positional(it, trim="-"): it for it in asked}
+    columns = {task.prefix + np.format_float_positional(level, trim="-"): level for level in asked}
     if len(columns) > MAX_LEVELS:
         raise InputError(f"{len(columns):,} levels were asked, and the limit is {MAX_LEVELS:,}")
     if clash := [name for name in keep if name in columns]:

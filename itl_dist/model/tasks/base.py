@@ -117,7 +117,7 @@ class Task(ABC):
 
     @property
     def bends_target(self) -> bool:
-        """Whether `encode` draws in the target's tails."""
+        """Whether `encode` compresses the target's tails."""
         return False
 
     def out_of_reach(self, y: Array) -> Array:

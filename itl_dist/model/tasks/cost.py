@@ -58,7 +58,6 @@ class OddsMap:
     shift: float
 
     def __call__(self, curves: Curves) -> Curves:
-        """See `Adjustment`."""
         odds = self.factor * log_odds(curves) + self.shift
         return Curves(curves.grid, odds[:, None] + curves.grid)
 
@@ -85,28 +84,22 @@ class CostTask(Task):
 
     @property
     def level_range(self) -> tuple[float, float]:
-        """See `Task`."""
         return -1.0, 1.0
 
     @property
     def score_levels(self) -> Array:
-        """See `Task`."""
         return np.arange(-9, 10) / 10
 
     def allows(self, levels: Array) -> tuple[Array, str]:
-        """See `Task`."""
         return np.abs(levels) <= 1, "from -1 to 1"
 
     def warp(self, levels: Array) -> Array:
-        """See `Task`."""
         return np.asarray(2 * np.arctanh(_inside(levels)))
 
     def unwarp(self, z: Array) -> Array:
-        """See `Task`."""
         return np.asarray(np.tanh(z / 2))
 
     def warp_slope(self, levels: Array) -> Array:
-        """See `Task`."""
         return np.asarray(2 / (1 - _inside(levels) ** 2))
 
     def default_anchors(self, count: int, rows: float) -> tuple[Array, Array]:
@@ -116,7 +109,6 @@ class CostTask(Task):
         return self.unwarp(z), weights / weights.sum()
 
     def present(self, target: pa.ChunkedArray, name: str) -> Array:
-        """See `Task`."""
         return np.asarray(texts(target).is_valid().to_numpy())
 
     def bind(self, target: pa.ChunkedArray, name: str) -> Self:
@@ -129,7 +121,7 @@ class CostTask(Task):
         if len(found) < 2:
             raise InputError(f"the target {name!r} has one class only ({shown}), and needs two")
         if len(found) > 2:
-            fractions = any(isinstance(it, float) and it % 1 for it, _ in found)
+            fractions = any(isinstance(label, float) and label % 1 for label, _ in found)
             raise InputError(
                 f"Only binary classification is supported. The target {name!r} has "
                 f"{len(found):,} {'continuous values' if fractions else 'classes'}: {shown}"
@@ -138,7 +130,7 @@ class CostTask(Task):
             found.reverse()
         elif self.positive_class not in (None, *found[1]):
             raise InputError(f"positive_class={self.positive_class!r} is not one of: {shown}")
-        labels = tuple(it if isinstance(it, Label) else text for it, text in found)
+        labels = tuple(label if isinstance(label, Label) else text for label, text in found)
         return replace(self, labels=labels, spellings=tuple(text for _, text in found))
 
     def read(self, target: pa.ChunkedArray, name: str) -> Array:
@@ -156,7 +148,6 @@ class CostTask(Task):
 
     @property
     def loss(self) -> Loss:
-        """See `Task`."""
         return hinge if self.surrogate == "hinge" else logistic
 
     def default_smoothing(self, residual_scale: float) -> float:
@@ -165,7 +156,6 @@ class CostTask(Task):
 
     @property
     def tunes_smoothing(self) -> bool:
-        """See `Task`."""
         return self.surrogate == "hinge"
 
     def answer(self, curves: Curves, levels: Array) -> Array:
@@ -187,7 +177,6 @@ class CostTask(Task):
         return (OddsMap(float(best[0]), float(best[1])),)
 
     def constant(self, grid: Array, y: Array, weight: Array) -> Array:
-        """See `Task`."""
         return np.asarray(grid + np.clip(logit(np.average(y > 0, weights=weight)), -_SURE, _SURE))
 
     def level_losses(self, curves: Curves, y: Array) -> Array:
@@ -200,7 +189,6 @@ class CostTask(Task):
         return np.asarray(np.logaddexp(0, -y * log_odds(curves)))
 
     def statistics(self, curves: Curves, y: Array) -> dict[str, Array]:
-        """See `Task`."""
         flags, positive = self._flags(curves, self.score_levels), y > 0
         return {
             "positive": positive,

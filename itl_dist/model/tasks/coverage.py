@@ -42,10 +42,14 @@ def rescale_for_cells(stretch: Stretch, curves: Curves, cells: Array, weight: Ar
     curves, weight = curves[:_STRETCH_ROWS], weight[:_STRETCH_ROWS]
 
     def scaled(log_factor: float) -> Stretch:
-        return Stretch(*(float(it * np.exp(log_factor)) for it in (stretch.factor, stretch.slope)))
+        return Stretch(
+            *(float(term * np.exp(log_factor)) for term in (stretch.factor, stretch.slope))
+        )
 
     def loss(log_factor: float) -> float:
-        low, high = (ndtr(scaled(log_factor)(curves).position(it[:_STRETCH_ROWS])) for it in cells)
+        low, high = (
+            ndtr(scaled(log_factor)(curves).position(edge[:_STRETCH_ROWS])) for edge in cells
+        )
         return float(-weight @ np.log(high - low + 1e-6))
 
     return scaled(minimize_scalar(loss, bounds=(-1.5, 1.0), options={"xatol": 0.02}).x)
@@ -80,13 +84,13 @@ def fit_local_map(curves: Curves, u: Array, weight: Array) -> LocalLevelMap | No
 
     def fit(rows: slice) -> LocalLevelMap:
         nearness = np.maximum(1 - np.abs(place[rows] - np.arange(len(middles))[:, None]), 0)
-        each = [(found[rows][it > 0], (it * weight[rows])[it > 0]) for it in nearness]
-        return LocalLevelMap(middles, np.array([_positions(curves.grid, *it) for it in each]))
+        each = [(found[rows][near > 0], (near * weight[rows])[near > 0]) for near in nearness]
+        return LocalLevelMap(middles, np.array([_positions(curves.grid, *group) for group in each]))
 
     gains, z = [], np.linspace(-2, 2, 9)
     for seen, new in permutations([slice(0, _STRETCH_ROWS, 2), slice(1, _STRETCH_ROWS, 2)]):
         maps = LevelMap(_positions(curves.grid, found[seen], weight[seen])), fit(seen)
-        misses = (u[new, None] - it(curves[new]).at(z) for it in maps)
+        misses = (u[new, None] - level_map(curves[new]).at(z) for level_map in maps)
         whole, local = ((miss * (ndtr(z) - (miss < 0))).sum(axis=1) for miss in misses)
         gains.append((whole - local) * weight[new])
     gain = np.concatenate(gains)

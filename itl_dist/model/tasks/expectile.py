@@ -47,17 +47,14 @@ class ExpectileTask(RegressionTask):
     loss_label: ClassVar[str] = "expectile loss"
 
     def variants(self, y: Array, weight: Array) -> Sequence[Self]:
-        """See `Task`."""
         return [replace(self, scale=TargetScale.linear(y, weight).bounded(y, self.bounds))]
 
     @property
     def loss(self) -> Loss:
-        """See `Task`."""
         return asymmetric_square
 
     @property
     def crossing_loss(self) -> Loss:
-        """See `Task`."""
         return squared_crossing
 
     @property
@@ -95,7 +92,7 @@ class ExpectileTask(RegressionTask):
         # Both sums are linear between targets, so the root within a piece is exact.
         levels = ndtr(grid)
         k = np.clip(np.searchsorted(below / total, levels), 1, len(u) - 1)
-        before, after = (below[it] - levels * total[it] for it in (k - 1, k))
+        before, after = (below[row] - levels * total[row] for row in (k - 1, k))
         part = np.divide(before, before - after, out=np.zeros(len(grid)), where=before != after)
         return np.asarray(u[k - 1] + part * (u[k] - u[k - 1]))
 
@@ -105,7 +102,6 @@ class ExpectileTask(RegressionTask):
         return np.asarray(np.abs(self.score_levels - (residual < 0)) * residual**2)
 
     def statistics(self, curves: Curves, y: Array) -> dict[str, Array]:
-        """See `Task`."""
         residual = y[:, None] - self.answer(curves, self.score_levels)
         sizes = {"below": np.maximum(-residual, 0), "distance": np.abs(residual)}
         return super().statistics(curves, y) | sizes

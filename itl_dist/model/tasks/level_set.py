@@ -43,13 +43,12 @@ def _depth(curves: Curves) -> Array:
 
 @record("share_map")
 class ShareMap:
-    """Turn each row at the share of held-out rows that lie less deep than it does."""
+    """Put each row's turning point at the share of held-out rows that are more unusual."""
 
     depths: Annotated[Array, "share_knot"]
     positions: Annotated[Array, "share_knot"]
 
     def __call__(self, curves: Curves) -> Curves:
-        """See `Adjustment`."""
         depth = _depth(curves)
         beyond = depth - np.clip(depth, self.depths[0], self.depths[-1])
         turn = np.interp(depth, self.depths, self.positions) + beyond
@@ -80,23 +79,18 @@ class LevelSetTask(Task):
 
     @property
     def score_levels(self) -> Array:
-        """See `Task`."""
         return np.array([0.01, 0.05, 0.1, 0.3, 0.5, 0.9])
 
     def allows(self, levels: Array) -> tuple[Array, str]:
-        """See `Task`."""
         return (levels > 0) & (levels <= 1), "above 0 and at most 1"
 
     def warp(self, levels: Array) -> Array:
-        """See `Task`."""
         return np.asarray(logit(np.minimum(levels, 1 - 1e-15)))
 
     def unwarp(self, z: Array) -> Array:
-        """See `Task`."""
         return np.asarray(expit(z))
 
     def warp_slope(self, levels: Array) -> Array:
-        """See `Task`."""
         return np.asarray(1 / (levels * np.maximum(1 - levels, 1e-15)))
 
     def default_anchors(self, count: int, rows: float) -> tuple[Array, Array]:
@@ -107,12 +101,10 @@ class LevelSetTask(Task):
         return levels, weights / weights.sum()
 
     def thin_levels(self, levels: Array, rows: float) -> Array:
-        """See `Task`."""
         return np.asarray((levels * rows < _FEW_ROWS) & (levels < self.default_level))
 
     @property
     def loss(self) -> Loss:
-        """See `Task`."""
         return outlier_hinge
 
     def ridges(self, regularization: float, spectrum: Array) -> tuple[Array, float]:
@@ -152,7 +144,6 @@ class LevelSetTask(Task):
         return np.asarray(np.maximum(self.warp(self.score_levels) - turn, 0) / self.score_levels)
 
     def statistics(self, curves: Curves, y: Array) -> dict[str, Array]:
-        """See `Task`."""
         return {"outside": self.answer(curves, self.score_levels) < 0}
 
     def scores(self, means: Mapping[str, Array]) -> dict[str, Any]:

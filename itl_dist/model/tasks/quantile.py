@@ -59,7 +59,6 @@ class QuantileTask(RegressionTask):
     huber: bool = False
 
     def variants(self, y: Array, weight: Array) -> Sequence[Self]:
-        """See `Task`."""
         wanted = "none" if self.huber else self.target_transform
         names: list[Transform] = ["linear", "log", "asinh", "normal"]
         if len(y) < 200:  # Too few to place the knots of the last.
@@ -73,21 +72,17 @@ class QuantileTask(RegressionTask):
 
     @property
     def bends_target(self) -> bool:
-        """See `Task`."""
         return self.target_transform in ("log", "asinh", "normal")
 
     def choices(self) -> dict[str, Any]:
-        """See `Task`."""
         return {"target_transform": self.target_transform}
 
     @property
     def loss(self) -> Loss:
-        """See `Task`."""
         return asymmetric_huber if self.huber else pinball
 
     @property
     def crossing_loss(self) -> Loss:
-        """See `Task`."""
         return crossing
 
     def default_smoothing(self, residual_scale: float) -> float:
@@ -96,7 +91,6 @@ class QuantileTask(RegressionTask):
 
     @property
     def tunes_smoothing(self) -> bool:
-        """See `Task`."""
         return not self.huber
 
     def calibrate(self, curves: Curves, y: Array, weight: Array) -> tuple[Adjustment, ...]:
@@ -117,7 +111,6 @@ class QuantileTask(RegressionTask):
         return stretch, fit_local_map(curves, u, weight) or fit_level_map(curves, u, weight)
 
     def constant(self, grid: Array, y: Array, weight: Array) -> Array:
-        """See `Task`."""
         return self.encode(weighted.quantile(y, weight, ndtr(grid)))[0]
 
     def level_losses(self, curves: Curves, y: Array) -> Array:
@@ -127,7 +120,6 @@ class QuantileTask(RegressionTask):
         return np.asarray(residual * (levels - (residual < 0)))
 
     def statistics(self, curves: Curves, y: Array) -> dict[str, Array]:
-        """See `Task`."""
         answers, y = self.answer(curves, self.score_levels), y[:, None]
         return super().statistics(curves, y) | {"below": y < answers, "at_most": y <= answers}
 

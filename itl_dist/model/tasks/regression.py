@@ -28,24 +28,19 @@ class RegressionTask(Task):
 
     @property
     def level_range(self) -> tuple[float, float]:
-        """See `Task`."""
         return 0.0, 1.0
 
     @property
     def score_levels(self) -> Array:
-        """See `Task`."""
         return np.array([0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99])
 
     def warp(self, levels: Array) -> Array:
-        """See `Task`."""
         return np.asarray(ndtri(levels))
 
     def unwarp(self, z: Array) -> Array:
-        """See `Task`."""
         return np.asarray(ndtr(z))
 
     def warp_slope(self, levels: Array) -> Array:
-        """See `Task`."""
         return np.asarray(np.sqrt(2 * np.pi) * np.exp(ndtri(levels) ** 2 / 2))
 
     def default_anchors(self, count: int, rows: float) -> tuple[Array, Array]:
@@ -56,16 +51,13 @@ class RegressionTask(Task):
         return ndtr(z), weights / weights.sum()
 
     def thin_levels(self, levels: Array, rows: float) -> Array:
-        """See `Task`."""
         tail = np.minimum(levels, 1 - levels)
         return np.asarray((tail * rows < FEW_ROWS) & (tail < 0.25))
 
     def read(self, target: pa.ChunkedArray, name: str) -> Array:
-        """See `Task`."""
         return check_bounds(super().read(target, name), self.bounds, name)
 
     def encode(self, y: Array) -> tuple[Array, Array]:
-        """See `Task`."""
         return self.scale.encode(y)
 
     def out_of_reach(self, y: Array) -> Array:
@@ -73,18 +65,14 @@ class RegressionTask(Task):
         return np.asarray(np.abs(self.scale.decode(self.encode(y)[0]) - y) > 1e-3 * y.std())
 
     def raw(self, h: Array) -> tuple[Array, Array]:
-        """See `Task`."""
         return self.scale.unrounded(h), self.scale.slope(h)
 
     def answer(self, curves: Curves, levels: Array) -> Array:
-        """See `Task`."""
         return self.scale.decode(curves.at(self.warp(levels)))
 
     def statistics(self, curves: Curves, y: Array) -> dict[str, Array]:
-        """See `Task`."""
         answers = self.answer(curves, self.score_levels)
         return {"crossed": np.asarray((np.diff(answers) < 0).any(axis=1))}
 
     def scores(self, means: Mapping[str, Array]) -> dict[str, Any]:
-        """See `Task`."""
         return {"crossing_share": means["crossed"]}

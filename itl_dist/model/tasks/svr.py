@@ -39,29 +39,23 @@ class SVRTask(RegressionTask):
 
     @property
     def level_range(self) -> tuple[float, float]:
-        """See `Task`."""
         return 0.0, self.max_level or np.inf
 
     @property
     def score_levels(self) -> Array:
-        """See `Task`."""
         return self.level_range[1] * np.array([0, 0.02, 0.05, 0.1, 0.2, 0.5])
 
     def allows(self, levels: Array) -> tuple[Array, str]:
-        """See `Task`."""
         widest = self.level_range[1]
         return (levels >= 0) & (levels <= widest), f"from 0 to max_level, which is {widest:g}"
 
     def warp(self, levels: Array) -> Array:
-        """See `Task`."""
         return np.asarray(np.arcsinh(levels / self._knee))
 
     def unwarp(self, z: Array) -> Array:
-        """See `Task`."""
         return np.asarray(self._knee * np.sinh(z))
 
     def warp_slope(self, levels: Array) -> Array:
-        """See `Task`."""
         return np.asarray(1 / np.hypot(levels, self._knee))
 
     def default_anchors(self, count: int, rows: float) -> tuple[Array, Array]:
@@ -79,12 +73,10 @@ class SVRTask(RegressionTask):
         return [replace(self, scale=scale, max_level=widest)]
 
     def choices(self) -> dict[str, Any]:
-        """See `Task`."""
         return {"max_level": self.max_level}
 
     @property
     def loss(self) -> Loss:
-        """See `Task`."""
         return tube
 
     def loss_levels(self, levels: Array) -> Array:
@@ -99,18 +91,18 @@ class SVRTask(RegressionTask):
         """The loss is half of |y - θ - h| + |y + θ - h|, less θ, so a median minimises it."""
         u, both = self.encode(y[:20_000])[0], np.tile(weight[:20_000], 2)
         widths = self.loss_levels(self.unwarp(grid))
-        return np.array([weighted.quantile(np.r_[u - it, u + it], both, 0.5) for it in widths])
+        return np.array(
+            [weighted.quantile(np.r_[u - width, u + width], both, 0.5) for width in widths]
+        )
 
     def level_losses(self, curves: Curves, y: Array) -> Array:
         """The error beyond the tube."""
         return np.asarray(np.maximum(self._excess(curves, y), 0))
 
     def statistics(self, curves: Curves, y: Array) -> dict[str, Array]:
-        """See `Task`."""
         return {"in_tube": self._excess(curves, y) <= 0}
 
     def scores(self, means: Mapping[str, Array]) -> dict[str, Any]:
-        """See `Task`."""
         losses = means["loss_by_level"]
         return {
             "tube_loss": losses.mean(),

@@ -38,7 +38,7 @@ class Data(Section):
     @classmethod
     def _numbers_as_text(cls, words: Any) -> Any:
         listed = words if isinstance(words, list | tuple) else [words]
-        return [str(it) if type(it) in (int, float) else it for it in listed]
+        return [str(word) if type(word) in (int, float) else word for word in listed]
 
     @field_validator("separator")
     @classmethod
@@ -86,7 +86,7 @@ class Data(Section):
             target=target,
             fitted=inputs,
             types={
-                name: it for name, it in self.types.items() if not inputs or name == self.target
+                name: kind for name, kind in self.types.items() if not inputs or name == self.target
             },
             others=tuple(others),
             spare=tuple(name for name in spare if name not in needed),

@@ -34,7 +34,9 @@ def numbered(blocks: Iterable[Keyed], rows: int) -> Iterator[Keyed]:
             _accumulate(tallies, [(cut[k], cut[k + 1]) for cut in cuts])
         raw.seek(0)
         for size, cut in zip(sizes, cuts, strict=True):
-            numbers, keys = (np.frombuffer(raw.read(8 * size), it) for it in (np.int64, np.uint64))
+            numbers, keys = (
+                np.frombuffer(raw.read(8 * size), dtype) for dtype in (np.int64, np.uint64)
+            )
             distinct, before = _read(tallies, (cut[0], cut[-1])).T
             copy = before[np.searchsorted(distinct, keys)] + _earlier(keys, np.ones_like(keys))
             yield numbers, mix(mix(keys) ^ copy)

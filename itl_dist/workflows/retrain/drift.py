@@ -27,7 +27,7 @@ _TOP_CATEGORIES = 20
 def schema_faults(job: Job, current: Model) -> list[str]:
     """What keeps the current version from reading the job's rows."""
     present = [name for name in current.encoder.names if name in job.source.columns]
-    faults = [f"column {it!r} is gone" for it in current.encoder.names if it not in present]
+    faults = [f"column {name!r} is gone" for name in current.encoder.names if name not in present]
     if present:
         schema = next(job.executor.scan(job.source, present, _schema))
         for column in current.encoder.columns:
@@ -63,21 +63,23 @@ def measure(split: Split, earlier: Mapping[str, Any]) -> tuple[dict[str, Any], d
 
 def notable(drift: Mapping[str, float]) -> str:
     """The columns that have moved a lot, as text."""
-    return ", ".join(f"{name} ({it:.2f})" for name, it in drift.items() if it >= NOTABLE)
+    return ", ".join(
+        f"{name} ({distance:.2f})" for name, distance in drift.items() if distance >= NOTABLE
+    )
 
 
 def _schema(table: pa.Table, start: int) -> pa.Schema:
     return table.schema
 
 
-def _sample(split: Split, names: list[str], mark: str) -> pa.Table:
-    draw = functools.partial(_draw, mark, _SAMPLE_ROWS / split.counts[mark])
-    return pa.concat_tables(split.job.executor.scan(split.job.source, [*names, mark], draw))
+def _sample(split: Split, names: list[str], mask: str) -> pa.Table:
+    draw = functools.partial(_draw, mask, _SAMPLE_ROWS / split.counts[mask])
+    return pa.concat_tables(split.job.executor.scan(split.job.source, [*names, mask], draw))
 
 
-def _draw(mark: str, share: float, table: pa.Table, start: int) -> pa.Table:
+def _draw(mask: str, share: float, table: pa.Table, start: int) -> pa.Table:
     drawn = uniform(start + np.arange(len(table)), 0) < share
-    return table.filter(drawn & table[mark].to_numpy())
+    return table.filter(drawn & table[mask].to_numpy())
 
 
 def _bins(values: pa.ChunkedArray, kind: str) -> list[Any]:

@@ -1,4 +1,4 @@
-"""The reasons to hold a candidate, from its solver's account and from `compare`'s scores."""
+"""The reasons to reject a candidate, from its solver's summary and from `compare`'s scores."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -9,9 +9,9 @@ from itl_dist.workflows.config.policy import Gate
 Scores = Mapping[str, Any]
 
 ERRORS = 2.5
-"""A shortfall is beyond noise at this many standard errors: 1 equal candidate in 160 is held."""
+"""A shortfall is beyond noise at this many standard errors: 1 equal candidate in 160 fails."""
 FEWEST_ROWS = 10
-"""Fewer rows than this say nothing of their own noise."""
+"""With fewer rows than this, a standard error cannot be estimated."""
 
 _FEWEST_NEW_ROWS = 30
 _STILL_IMPROVING = 5e-4

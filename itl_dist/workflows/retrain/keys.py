@@ -30,7 +30,7 @@ def _bits(values: pa.ChunkedArray, name: str) -> Array:
     if kind == "category":
         coded = texts(values).combine_chunks().dictionary_encode()
         words = coded.dictionary.to_pylist()
-        digests = b"".join(hashlib.blake2b(it.encode(), digest_size=8).digest() for it in words)
+        digests = b"".join(hashlib.blake2b(word.encode(), digest_size=8).digest() for word in words)
         found = np.append(np.frombuffer(digests, "<u8"), _MISSING)
         if "" in words:  # CSV cannot tell empty text from none.
             found[words.index("")] = _MISSING

@@ -1,4 +1,4 @@
-"""Marks on the rows of a source, by which a fit or a scoring keeps some and leaves others."""
+"""Row masks: boolean columns that select the rows of a source for a fit or for scoring."""
 
 import functools
 import tempfile
@@ -35,7 +35,7 @@ class Bits:
     def count(self) -> int:
         """The number of flags that are set."""
         pieces = np.array_split(self._packed, len(self._packed) // _PIECE_BYTES + 1)
-        return sum(int(np.count_nonzero(np.unpackbits(it))) for it in pieces)
+        return sum(int(np.count_nonzero(np.unpackbits(piece))) for piece in pieces)
 
     def reader(self, start: int, stop: int) -> Callable[[], Array]:
         """A function that reads these rows' flags. They stay on disk until it is pickled."""
@@ -44,7 +44,7 @@ class Bits:
 
 
 @dataclass(frozen=True)
-class Marked:
+class RowMask:
     """Keeps the rows for which a boolean column is true."""
 
     column: str
@@ -58,24 +58,23 @@ class MarkedSource:
     """A `Source` with some more boolean columns."""
 
     source: Source
-    marks: dict[str, Bits]
+    masks: dict[str, Bits]
     fingerprint: str
 
     @property
     def rows(self) -> int:
-        """See `Source`."""
         return self.source.rows
 
     @property
     def columns(self) -> list[str]:
-        """See `Source`."""
-        return [*self.source.columns, *self.marks]
+        return [*self.source.columns, *self.masks]
 
     def reader(self, start: int, stop: int, columns: list[str]) -> Callable[[], pa.Table]:
-        """See `Source`."""
-        read = self.source.reader(start, stop, [it for it in columns if it not in self.marks])
-        marks = {it: self.marks[it].reader(start, stop) for it in columns if it in self.marks}
-        return functools.partial(_read, read, marks, columns)
+        read = self.source.reader(start, stop, [name for name in columns if name not in self.masks])
+        masks = {
+            name: self.masks[name].reader(start, stop) for name in columns if name in self.masks
+        }
+        return functools.partial(_read, read, masks, columns)
 
 
 def _unpack(packed: Array, skip: int, count: int) -> Array:
@@ -83,9 +82,9 @@ def _unpack(packed: Array, skip: int, count: int) -> Array:
 
 
 def _read(
-    read: Callable[[], pa.Table], marks: dict[str, Callable[[], Array]], columns: list[str]
+    read: Callable[[], pa.Table], masks: dict[str, Callable[[], Array]], columns: list[str]
 ) -> pa.Table:
     table = read()
-    for name, flags in marks.items():
+    for name, flags in masks.items():
         table = table.append_column(name, pa.array(flags()))
     return table.select(columns)

@@ -14,7 +14,7 @@ from itl_dist.storage.registry.layout import Index
 from itl_dist.storage.registry.versions import Registry
 from itl_dist.workflows.config.cluster import open_executor
 from itl_dist.workflows.config.file import Config
-from itl_dist.workflows.retrain.stages import Outcome, Run
+from itl_dist.workflows.retrain.stages import Run, RunResult
 from itl_dist.workflows.train import plan
 
 T = TypeVar("T")
@@ -45,8 +45,8 @@ def registry_of(config: Config) -> Registry:
 
 def retrain(
     config: Config, runner: Runner, force: bool = False, executor: Executor | None = None
-) -> Outcome:
-    """Fit a candidate unless nothing has changed, and promote it unless the gate holds it."""
+) -> RunResult:
+    """Fit a candidate unless nothing has changed, and promote it unless the gate rejects it."""
     run = Run(config, registry_of(config), runner, force)
     with ExitStack() as stack:
 
@@ -54,8 +54,8 @@ def retrain(
             return stack.enter_context(config.open_training_rows(runner)), run.registry.create()
 
         source, index = runner.run("find data", find)
-        if not force and (outcome := run.unchanged(index, source.fingerprint)):
-            return outcome
+        if not force and (result := run.unchanged(index, source.fingerprint)):
+            return result
 
         def connect() -> Executor:
             runner.stage("Starting the cluster")
@@ -79,4 +79,4 @@ def retrain(
         runner.run("prune", partial(run.prune, keep))
     standing = index.versions[number]
     status: Any = "promoted" if standing == "served" else standing
-    return Outcome(status, number, index.current, version, report)
+    return RunResult(status, number, index.current, version, report)

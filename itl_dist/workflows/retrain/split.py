@@ -19,14 +19,14 @@ from itl_dist.training.job import Job
 from itl_dist.training.warm import NEW_ROWS
 from itl_dist.workflows.retrain.copies import Keyed, numbered
 from itl_dist.workflows.retrain.keys import row_keys
-from itl_dist.workflows.retrain.row_masks import Bits, Marked, MarkedSource
+from itl_dist.workflows.retrain.row_masks import Bits, MarkedSource, RowMask
 
 TRAINING_ROWS, GATE_ROWS = "__training_row__", "__gate_row__"
 GATE_SIZE = 50_000
 """By default, the gate takes a tenth of the rows, but about this many at most."""
 
-_MARKS = TRAINING_ROWS, GATE_ROWS, NEW_ROWS
-_CENSUS_KEYS = 200_000
+_MASKS = TRAINING_ROWS, GATE_ROWS, NEW_ROWS
+_SAMPLED_KEYS = 200_000
 _FEWEST_GROUPS = 30
 _MAX_SEEN_BYTES = 2**22
 
@@ -35,7 +35,7 @@ _MAX_SEEN_BYTES = 2**22
 class Split:
     """``comparable`` says that the current version, too, never saw the gate's rows.
 
-    ``inherited`` says that its ancestry saw none of the rows that ``rule`` holds out either.
+    ``inherited`` says that no model that it was warm-started from saw any of the rows that ``rule`` holds out either.
     ``seen`` has a bit set for the key of each row, so a clear bit proves a later row new.
     """
 
@@ -46,11 +46,11 @@ class Split:
     inherited: bool
     counts: dict[str, int]
 
-    def keeping(self, mark: str) -> Job:
-        """The job, on the rows that have this mark."""
+    def keeping(self, mask: str) -> Job:
+        """The job, on the rows that this mask selects."""
         roles = self.job.roles
         return replace(
-            self.job, roles=replace(roles, extra=(*roles.extra, mark), keep=Marked(mark))
+            self.job, roles=replace(roles, extra=(*roles.extra, mask), keep=RowMask(mask))
         )
 
 
@@ -90,9 +90,9 @@ class Scope:
         blocks = self.blocks(rule.columns)
         return numbered(blocks, self.job.source.rows) if rule.count_copies else blocks
 
-    def census(self, columns: list[str]) -> tuple[int, float, int]:
+    def count_keys(self, columns: list[str]) -> tuple[int, float, int]:
         """The rows in scope, about how many distinct keys they have, and the most copies."""
-        share = min(1.0, _CENSUS_KEYS / self.job.source.rows)
+        share = min(1.0, _SAMPLED_KEYS / self.job.source.rows)
         rows, low, copies = 0, [], 0
         for _, keys in self.blocks(columns):
             distinct, counts = np.unique(keys, return_counts=True)
@@ -103,34 +103,34 @@ class Scope:
 
 
 def split(scope: Scope, fraction: float | None, earlier: Rule | None, seen: bytes | None) -> Split:
-    """Mark the rows. ``earlier`` and ``seen`` are the current version's, if there is one."""
+    """Build the row masks. ``earlier`` and ``seen`` are the current version's, if there is one."""
     job = scope.job
     if earlier is not None and not set(earlier.columns) <= set(job.source.columns):
         earlier = None
     total, rule, inherited = _choose_rule(scope, fraction, earlier)
     # Eight bits a row leave one new row in eight mistaken for an old one.
     bits = np.zeros(8 * min(total + 1024, _MAX_SEEN_BYTES), bool)
-    marks = {name: Bits(job.source.rows) for name in _MARKS}
-    training, gate, new = marks.values()
+    masks = {name: Bits(job.source.rows) for name in _MASKS}
+    training, gate, new = masks.values()
     for rows, keys in scope.keys(rule):
         bits[keys % np.uint64(len(bits))] = True
-        withheld = _below(keys, rule.share)
-        training.put(rows, ~withheld)
-        gate.put(rows, withheld)
+        held_out = _below(keys, rule.share)
+        training.put(rows, ~held_out)
+        gate.put(rows, held_out)
         new.put(rows, _unseen(keys, seen if inherited else None))
     if earlier is not None and not inherited:
-        # For this one fit, both rules' rows are left out, and the earlier rule's are the judges.
+        # For this one fit, both rules' rows are left out, and the gate uses the earlier rule's.
         for rows, keys in scope.keys(earlier):
-            withheld = _below(keys, earlier.share)
-            training.put(rows[withheld], False)
-            gate.put(rows, withheld)
+            held_out = _below(keys, earlier.share)
+            training.put(rows[held_out], False)
+            gate.put(rows, held_out)
             new.put(rows, _unseen(keys, seen))
-    counts = {name: it.count() for name, it in marks.items()}
+    counts = {name: mask.count() for name, mask in masks.items()}
     if counts[TRAINING_ROWS] == 0:
         raise InputError("the data has too few distinct rows to train on some and judge on others")
     stamp = repr((job.source.fingerprint, scope.since, rule, earlier, counts))
-    marked = replace(job, source=MarkedSource(job.source, marks, stamp))
-    return Split(marked, rule, np.packbits(bits).tobytes(), earlier is not None, inherited, counts)
+    masked = replace(job, source=MarkedSource(job.source, masks, stamp))
+    return Split(masked, rule, np.packbits(bits).tobytes(), earlier is not None, inherited, counts)
 
 
 def _choose_rule(
@@ -144,7 +144,7 @@ def _choose_rule(
     if group is not None:
         choices.insert(0, [str(group)])
     for columns in choices:
-        rows, distinct, copies = scope.census(columns)
+        rows, distinct, copies = scope.count_keys(columns)
         if group is not None and columns == [str(group)]:
             usable = distinct >= _FEWEST_GROUPS
         else:
@@ -154,7 +154,7 @@ def _choose_rule(
     else:
         # Where inputs repeat a lot, holding out all the copies would hide whole cases from the
         # fit. They are separate observations, and a share of each one's copies is held out.
-        columns = sorted(it for it in (*roles.inputs, roles.target, roles.weight) if it)
+        columns = sorted(name for name in (*roles.inputs, roles.target, roles.weight) if name)
     share = fraction or min(0.2, max(0.1, 200 / rows), GATE_SIZE / rows)
     rule = Rule(columns=columns, count_copies=not usable, share=share)
     if earlier is None or (earlier.columns, earlier.count_copies) != (columns, not usable):

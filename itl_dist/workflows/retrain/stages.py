@@ -22,7 +22,7 @@ from itl_dist.workflows.train import train
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunResult:
     """How a run ended. If ``unchanged``, ``number`` is the version that already had its data."""
 
     status: Literal["promoted", "held", "overtaken", "unchanged"]
@@ -44,7 +44,7 @@ class Current:
 
 @dataclass(frozen=True)
 class Checked:
-    """The marked rows, and the ``obstacles`` to a fair comparison with the current version."""
+    """The split rows, and the ``obstacles`` to a fair comparison with the current version."""
 
     split: Split
     current: Current | None
@@ -72,16 +72,18 @@ class Run:
         """What was set in the parts of the config that decide a version, as it is stored."""
         parts: Any = {"data": True, "model": True, "gate": True, "retrain": {"window"}}
         found = self.config.model_dump(include=parts, exclude_defaults=True)
-        return dict(json.loads(json.dumps({key: it for key, it in found.items() if it})))
+        return dict(
+            json.loads(json.dumps({key: section for key, section in found.items() if section}))
+        )
 
-    def unchanged(self, index: Index, fingerprint: str) -> Outcome | None:
+    def unchanged(self, index: Index, fingerprint: str) -> RunResult | None:
         """The current or the latest version, if it came from this very data and config."""
-        judged = [number for number, it in index.versions.items() if it != "overtaken"]
+        judged = [number for number, status in index.versions.items() if status != "overtaken"]
         for number in (index.current, max(judged, default=None)):
             if number is not None:
                 version = self.registry.version(number)
                 if (version.fingerprint, version.config) == (fingerprint, self.settings):
-                    return Outcome("unchanged", number, index.current, version)
+                    return RunResult("unchanged", number, index.current, version)
         return None
 
     def check(self, job: Job, number: int | None) -> Checked:
@@ -89,8 +91,8 @@ class Run:
         self.monitor.stage("Checking the data")
         scope, fraction = Scope.of(job, self.config.retrain.window), self.config.gate.fraction
         if number is None:
-            marked = split(scope, fraction, None, None)
-            return Checked(marked, None, *drift.measure(marked, {}))
+            row_split = split(scope, fraction, None, None)
+            return Checked(row_split, None, *drift.measure(row_split, {}))
         registry = self.registry
         version, model = registry.version(number), registry.model(number)
         obstacles = drift.schema_faults(job, model)
@@ -102,15 +104,15 @@ class Run:
         if (model.task.name, model.summary["target"]) != (job.task.name, job.roles.target):
             obstacles.append("the task or the target is another")
         current = Current(number, version, model, registry.file(number, SEEN))
-        marked = split(scope, fraction, None if obstacles else version.gate_rule, current.seen)
-        if not obstacles and not marked.comparable:
+        row_split = split(scope, fraction, None if obstacles else version.gate_rule, current.seen)
+        if not obstacles and not row_split.comparable:
             obstacles.append("a column that tells which rows it has seen is gone")
-        profile, moved = drift.measure(marked, version.profile)
+        profile, moved = drift.measure(row_split, version.profile)
         if added := [name for name in job.roles.inputs if name not in model.encoder.names]:
             self.monitor.notice(f"new input columns: {', '.join(added)}")
         if notable := drift.notable(moved):
             self.monitor.notice(f"drift since version {number}: {notable}")
-        return Checked(marked, current, profile, moved, obstacles)
+        return Checked(row_split, current, profile, moved, obstacles)
 
     def start_from(self, checked: Checked) -> Model | None:
         """The model to warm-start from, if its past cannot leak into this run's gate."""
@@ -132,12 +134,12 @@ class Run:
     def judge(self, checked: Checked, model: Model, fingerprint: str) -> Version:
         """The candidate's record, with its scores and the gate's verdict."""
         self.monitor.stage("Judging the candidate")
-        marked, current, obstacles = checked.split, checked.current, checked.obstacles
+        row_split, current, obstacles = checked.split, checked.current, checked.obstacles
         try:
-            scores = compare(marked, model, checked.rival)
+            scores = compare(row_split, model, checked.rival)
         except InputError as error:  # Such as a class that the current version does not know.
-            scores, obstacles = compare(marked, model, None), [str(error)]
-        timed = marked.job.settings.time_column is not None
+            scores, obstacles = compare(row_split, model, None), [str(error)]
+        timed = row_split.job.settings.time_column is not None
         record = current.version.scores if current and not obstacles else None
         reasons = judge(self.config.gate, model.summary["solver"], scores, record, timed)
         if current and obstacles:
@@ -150,9 +152,9 @@ class Run:
             fingerprint=fingerprint,
             config=self.settings,
             rows=model.summary["rows"],
-            new_rows=marked.counts[NEW_ROWS],
+            new_rows=row_split.counts[NEW_ROWS],
             start="warm" if "warm" in model.summary else "cold",
-            gate_rule=marked.rule,
+            gate_rule=row_split.rule,
             profile=checked.profile,
             drift=checked.drift,
             scores=scores,

@@ -3,21 +3,21 @@
 from typing import Any
 
 from itl_dist.storage.registry.layout import Version
-from itl_dist.workflows.retrain.stages import Outcome
+from itl_dist.workflows.retrain.stages import RunResult
 
 
-def headline(outcome: Outcome) -> str:
+def headline(result: RunResult) -> str:
     """One sentence on how a run ended."""
-    number, reasons = outcome.number, "; ".join(outcome.version.verdict.reasons)
-    served = f"Version {outcome.current} is" if outcome.current else "No version is"
-    if outcome.status == "promoted":
+    number, reasons = result.number, "; ".join(result.version.verdict.reasons)
+    served = f"Version {result.current} is" if result.current else "No version is"
+    if result.status == "promoted":
         return f"Version {number} was promoted."
-    if outcome.status == "held":
+    if result.status == "held":
         return f"Version {number} was held: {reasons}. {served} current."
-    if outcome.status == "overtaken":
+    if result.status == "overtaken":
         return f"Version {number} passed, but another came first. {served} current."
-    held = f", which was held: {reasons}" if reasons and number != outcome.current else ""
-    return f"Skipped: data and config are unchanged since version {number}{held}. {served} current."
+    why = f", which was held: {reasons}" if reasons and number != result.current else ""
+    return f"Skipped: data and config are unchanged since version {number}{why}. {served} current."
 
 
 def details(version: Version) -> list[str]:
