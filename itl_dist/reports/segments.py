@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from itl_dist._util.records import Array
-from itl_dist.data.columns import DAY, Column, require
+from itl_dist.data.columns import DAY, Column, match_columns
 from itl_dist.data.rows import Rows
 from itl_dist.inference.metrics import Totals
 from itl_dist.model.fitted import Model
@@ -18,7 +18,7 @@ MOST_VALUES = 8
 def column_values(model: Model, X: Array, name: str) -> tuple[Column, Array]:
     """A column of encoded rows as floats: numbers, category codes, or days on its wall clock."""
     encoder = model.encoder
-    require(encoder.names, [name])
+    [name] = match_columns(encoder.names, [name])
     column = encoder.columns[encoder.names.index(name)]
     fields = [(field, X[:, k]) for k, field in enumerate(encoder.fields) if field.column == name]
     if column.kind != "timestamp":

@@ -173,3 +173,11 @@ def test_odd_data_gets_a_sensible_model(name, tuned):
         assert_allclose(answers, y[0])
     # No worse than the best constant, to within what the smoothing costs.
     assert np.abs(answers[:, 1] - y).mean() <= 1.3 * np.abs(np.median(y) - y).mean()
+
+
+def test_labelled_methods_take_the_spellings_that_predict_takes(frame):
+    X, y = frame[["x", "shop"]], frame["y"]
+    respelled = X.rename(columns={"x": " X", "shop": "SHOP"})[["SHOP", " X"]]
+    one, other = (estimator(kernel="linear").fit(X, y) for _ in range(2))
+    assert one.column_importance(respelled, y).equals(one.column_importance(X, y))
+    assert_array_equal(one.calibrate(respelled, y).predict(X), other.calibrate(X, y).predict(X))

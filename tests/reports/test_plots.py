@@ -88,3 +88,15 @@ def test_a_plot_that_does_not_apply_says_why(quantiles, costs, sales, ax):
     ]:
         with pytest.raises(ItlError, match=cause):
             draw()
+
+
+def test_plots_take_the_spellings_that_predict_takes(quantiles, sales, ax):
+    X, y = (part[:100] for part in sales)
+    respelled = X.rename(columns={"day": "Day "})
+    reports.plot_fan(quantiles, respelled, y, along="Day ", ax=ax)
+    assert_allclose(line(ax, "0.5").get_ydata(), quantiles.predict(X))
+    axes = Figure().subplots(2)
+    reports.plot_calibration(quantiles, respelled, y, by="DAY", ax=axes[0])
+    reports.plot_calibration(quantiles, X, y, by="day", ax=axes[1])
+    found, expected = ([text.get_text() for text in panel.texts] for panel in axes)
+    assert found == expected != []
