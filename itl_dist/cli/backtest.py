@@ -57,7 +57,6 @@ def backtest(
     """
     from itl_dist.cli.display import progress_bars
     from itl_dist.workflows import backtest as rolling
-    from itl_dist.workflows.config.cluster import open_executor
     from itl_dist.workflows.config.file import Config
     from itl_dist.workflows.train import plan
 
@@ -71,7 +70,7 @@ def backtest(
     with (
         progress_bars() as monitor,
         settings.open_training_rows(monitor) as source,
-        open_executor(settings.cluster) as executor,
+        settings.open_executor() as executor,
     ):
         job = plan(settings, source, executor, monitor)
         results = rolling.backtest(settings, job, folds, horizon, window)

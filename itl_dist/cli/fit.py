@@ -56,7 +56,6 @@ def fit(
     """
     from itl_dist.cli.display import notes, progress_bars, show_summary
     from itl_dist.storage.models import check_destination, save_model
-    from itl_dist.workflows.config.cluster import open_executor
     from itl_dist.workflows.config.file import Config
     from itl_dist.workflows.train import checkpoints_beside, plan, train
 
@@ -71,7 +70,7 @@ def fit(
     with (
         progress_bars() as monitor,
         settings.open_training_rows(monitor) as source,
-        open_executor(settings.cluster) as executor,
+        settings.open_executor() as executor,
     ):
         model = train(
             settings,

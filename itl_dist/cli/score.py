@@ -52,7 +52,6 @@ def predict(
     from itl_dist.data.writers.tables import check_output, write_tables
     from itl_dist.storage.registry.resolve import load_current
     from itl_dist.workflows import score
-    from itl_dist.workflows.config.cluster import open_executor
     from itl_dist.workflows.config.file import Config
 
     flags, kept = context.params, keep or ()
@@ -65,7 +64,7 @@ def predict(
     with (
         progress_bars(hidden=out is None and sys.stdout.isatty()) as monitor,
         settings.data.open(monitor, stored, kept) as source,
-        open_executor(settings.cluster) as executor,
+        settings.open_executor() as executor,
     ):
         monitor.stage("Predicting")
         rows = write_tables(score.predict(stored, source, executor, monitor, asked, kept), out)
@@ -111,7 +110,6 @@ def evaluate(
     from itl_dist.inference.schema import Schema
     from itl_dist.storage.registry.resolve import load_current
     from itl_dist.workflows import score
-    from itl_dist.workflows.config.cluster import open_executor
     from itl_dist.workflows.config.file import Config
     from itl_dist.workflows.report import write_report
 
@@ -129,7 +127,7 @@ def evaluate(
     with (
         progress_bars() as monitor,
         settings.data.open(monitor, stored) as source,
-        open_executor(settings.cluster) as executor,
+        settings.open_executor() as executor,
     ):
         roles = score.roles_in(source, stored, monitor, target, weight)
         monitor.stage("Scoring")

@@ -8,7 +8,6 @@ from itl_dist._util.errors import InputError
 from itl_dist.data.writers.tables import check_output, write_tables
 from itl_dist.flows.runner import TaskRunner
 from itl_dist.storage.registry.resolve import load_current
-from itl_dist.workflows.config.cluster import open_executor
 from itl_dist.workflows.config.file import Config
 from itl_dist.workflows.score import predict
 
@@ -33,7 +32,7 @@ def score(
             "find data", lambda: stack.enter_context(settings.data.open(runner, model, kept))
         )
         executor = runner.run(
-            "start cluster", lambda: stack.enter_context(open_executor(settings.cluster))
+            "start cluster", lambda: stack.enter_context(settings.open_executor())
         )
         rows = runner.run(
             "predict",

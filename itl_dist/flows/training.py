@@ -9,7 +9,6 @@ from prefect import flow
 from itl_dist.flows.runner import TaskRunner
 from itl_dist.storage.models import check_destination, save_model
 from itl_dist.workflows import train as stages
-from itl_dist.workflows.config.cluster import open_executor
 from itl_dist.workflows.config.file import Config
 
 
@@ -24,7 +23,7 @@ def train(config: str, out: str) -> dict[str, Any]:
             "find data", lambda: stack.enter_context(settings.open_training_rows(runner))
         )
         executor = runner.run(
-            "start cluster", lambda: stack.enter_context(open_executor(settings.cluster, True))
+            "start cluster", lambda: stack.enter_context(settings.open_executor(distributed=True))
         )
         job = stages.plan(settings, source, executor, runner)
         checkpoints, save = stages.checkpoints_beside(out), partial(save_model, location=out)

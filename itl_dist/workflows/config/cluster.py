@@ -45,14 +45,19 @@ class Cluster(Section):
 
 
 @contextmanager
-def open_executor(cluster: Cluster, distributed: bool = False) -> Iterator[Executor]:
-    """A Dask cluster if one is described or ``distributed`` is set, and else local threads."""
+def open_executor(
+    cluster: Cluster, distributed: bool = False, n_jobs: int | None = None
+) -> Iterator[Executor]:
+    """A Dask cluster if one is described or ``distributed`` is set, and else local threads.
+
+    ``n_jobs`` is the number of threads, or of local workers where the cluster gives none.
+    """
     if not (cluster.scheduler or cluster.workers or cluster.memory_limit or distributed):
-        yield ThreadExecutor(thread_count(None))
+        yield ThreadExecutor(thread_count(n_jobs))
         return
     from itl_dist.executors.cluster import ClusterExecutor
     from itl_dist.executors.local_cluster import connect
 
-    workers = cluster.workers or thread_count(None)
+    workers = cluster.workers or thread_count(n_jobs)
     with connect(cluster.scheduler, workers, cluster.memory_limit) as client:
         yield ClusterExecutor(client, cluster.timeout)

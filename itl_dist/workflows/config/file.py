@@ -12,8 +12,9 @@ from itl_dist._util.progress import Monitor
 from itl_dist.data.rows import Source
 from itl_dist.estimators import ESTIMATORS
 from itl_dist.estimators.base import InfiniteEstimator
+from itl_dist.executors.base import Executor
 from itl_dist.training.settings import checked
-from itl_dist.workflows.config.cluster import Cluster
+from itl_dist.workflows.config.cluster import Cluster, open_executor
 from itl_dist.workflows.config.data import Data
 from itl_dist.workflows.config.policy import Gate, Retrain, Schedule
 from itl_dist.workflows.config.section import Section
@@ -72,6 +73,10 @@ class Config(Section):
         if not isinstance(task, str) or task not in ESTIMATORS:
             raise InputError(f"model.task: {task!r} is not one of {', '.join(ESTIMATORS)}")
         return ESTIMATORS[task](**checked(ESTIMATORS[task], settings, "model."))
+
+    def open_executor(self, distributed: bool = False) -> AbstractContextManager[Executor]:
+        """The executor of ``cluster``, on at most ``model.n_jobs`` cores by default."""
+        return open_executor(self.cluster, distributed, self.estimator().n_jobs)
 
     def open_training_rows(self, monitor: Monitor) -> AbstractContextManager[Source]:
         """The rows of ``data``, with the columns that ``model`` names."""

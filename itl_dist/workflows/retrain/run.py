@@ -12,7 +12,6 @@ from itl_dist.data.rows import Source
 from itl_dist.executors.base import Executor
 from itl_dist.storage.registry.layout import Index
 from itl_dist.storage.registry.versions import Registry
-from itl_dist.workflows.config.cluster import open_executor
 from itl_dist.workflows.config.file import Config
 from itl_dist.workflows.retrain.stages import Run, RunResult
 from itl_dist.workflows.train import plan
@@ -59,7 +58,7 @@ def retrain(
 
         def connect() -> Executor:
             runner.stage("Starting the cluster")
-            return stack.enter_context(open_executor(config.cluster, True))
+            return stack.enter_context(config.open_executor(distributed=True))
 
         executor = executor or runner.run("start cluster", connect)
         checked = runner.run(
