@@ -36,6 +36,9 @@ from itl_dist.training.settings import Settings, checked
 if TYPE_CHECKING:
     from distributed import Client
 
+PREDICT_SETTINGS = ("unseen", "n_jobs")
+"""The settings that act when predicting, so that a change needs no new fit."""
+
 
 class InfiniteEstimator(Settings, BaseEstimator):
     """One model h(x)(θ) for every level θ of a task family.
@@ -141,8 +144,10 @@ class InfiniteEstimator(Settings, BaseEstimator):
         return cls(**checked(cls, summary["settings"]))._adopt(model)
 
     def _stored(self) -> Model:
-        """The model, with this estimator's arguments in its summary."""
-        model, settings = self._fitted(), arguments_of(self)
+        """The model with the settings of its fit, but the present `PREDICT_SETTINGS`."""
+        model = self._fitted()
+        present = checked(Settings, {name: getattr(self, name) for name in PREDICT_SETTINGS})
+        settings = model.summary["settings"] | present
         return dataclasses.replace(model, summary=model.summary | {"settings": settings})
 
     def _fitted(self) -> Model:

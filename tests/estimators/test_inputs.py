@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
-from itl_dist import InfiniteQuantileRegressor, ItlError, ItlWarning
+from itl_dist import InfiniteQuantileRegressor, ItlError, ItlWarning, load
 
 pytestmark = pytest.mark.filterwarnings("ignore:level .* too few")
 
@@ -181,3 +181,15 @@ def test_labelled_methods_take_the_spellings_that_predict_takes(frame):
     one, other = (estimator(kernel="linear").fit(X, y) for _ in range(2))
     assert one.column_importance(respelled, y).equals(one.column_importance(X, y))
     assert_array_equal(one.calibrate(respelled, y).predict(X), other.calibrate(X, y).predict(X))
+
+
+def test_save_stores_the_settings_of_the_fit_and_those_that_act_on_predict(frame, tmp_path):
+    model = estimator(kernel="linear").fit(frame[["x", "shop"]], frame["y"])
+    expected = model.get_params() | {"unseen": "error", "n_jobs": 1}
+    model.set_params(kernel="laplace", huber=True, time_column="x", unseen="error", n_jobs=1)
+    model.save(tmp_path / "model.zarr")
+    loaded = load(tmp_path / "model.zarr")
+    assert loaded.get_params() == expected
+    for either in (model, loaded):
+        with pytest.raises(ItlError, match="never saw"):
+            either.predict(frame.assign(shop="new"))
