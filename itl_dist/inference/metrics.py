@@ -7,6 +7,7 @@ import numpy as np
 
 from itl_dist._util.records import Array
 from itl_dist.data.rows import Rows
+from itl_dist.model.bases.base import Features
 from itl_dist.model.curves import Curves
 from itl_dist.model.fitted import Model, chunks
 from itl_dist.model.tasks import Task
@@ -23,18 +24,28 @@ class Totals:
     @classmethod
     def of(cls, model: Model, rows: Rows) -> "Totals":
         """Predict and score encoded rows."""
-        return sum(
-            (cls.of_curves(model, model.curves(part.X), part) for part in chunks(rows)), cls()
-        )
+        totals = cls()
+        for chunk in chunks(rows):
+            features = model.basis.features(chunk.X)
+            totals += cls.of_curves(model, model.curves_from(features), chunk, features)
+        return totals
 
     @classmethod
-    def of_curves(cls, model: Model, curves: Curves, rows: Rows) -> "Totals":
-        """Score curves that are already calibrated, beside the model's constant."""
+    def of_curves(
+        cls, model: Model, curves: Curves, rows: Rows, features: Features | None = None
+    ) -> "Totals":
+        """Score curves that are already calibrated, beside the model's constant.
+
+        Passing the rows' ``features`` under this model saves computing them again.
+        """
         task = model.task
         values = task.statistics(curves, rows.y) | {
             "loss_by_level": task.level_losses(curves, rows.y),
             "constant_by_level": task.level_losses(model.constant_curves(len(rows)), rows.y),
         }
+        if "crossed" in values:
+            parts = map(model.basis.features, chunks(rows.X)) if features is None else [features]
+            values["raw_crossed"] = np.concatenate([_raw_crossed(model, part) for part in parts])
         sums = {
             name: np.einsum("i,i...->...", rows.weight, value) for name, value in values.items()
         }
@@ -61,3 +72,8 @@ class Totals:
             "constant_by_level": means["constant_by_level"],
         }
         return {name: np.asarray(value).tolist() for name, value in scores.items()}
+
+
+def _raw_crossed(model: Model, features: Features) -> Array:
+    """Which rows' h falls between two neighbouring score levels, before rearrangement."""
+    return np.asarray((np.diff(model.raw_from(features, model.task.score_levels)) < 0).any(axis=1))

@@ -97,7 +97,11 @@ class Model:
 
     def raw(self, X: Array, levels: Array, slope: bool = False) -> Array:
         """h or ∂h/∂θ (n, k) for encoded rows, at levels (k,) or (n, k)."""
-        latent = self.basis.features(X).times(self.coefficients)
+        return self.raw_from(self.basis.features(X), levels, slope)
+
+    def raw_from(self, input_features: Features, levels: Array, slope: bool = False) -> Array:
+        """`raw` for rows whose features Φ are already computed."""
+        latent = input_features.times(self.coefficients)
         features, bias = self.level_terms(levels.ravel(), slope)
         if levels.ndim == 1:
             return np.asarray(product(latent, features.T) + bias)
@@ -112,7 +116,11 @@ class Model:
 
     def curves(self, X: Array) -> Curves:
         """The rearranged and calibrated curves of encoded rows."""
-        return adjust(self.ordered(self.basis.features(X)), self.calibration)
+        return self.curves_from(self.basis.features(X))
+
+    def curves_from(self, features: Features) -> Curves:
+        """`curves` for rows whose features Φ are already computed."""
+        return adjust(self.ordered(features), self.calibration)
 
     def answer(self, X: Array, levels: Array) -> Array:
         """Predictions (n, k) for encoded rows, at levels (k,) or (n, k)."""

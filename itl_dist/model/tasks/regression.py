@@ -75,4 +75,5 @@ class RegressionTask(Task):
         return {"crossed": np.asarray((np.diff(answers) < 0).any(axis=1))}
 
     def scores(self, means: Mapping[str, Array]) -> dict[str, Any]:
-        return {"crossing_share": means["crossed"]}
+        """The shares of rows whose answers cross, after and before rearrangement."""
+        return {"crossing_share": means["crossed"], "raw_crossing_share": means["raw_crossed"]}

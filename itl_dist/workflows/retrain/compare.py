@@ -126,8 +126,9 @@ def _contrast(roles: Roles, candidate: Model, current: Model | None, table: pa.T
 
 def _score(roles: Roles, model: Model, table: pa.Table) -> tuple[Rows, Curves, Totals]:
     rows = Rows.of(table, roles, model.encoder, model.task)
-    curves = model.curves(rows.X)
-    return rows, curves, Totals.of_curves(model, curves, rows)
+    features = model.basis.features(rows.X)
+    curves = model.curves_from(features)
+    return rows, curves, Totals.of_curves(model, curves, rows, features)
 
 
 def _criterion(task: Task, other: Task, curves: Curves, rows: Rows) -> Array:
