@@ -3,36 +3,30 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from itl_dist._util.errors import ItlError, ItlWarning
+from itl_dist._util.errors import ItlError as ItlError
+from itl_dist._util.errors import ItlWarning as ItlWarning
 
 __version__ = "0.2.0"
 
-__all__ = [
-    "InfiniteCostClassifier",
-    "InfiniteExpectileRegressor",
-    "InfiniteOneClassSVM",
-    "InfiniteQuantileRegressor",
-    "InfiniteSVR",
-    "ItlError",
-    "ItlWarning",
-    "load",
-]
-
 if TYPE_CHECKING:
-    from itl_dist.estimators import (
-        InfiniteCostClassifier,
-        InfiniteExpectileRegressor,
-        InfiniteOneClassSVM,
-        InfiniteQuantileRegressor,
-        InfiniteSVR,
-        load,
-    )
+    from itl_dist.estimators import InfiniteCostClassifier as InfiniteCostClassifier
+    from itl_dist.estimators import InfiniteExpectileRegressor as InfiniteExpectileRegressor
+    from itl_dist.estimators import InfiniteOneClassSVM as InfiniteOneClassSVM
+    from itl_dist.estimators import InfiniteQuantileRegressor as InfiniteQuantileRegressor
+    from itl_dist.estimators import InfiniteSVR as InfiniteSVR
+    from itl_dist.estimators import load as load
 else:
     # Imported on first use, so that `itl --help` does not wait for scikit-learn and Numba.
     def __getattr__(name: str) -> object:
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module("itl_dist.estimators"), name)
+        if name in ("__all__", "load") or name.startswith("Infinite"):
+            estimators = importlib.import_module("itl_dist.estimators")
+            public = {kind.__name__: kind for kind in estimators.ESTIMATORS.values()}
+            public["load"] = estimators.load
+            if name == "__all__":
+                return sorted([*public, "ItlError", "ItlWarning"])
+            if name in public:
+                return public[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+        return sorted({*globals(), *__getattr__("__all__")})

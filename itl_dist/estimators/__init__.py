@@ -5,9 +5,11 @@ import os
 from itl_dist.estimators.base import InfiniteEstimator
 from itl_dist.estimators.cost import InfiniteCostClassifier
 from itl_dist.estimators.expectile import InfiniteExpectileRegressor
+from itl_dist.estimators.generic import estimator_for
 from itl_dist.estimators.level_set import InfiniteOneClassSVM
 from itl_dist.estimators.quantile import InfiniteQuantileRegressor
 from itl_dist.estimators.svr import InfiniteSVR
+from itl_dist.model.tasks import TASKS
 
 ESTIMATORS: dict[str, type[InfiniteEstimator]] = {
     estimator.task_type.name: estimator
@@ -19,6 +21,9 @@ ESTIMATORS: dict[str, type[InfiniteEstimator]] = {
         InfiniteSVR,
     )
 }
+# The classes above add methods or static types. Any other task gets a generated one.
+ESTIMATORS |= {name: estimator_for(task) for name, task in TASKS.items() if name not in ESTIMATORS}
+globals().update({estimator.__name__: estimator for estimator in ESTIMATORS.values()})
 
 
 def load(path: str | os.PathLike[str]) -> InfiniteEstimator:

@@ -190,8 +190,8 @@ def arguments_of(estimator: InfiniteEstimator) -> dict[str, Any]:
 def job_for(estimator: InfiniteEstimator, source: Source, roles: Roles, executor: Executor) -> Job:
     """The fit that the estimator's arguments describe."""
     values = arguments_of(estimator)
-    shared = {field.name: values.pop(field.name) for field in dataclasses.fields(Settings)}
-    return Job(source, roles, estimator.task_type(**values), Settings(**shared), executor)
+    options = {name: values.pop(name) for name in estimator.task_type.options}
+    return Job(source, roles, estimator.task_type(**options), Settings(**values), executor)
 
 
 def predictor_of(estimator: InfiniteEstimator) -> Predictor:

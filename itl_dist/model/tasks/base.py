@@ -26,6 +26,8 @@ class Task(ABC):
     prefix: ClassVar[str]
     """Starts the name of an output column, as in ``q0.5``."""
     default_level: ClassVar[float]
+    options: ClassVar[tuple[str, ...]] = ()
+    """The fields that the user sets, as arguments of the estimator and keys of a config."""
     supervised: ClassVar[bool] = True
     tree_objective: ClassVar[str] = "regression"
     """LightGBM's loss for growing partitions: on `encode`'s values, or their sign if binary."""

@@ -72,6 +72,7 @@ class CostTask(Task):
 
     name: ClassVar[str] = "cost"
     prefix: ClassVar[str] = "cost"
+    options: ClassVar[tuple[str, ...]] = ("surrogate", "positive_class")
     default_level: ClassVar[float] = 0.0
     tree_objective: ClassVar[str] = "binary"
     spread_matters: ClassVar[bool] = False

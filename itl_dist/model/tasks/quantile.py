@@ -54,6 +54,7 @@ class QuantileTask(RegressionTask):
 
     name: ClassVar[str] = "quantile"
     prefix: ClassVar[str] = "q"
+    options: ClassVar[tuple[str, ...]] = ("bounds", "target_transform", "huber")
     loss_label: ClassVar[str] = "pinball loss"
     target_transform: Transform = "auto"
     huber: bool = False

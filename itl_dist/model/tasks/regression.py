@@ -22,6 +22,7 @@ class RegressionTask(Task):
     """Levels are warped to normal quantiles, and targets by a `TargetScale`."""
 
     default_level: ClassVar[float] = 0.5
+    options: ClassVar[tuple[str, ...]] = ("bounds",)
     fans_out: ClassVar[bool] = True
     bounds: Bounds | None = None
     scale: TargetScale = TargetScale(np.arange(2.0), np.arange(2.0))  # noqa: RUF009

@@ -30,6 +30,7 @@ class SVRTask(RegressionTask):
 
     name: ClassVar[str] = "svr"
     prefix: ClassVar[str] = "svr"
+    options: ClassVar[tuple[str, ...]] = ("bounds", "max_level")
     default_level: ClassVar[float] = 0.0
     spread_matters: ClassVar[bool] = False
     fans_out: ClassVar[bool] = False
