@@ -33,9 +33,8 @@ def list_versions(location: Location, as_json: AsJson = False) -> None:
         _show_table([_row(record) for record in records], _console())
         for record in records:
             if record["status"] == "held":
-                echo(
-                    f"Version {record['version']} was held: {'; '.join(record['verdict']['reasons'])}."
-                )
+                reasons = "; ".join(record["verdict"]["reasons"])
+                echo(f"Version {record['version']} was held: {reasons}.")
 
 
 @app.command()

@@ -35,7 +35,7 @@ _MAX_SEEN_BYTES = 2**22
 class Split:
     """``comparable`` says that the current version, too, never saw the gate's rows.
 
-    ``inherited`` says that no model that it was warm-started from saw any of the rows that ``rule`` holds out either.
+    ``inherited`` says that none of its warm-start ancestors saw the rows that ``rule`` holds out.
     ``seen`` has a bit set for the key of each row, so a clear bit proves a later row new.
     """
 
