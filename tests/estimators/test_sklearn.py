@@ -8,7 +8,7 @@ from sklearn.metrics import make_scorer, mean_pinball_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator, parametrize_with_checks
 
 from itl_dist import InfiniteQuantileRegressor
 from itl_dist.estimators import ESTIMATORS
@@ -33,6 +33,25 @@ def cheap(kind):
     expected_failed_checks=lambda _: EXCEPTIONS,
 )
 def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+# A default fit tunes itself, so all checks take about 30 s a supervised family. The families share
+# their handling of inputs: quantiles and level sets take every check, and the rest these.
+CORE_CHECKS = {"check_fit2d_1sample", "check_fit_idempotent", "check_classifiers_one_label"}
+
+
+def default_checks():
+    for name, kind in ESTIMATORS.items():
+        for estimator, check in estimator_checks_generator(kind()):
+            title = check.func.__name__
+            wanted = name in ("quantile", "level-set") or title in CORE_CHECKS
+            if wanted and title not in EXCEPTIONS:
+                yield pytest.param(estimator, check, id=f"{name}-{title}")
+
+
+@pytest.mark.parametrize(("estimator", "check"), list(default_checks()))
+def test_estimator_checks_on_the_default_settings(estimator, check):
     check(estimator)
 
 
