@@ -117,7 +117,10 @@ def test_rows_with_no_weight_or_no_target_count_for_nothing(fitted, model):
 
 def test_a_failure_leaves_the_model_as_it_was(fitted, model):
     X, y = rows(50, 8)
-    for arguments, cause in [((X,), "y is None"), ((np.c_[X, X], y), "2 columns")]:
+    for arguments, cause in [
+        ((X,), "y is None"),
+        ((np.c_[X, X], y), "X has 2 features, but .* is expecting 1"),
+    ]:
         with pytest.raises(ItlError, match=cause):
             model.calibrate(*arguments)
     assert_array_equal(model.predict_interval(X), fitted.predict_interval(X))
