@@ -10,6 +10,7 @@ from itl_dist.cli import options
 _SHOWN = "origin", "training_rows", "rows", "loss", "constant_loss", "skill", "coverage_error"
 
 
+@options.reads_data
 def backtest(
     context: Context,
     data: options.Data,
@@ -36,17 +37,7 @@ def backtest(
     ] = None,
     config: Annotated[str | None, Option(metavar="FILE", help="YAML settings. Flags win.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print every score as JSON.")] = False,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
-    header_line: options.HeaderLine = None,
-    date_order: options.DateOrder = None,
-    missing: options.Missing = None,
     types: options.Types = None,
-    workers: options.Workers = None,
-    memory_limit: options.MemoryLimit = None,
-    scheduler: options.Scheduler = None,
-    staging: options.Staging = None,
 ) -> None:
     """Fit on the past and score on the future, from several origins in time.
 

@@ -7,6 +7,7 @@ from typer import Context, Option
 from itl_dist.cli import options
 
 
+@options.reads_data
 def fit(
     context: Context,
     data: options.Data,
@@ -33,17 +34,7 @@ def fit(
         str | None,
         Option(metavar="FOLDER", help="Where progress is kept: MODEL.checkpoints by default."),
     ] = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
-    header_line: options.HeaderLine = None,
-    date_order: options.DateOrder = None,
-    missing: options.Missing = None,
     types: options.Types = None,
-    workers: options.Workers = None,
-    memory_limit: options.MemoryLimit = None,
-    scheduler: options.Scheduler = None,
-    staging: options.Staging = None,
 ) -> None:
     """Fit one model that answers at every level.
 

@@ -1,6 +1,8 @@
 """Arguments that several commands take."""
 
-from collections.abc import Mapping
+import functools
+import inspect
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -45,7 +47,36 @@ Types = Annotated[
     _reading("--type", "COL=KIND", "A column is a number, category or timestamp. Repeatable."),
 ]
 
-_READING = "separator", "decimal", "encoding", "header_line", "date_order", "missing", "staging"
+_READING = {
+    "separator": Separator,
+    "decimal": Decimal,
+    "encoding": Encoding,
+    "header_line": HeaderLine,
+    "date_order": DateOrder,
+    "missing": Missing,
+    "staging": Staging,
+}
+_CLUSTER = {"workers": Workers, "memory_limit": MemoryLimit, "scheduler": Scheduler}
+
+
+def reads_data(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags for reading its DATA, and those of the cluster.
+
+    It finds their values in its context's ``params``, by `data_section` and `cluster_section`.
+    """
+    signature = inspect.signature(command)
+    shared = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=flag)
+        for name, flag in (_CLUSTER | _READING).items()
+    ]
+
+    @functools.wraps(command)
+    def run(**flags: Any) -> None:
+        command(**{name: flags[name] for name in signature.parameters})
+
+    parameters = [*signature.parameters.values(), *shared]
+    vars(run)["__signature__"] = signature.replace(parameters=parameters)
+    return run
 
 
 def data_section(flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -63,4 +94,4 @@ def data_section(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 def cluster_section(flags: Mapping[str, Any]) -> dict[str, Any]:
     """The keys of a config's ``cluster`` that a command's parsed flags give."""
-    return {name: flags[name] for name in ("workers", "memory_limit", "scheduler")}
+    return {name: flags[name] for name in _CLUSTER}

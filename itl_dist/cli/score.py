@@ -10,6 +10,7 @@ from itl_dist._util.errors import InputError
 from itl_dist.cli import options
 
 
+@options.reads_data
 def predict(
     context: Context,
     model: options.ModelPath,
@@ -24,16 +25,6 @@ def predict(
     out: Annotated[
         str | None, Option(metavar="FILE", help="A .csv, .parquet or .zarr, here or at a URL.")
     ] = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
-    header_line: options.HeaderLine = None,
-    date_order: options.DateOrder = None,
-    missing: options.Missing = None,
-    workers: options.Workers = None,
-    memory_limit: options.MemoryLimit = None,
-    scheduler: options.Scheduler = None,
-    staging: options.Staging = None,
 ) -> None:
     """Write one row for each input row, with one column for each level.
 
@@ -72,6 +63,7 @@ def predict(
         notes.print(f"Wrote {rows:,} rows to {out}")
 
 
+@options.reads_data
 def evaluate(
     context: Context,
     model: options.ModelPath,
@@ -86,16 +78,6 @@ def evaluate(
     report: Annotated[
         str | None, Option(metavar="FILE.html", help="Also write a page of scores and plots.")
     ] = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
-    header_line: options.HeaderLine = None,
-    date_order: options.DateOrder = None,
-    missing: options.Missing = None,
-    workers: options.Workers = None,
-    memory_limit: options.MemoryLimit = None,
-    scheduler: options.Scheduler = None,
-    staging: options.Staging = None,
 ) -> None:
     """Score a model on rows that have the target.
 

@@ -14,7 +14,7 @@ import numpy as np
 from itl_dist._util.records import Array
 from itl_dist.data.rows import Rows
 from itl_dist.model.bases.base import Features, SumBasis
-from itl_dist.model.fitted import CHUNK_ROWS
+from itl_dist.model.fitted import chunks
 from itl_dist.model.tasks import Task
 
 ROW_FIELDS = 4
@@ -96,15 +96,14 @@ class Block:
             X, rows = part[:, :-ROW_FIELDS].copy(), part[:, -ROW_FIELDS:-1].T.copy()
             return rows, basis.leaves(X), X if lean else basis.dense(X)
 
-        def chunks(selected: Array) -> list[Chunk]:
+        def chunks_of(selected: Array) -> list[Chunk]:
             index = np.flatnonzero(selected & (matrix[:, -2] > 0))
-            parts = (index[k : k + CHUNK_ROWS] for k in range(0, len(index), CHUNK_ROWS))
             return [
                 Chunk(basis, lean, keep(arrays(part)) if keep else functools.partial(arrays, part))
-                for part in parts
+                for part in chunks(index)
             ]
 
-        return cls(chunks(matrix[:, -1] == 0), chunks(matrix[:, -1] != 0))
+        return cls(chunks_of(matrix[:, -1] == 0), chunks_of(matrix[:, -1] != 0))
 
     def chunks(self, with_held: bool) -> list[Chunk]:
         return self.training + self.held if with_held else self.training

@@ -35,7 +35,7 @@ class Spec:
         exact = settings.basis == "exact"
         names = [
             name
-            for name in default_parts(task)
+            for name in task.kernel_parts
             if PARTS[name].suits(fields, rows) and not (exact and _grows_trees(name))
         ]
         names = kernel_names(settings.kernel) if settings.kernel else names
@@ -125,12 +125,6 @@ class Spec:
         for name, reason in reasons.items():
             if (value := getattr(settings, name)) != getattr(Settings, name):
                 yield f"{name}={value!r} has no effect {reason}"
-
-
-def default_parts(task: Task) -> list[str]:
-    if not task.supervised:
-        return ["laplace"]
-    return ["partition", *["spread"] * task.spread_matters, "category", "laplace", "linear"]
 
 
 def _grows_trees(name: str) -> bool:

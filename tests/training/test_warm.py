@@ -11,7 +11,7 @@ from itl_dist.data.sources.memory import TableSource
 from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.training.warm import MAX_GENERATIONS, NEW_ROWS
 from itl_dist.workflows.config.file import Config
-from itl_dist.workflows.retrain.row_masks import Bits, MarkedSource
+from itl_dist.workflows.retrain.row_masks import Bits, MaskedSource
 from itl_dist.workflows.train import plan, train
 from tests.fixtures.project import CHEAP, Listener, sales
 
@@ -26,7 +26,7 @@ def fitted(frame, previous=None, new=None, **model):
     if new is not None:
         flags = Bits(len(frame))
         flags.put(np.flatnonzero(new), True)
-        job = replace(job, source=MarkedSource(source, {NEW_ROWS: flags}, ""))
+        job = replace(job, source=MaskedSource(source, {NEW_ROWS: flags}, ""))
     return train(config, job, previous=previous), log
 
 

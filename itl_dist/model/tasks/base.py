@@ -31,8 +31,14 @@ class Task(ABC):
     supervised: ClassVar[bool] = True
     tree_objective: ClassVar[str] = "regression"
     """LightGBM's loss for growing partitions: on `encode`'s values, or their sign if binary."""
-    spread_matters: ClassVar[bool] = True
-    """Whether some trees should follow the size of the residual, not just the target."""
+    kernel_parts: ClassVar[tuple[str, ...]] = (
+        "partition",
+        "spread",
+        "category",
+        "laplace",
+        "linear",
+    )
+    """The parts of the default kernel. A fit leaves out those that do not suit its data."""
     calibration_carries_over: ClassVar[bool] = True
     """Whether a calibration still holds once the model is solved again with more rows."""
     bias_slope: ClassVar[float] = 0.0

@@ -75,7 +75,7 @@ class CostTask(Task):
     options: ClassVar[tuple[str, ...]] = ("surrogate", "positive_class")
     default_level: ClassVar[float] = 0.0
     tree_objective: ClassVar[str] = "binary"
-    spread_matters: ClassVar[bool] = False
+    kernel_parts: ClassVar[tuple[str, ...]] = ("partition", "category", "laplace", "linear")
     level_label: ClassVar[str] = "cost level"
     loss_label: ClassVar[str] = "mean cost"
     surrogate: Surrogate = "logistic"

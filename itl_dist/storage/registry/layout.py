@@ -56,7 +56,7 @@ class Index(Stored):
         return "current" if number == self.current else "retired"
 
 
-class Rule(Stored):
+class GateRule(Stored):
     """A version never saw the rows whose key over ``columns`` is in the lowest ``share``.
 
     With ``count_copies``, equal rows get different keys, by their number among their copies.
@@ -84,7 +84,7 @@ class Version(Stored):
     rows: int = 0
     new_rows: int = 0
     start: str = "cold"
-    gate_rule: Rule | None = None
+    gate_rule: GateRule | None = None
     profile: dict[str, Any] = Field(default_factory=dict)
     drift: dict[str, float] = Field(default_factory=dict)
     scores: dict[str, Any] = Field(default_factory=dict)

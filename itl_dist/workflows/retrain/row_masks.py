@@ -54,7 +54,7 @@ class RowMask:
 
 
 @dataclass(frozen=True)
-class MarkedSource:
+class MaskedSource:
     """A `Source` with some more boolean columns."""
 
     source: Source

@@ -14,12 +14,12 @@ import pyarrow as pa
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
 from itl_dist.data.columns import require, times_of
-from itl_dist.storage.registry.layout import Rule
+from itl_dist.storage.registry.layout import GateRule
 from itl_dist.training.job import Job
 from itl_dist.training.warm import NEW_ROWS
 from itl_dist.workflows.retrain.copies import Keyed, numbered
 from itl_dist.workflows.retrain.keys import row_keys
-from itl_dist.workflows.retrain.row_masks import Bits, MarkedSource, RowMask
+from itl_dist.workflows.retrain.row_masks import Bits, MaskedSource, RowMask
 
 TRAINING_ROWS, GATE_ROWS = "__training_row__", "__gate_row__"
 GATE_SIZE = 50_000
@@ -40,7 +40,7 @@ class Split:
     """
 
     job: Job
-    rule: Rule
+    rule: GateRule
     seen: bytes
     comparable: bool
     inherited: bool
@@ -85,7 +85,7 @@ class Scope:
         for start, inside, keys in self.job.executor.scan(self.job.source, read, look):
             yield start + np.flatnonzero(inside), keys
 
-    def keys(self, rule: Rule) -> Iterator[Keyed]:
+    def keys(self, rule: GateRule) -> Iterator[Keyed]:
         """For each block, the rows in scope and their keys under a rule."""
         blocks = self.blocks(rule.columns)
         return numbered(blocks, self.job.source.rows) if rule.count_copies else blocks
@@ -102,7 +102,9 @@ class Scope:
         return rows, len(np.unique(np.concatenate(low))) / share, copies + 1
 
 
-def split(scope: Scope, fraction: float | None, earlier: Rule | None, seen: bytes | None) -> Split:
+def split(
+    scope: Scope, fraction: float | None, earlier: GateRule | None, seen: bytes | None
+) -> Split:
     """Build the row masks. ``earlier`` and ``seen`` are the current version's, if there is one."""
     job = scope.job
     if earlier is not None and not set(earlier.columns) <= set(job.source.columns):
@@ -129,13 +131,13 @@ def split(scope: Scope, fraction: float | None, earlier: Rule | None, seen: byte
     if counts[TRAINING_ROWS] == 0:
         raise InputError("the data has too few distinct rows to train on some and judge on others")
     stamp = repr((job.source.fingerprint, scope.since, rule, earlier, counts))
-    masked = replace(job, source=MarkedSource(job.source, masks, stamp))
+    masked = replace(job, source=MaskedSource(job.source, masks, stamp))
     return Split(masked, rule, np.packbits(bits).tobytes(), earlier is not None, inherited, counts)
 
 
 def _choose_rule(
-    scope: Scope, fraction: float | None, earlier: Rule | None
-) -> tuple[int, Rule, bool]:
+    scope: Scope, fraction: float | None, earlier: GateRule | None
+) -> tuple[int, GateRule, bool]:
     """The number of rows in scope, the rule, and whether it holds out only what ``earlier`` did."""
     roles, group = scope.job.roles, scope.job.settings.group_column
     choices = [sorted(roles.inputs)]
@@ -156,7 +158,7 @@ def _choose_rule(
         # fit. They are separate observations, and a share of each one's copies is held out.
         columns = sorted(name for name in (*roles.inputs, roles.target, roles.weight) if name)
     share = fraction or min(0.2, max(0.1, 200 / rows), GATE_SIZE / rows)
-    rule = Rule(columns=columns, count_copies=not usable, share=share)
+    rule = GateRule(columns=columns, count_copies=not usable, share=share)
     if earlier is None or (earlier.columns, earlier.count_copies) != (columns, not usable):
         return rows, rule, False
     if share > earlier.share * (1 if fraction else 2):
