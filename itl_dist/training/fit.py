@@ -17,16 +17,14 @@ from itl_dist._util.progress import TimeBudget
 from itl_dist._util.records import Array
 from itl_dist._util.threads import thread_count
 from itl_dist.data.rows import Rows
-from itl_dist.inference.calibration import caught_up
-from itl_dist.inference.metrics import Totals
 from itl_dist.model.bases.base import SumBasis
-from itl_dist.model.curves import adjust
 from itl_dist.model.fitted import Anchors, Model
 from itl_dist.model.tasks import Task
 from itl_dist.training import defaults
 from itl_dist.training.anchors import place_anchors
 from itl_dist.training.builders.base import BuildContext
 from itl_dist.training.final import FinalFit
+from itl_dist.training.finish import HeldOut, finish_cold
 from itl_dist.training.job import Job
 from itl_dist.training.limits import within_limits
 from itl_dist.training.sampling.sample import Sample
@@ -147,19 +145,14 @@ class Fit:
 
     def _finish(self, spec: Spec, model: Model, tuned: Attempt | None) -> Model:
         """Calibrate the model on the held-out rows, and complete its summary."""
-        roles, scores = self.job.roles, None
+        roles = self.job.roles
         for text in spec.idle_settings(self.job.settings):
             self.job.monitor.notice(text)
-        if tuned is not None:
-            curves, calibration = adjust(tuned.curves, tuned.calibration), tuned.calibration
-            scores = Totals.of_curves(model, curves, tuned.validation).scores(self.task)
-            if calibration and self.job.forecasts:
-                calibration = caught_up(model, tuned.curves, tuned.validation)
-            model = replace(model, calibration=calibration)
         summary = {
             "target": roles.target,
             "weight": roles.weight,
             "chosen": spec.with_penalty(model.penalty).chosen() | self.task.choices(),
-            "held_out": scores,
         }
-        return replace(model, summary=summary | model.summary)
+        model = replace(model, summary=summary | model.summary)
+        held_out = HeldOut(tuned.validation, tuned.curves, tuned.calibration) if tuned else None
+        return finish_cold(self.job, model, self.sample.rows, held_out)

@@ -19,17 +19,16 @@ from itl_dist._util.progress import TimeBudget
 from itl_dist.data.columns import kind_of
 from itl_dist.data.rows import Rows
 from itl_dist.data.spelling import MISSING, value_matcher
-from itl_dist.inference.calibration import caught_up, ordered_curves
-from itl_dist.inference.metrics import Totals
-from itl_dist.model.curves import adjust
 from itl_dist.model.fitted import Model
 from itl_dist.training import defaults
 from itl_dist.training.final import FinalFit
+from itl_dist.training.finish import finish_warm
 from itl_dist.training.fit import fit
 from itl_dist.training.job import Job
 from itl_dist.training.sampling.holdout import Holdout
 from itl_dist.training.sampling.sample import Sample
 from itl_dist.training.sampling.survey import Survey, survey
+from itl_dist.training.settings import Settings
 from itl_dist.training.solver.solver import Solver
 from itl_dist.training.tuning.search import scale_regularization
 from itl_dist.training.tuning.trials import build_problem
@@ -44,8 +43,6 @@ MAX_UNSEEN_SHARE = 0.02
 """The share of rows that may hold a category that the bases do not know."""
 MAX_TARGET_SHIFT = 0.1
 """How far the constant's curve may move, as a share of its own rise over the inner levels."""
-CALIBRATION_ROWS = 2000
-"""Fewer new rows than this would add more noise to the calibration than they would remove."""
 
 _SAMPLE_ROWS = 100_000
 _FREE_SETTINGS = "n_jobs", "max_iter", "tol", "time_budget", "unseen"
@@ -67,7 +64,9 @@ def refit(job: Job, previous: Model) -> Model:
     else:
         job.monitor.stage("Fitting all rows from a warm start")
         with threadpool_limits(1, "blas"):
-            model = _recalibrated(job, _solve(job, previous, sample, budget), previous, new)
+            model = finish_warm(
+                job, _solve(job, previous, sample, budget), sample.rows, previous, new
+            )
         return replace(model, summary=model.summary | {"warm": lineage})
     return fit(job)
 
@@ -83,7 +82,11 @@ def _check_job(job: Job, previous: Model) -> None:
     if "settings" not in summary:
         raise _ColdError("the earlier model does not record its settings")
     now = vars(job.settings) | vars(job.task)
-    for name, value in summary["settings"].items():
+    # A setting that is newer than the earlier model had its default there.
+    defaults_now = vars(Settings()) | {
+        name: getattr(type(job.task), name) for name in job.task.options
+    }
+    for name, value in (defaults_now | summary["settings"]).items():
         if name not in _FREE_SETTINGS and json.dumps(value) != json.dumps(now.get(name, value)):
             raise _ColdError(f"the setting {name} has changed")
     if job.settings.basis == "exact":
@@ -162,20 +165,6 @@ def _check_target(previous: Model, rows: Rows) -> None:
         raise _ColdError("the scale of the target has moved")
     if task.out_of_reach(rows.y).mean() > 0.002:
         raise _ColdError("the target takes values that the earlier model cannot predict")
-
-
-def _recalibrated(job: Job, model: Model, previous: Model, new: Rows) -> Model:
-    """The model, calibrated by the earlier one's errors on the new rows, if those can serve."""
-    settings, task = job.settings, model.task
-    wanted = settings.time_column is not None and settings.validation_fraction != 0
-    if not (wanted and settings.calibration and len(new) >= CALIBRATION_ROWS):
-        return replace(model, summary=model.summary | {"held_out": None})
-    curves = ordered_curves(previous, new.X)
-    calibration = task.calibrate(curves, new.y, new.weight)
-    scores = Totals.of_curves(previous, adjust(curves, calibration), new).scores(task)
-    if calibration and job.forecasts:
-        calibration = caught_up(model, curves, new)
-    return replace(model, calibration=calibration, summary=model.summary | {"held_out": scores})
 
 
 def _solve(job: Job, start: Model, sample: Sample, budget: TimeBudget) -> Model:
