@@ -1,0 +1,133 @@
+"""The routes, as a Starlette application."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any
+
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import TypeAdapter
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from itl_dist._util.errors import InputError
+from itl_dist.serving.access import check_access
+from itl_dist.serving.follower import Follower
+from itl_dist.serving.metrics import Metrics
+from itl_dist.serving.openapi import openapi
+from itl_dist.serving.query import MAX_BYTES, Query, RequestError, check_limit
+
+Handler = Callable[[Request], Awaitable[Response]]
+
+INLINE_BYTES = 4096
+"""A smaller body is answered on the event loop: handing it to a thread would double its time."""
+
+_JSON: TypeAdapter[Any] = TypeAdapter(Any)
+_log = logging.getLogger(__name__)
+
+
+def create_app(follower: Follower, token: str | None, pool: Executor) -> Starlette:
+    """The application for the follower's model. Batches run on ``pool``."""
+    service = _Service(follower, token, pool, Metrics(follower))
+    routes = [
+        service.route("POST", "/predict", service.predict),
+        service.route("GET", "/health", service.health, public=True),
+        service.route("GET", "/model", service.model),
+        service.route("GET", "/metrics", service.scrape),
+        service.route("GET", "/openapi.json", service.schema),
+    ]
+    return Starlette(routes=routes, exception_handlers={HTTPException: service.no_route})
+
+
+@dataclass(frozen=True)
+class _Service:
+    follower: Follower
+    token: str | None
+    pool: Executor
+    metrics: Metrics
+
+    def route(self, method: str, path: str, handler: Handler, public: bool = False) -> Route:
+        """A route that checks access, turns errors into replies, and is counted."""
+
+        async def endpoint(request: Request) -> Response:
+            start = time.perf_counter()
+            try:
+                if not public:
+                    check_access(request.headers, self.token)
+                response = await handler(request)
+            except RequestError as error:
+                response = _refusal(error)
+            except InputError as error:
+                response = _refusal(RequestError(str(error)))
+            except Exception:
+                _log.exception("%s %s failed", method, path)
+                response = _refusal(RequestError("the server failed: its log says why", 500))
+            self.metrics.record(path, response.status_code, time.perf_counter() - start)
+            return response
+
+        return Route(path, endpoint, methods=[method])
+
+    async def predict(self, request: Request) -> Response:
+        body = await _read_body(request)
+        if len(body) <= INLINE_BYTES:
+            return self._answer(body)
+        return await asyncio.get_running_loop().run_in_executor(self.pool, self._answer, body)
+
+    async def health(self, request: Request) -> Response:
+        # Stale is no failure: a probe that restarted the server would lose the last good model.
+        status = "ok" if self.follower.problem is None else "stale"
+        return _reply({"status": status, "version": self.follower.current.version})
+
+    async def model(self, request: Request) -> Response:
+        return _reply(self.follower.current.describe() | {"problem": self.follower.problem})
+
+    async def scrape(self, request: Request) -> Response:
+        return Response(generate_latest(self.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    async def schema(self, request: Request) -> Response:
+        return _reply(openapi(self.follower.current.describe(), self.token is not None))
+
+    async def no_route(self, request: Request, error: Any) -> Response:
+        routes = "POST /predict, and GET /health, /model, /metrics and /openapi.json"
+        message = f"{error.detail.lower()}: the routes are {routes}"
+        response = _refusal(RequestError(message, error.status_code))
+        response.headers.update(error.headers or {})
+        self.metrics.record("other", response.status_code, 0)
+        return response
+
+    def _answer(self, body: bytes) -> Response:
+        query = Query.parse(body)
+        response = _reply(self.follower.current.predict(query))
+        self.metrics.rows.inc(len(query.rows))
+        return response
+
+
+async def _read_body(request: Request) -> bytes:
+    """The body, refused as soon as its header or its bytes so far pass the limit."""
+    check_limit(int(request.headers.get("content-length", 0)), MAX_BYTES, "bytes")
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            check_limit(len(body), MAX_BYTES, "bytes")
+    except ClientDisconnect:
+        raise RequestError("the body was cut short", 400) from None
+    return bytes(body)
+
+
+def _reply(content: Any, status: int = 200) -> Response:
+    # Pydantic writes floats several times faster than the json module, and as exactly.
+    return Response(_JSON.dump_json(content), status, media_type="application/json")
+
+
+def _refusal(error: RequestError) -> Response:
+    response = _reply({"error": str(error), "row": error.row, "column": error.column}, error.status)
+    if error.status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response
