@@ -1,13 +1,36 @@
-"""``itl predict`` and ``itl evaluate``. Imports wait until they run, so that help is quick."""
+"""``itl predict``, ``evaluate`` and ``calibrate``. Imports wait, so that help is quick."""
 
 import json
 import sys
-from typing import Annotated
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Context, Option, echo
 
-from itl_dist._util.errors import InputError
+from itl_dist._util.errors import InputError, ItlWarning
 from itl_dist.cli import options
+
+if TYPE_CHECKING:
+    from itl_dist.data.rows import Rows
+    from itl_dist.model.fitted import Model
+    from itl_dist.workflows.config.file import Config
+    from itl_dist.workflows.outputs import Request
+
+Keep = Annotated[list[str] | None, Option(metavar="COL", help="Copy to the output. Repeatable.")]
+Out = Annotated[
+    str | None, Option(metavar="FILE", help="A .csv, .parquet or .zarr, here or at a URL.")
+]
+Target = Annotated[
+    str | None, Option(metavar="COL", help="The true values, if not named as in training.")
+]
+Weight = Annotated[
+    str | None, Option(metavar="COL", help="The rows' weights, if not named as in training.")
+]
+
+
+def _more(flag: str, text: str, metavar: str | None = None) -> Any:
+    return Option(flag, metavar=metavar, help=text, rich_help_panel="Other answers")
 
 
 @options.reads_data
@@ -19,14 +42,27 @@ def predict(
         str | None,
         Option(metavar="LIST", help="As in 0.05,0.5,0.95. For quantiles, 0.5 by default."),
     ] = None,
-    keep: Annotated[
-        list[str] | None, Option(metavar="COL", help="Copy to the output. Repeatable.")
+    keep: Keep = None,
+    out: Out = None,
+    mean: Annotated[bool, _more("--mean", "The mean.")] = False,
+    interval: Annotated[
+        str | None, _more("--interval", "Central intervals of these coverages.", "LIST")
     ] = None,
-    out: Annotated[
-        str | None, Option(metavar="FILE", help="A .csv, .parquet or .zarr, here or at a URL.")
+    cdf: Annotated[
+        str | None, _more("--cdf", "The chances of at most these targets.", "LIST")
     ] = None,
+    shortfall: Annotated[
+        str | None, _more("--shortfall", "The means beyond these levels.", "LIST")
+    ] = None,
+    tail: Annotated[str, _more("--tail", "The side of the shortfall.", "upper|lower")] = "upper",
+    samples: Annotated[int | None, _more("--samples", "This many random draws.", "N")] = None,
+    seed: Annotated[int, _more("--seed", "The seed of the draws.", "N")] = 0,
+    probability: Annotated[
+        bool, _more("--probability", "For a classifier, that of the positive class.")
+    ] = False,
+    score: Annotated[bool, _more("--score", "For level sets: lower is more unusual.")] = False,
 ) -> None:
-    """Write one row for each input row, with one column for each level.
+    """Write one row for each input row, with one column for each level or other answer.
 
     Any level can be asked, whatever was asked before.
     Columns are matched by name, and extra ones are ignored.
@@ -34,33 +70,16 @@ def predict(
 
     Example: itl predict model.zarr new.csv --levels 0.05,0.5,0.95 --keep store
     """
-    try:
-        asked = None if levels is None else [float(level) for level in levels.split(",")]
-    except ValueError:
-        raise InputError(f"--levels takes numbers between commas, not {levels!r}") from None
+    lists = {"--levels": levels, "--interval": interval, "--cdf": cdf, "--shortfall": shortfall}
+    asked, coverages, targets, beyond = (_numbers(text, flag) for flag, text in lists.items())
 
-    from itl_dist.cli.display import notes, progress_bars
-    from itl_dist.data.writers.tables import check_output, write_tables
     from itl_dist.storage.registry.resolve import load_current
-    from itl_dist.workflows import score
-    from itl_dist.workflows.config.file import Config
+    from itl_dist.workflows.outputs import Predictions
 
-    flags, kept = context.params, keep or ()
-    settings = Config.read(
-        None, data=options.data_section(flags), cluster=options.cluster_section(flags)
+    request = Predictions(
+        asked, mean, coverages, targets, beyond, tail, samples, seed, probability, score
     )
-    stored = load_current(model)
-    score.output_columns(stored, asked, kept)
-    check_output(out, [data, model])
-    with (
-        progress_bars(hidden=out is None and sys.stdout.isatty()) as monitor,
-        settings.data.open(monitor, stored, kept) as source,
-        settings.open_executor() as executor,
-    ):
-        monitor.stage("Predicting")
-        rows = write_tables(score.predict(stored, source, executor, monitor, asked, kept), out)
-    if out is not None:
-        notes.print(f"Wrote {rows:,} rows to {out}")
+    write_rows(context.params, load_current(model), request)
 
 
 @options.reads_data
@@ -68,12 +87,8 @@ def evaluate(
     context: Context,
     model: options.ModelPath,
     data: options.Data,
-    target: Annotated[
-        str | None, Option(metavar="COL", help="The true values, if not named as in training.")
-    ] = None,
-    weight: Annotated[
-        str | None, Option(metavar="COL", help="The rows' weights, if not named as in training.")
-    ] = None,
+    target: Target = None,
+    weight: Weight = None,
     as_json: Annotated[bool, Option("--json", help="Print the scores as JSON.")] = False,
     report: Annotated[
         str | None, Option(metavar="FILE.html", help="Also write a page of scores and plots.")
@@ -89,22 +104,12 @@ def evaluate(
     """
     from itl_dist.cli.display import notes, progress_bars, results, show_scores
     from itl_dist.data.writers.tables import check_output
-    from itl_dist.inference.schema import Schema
     from itl_dist.storage.registry.resolve import load_current
     from itl_dist.workflows import score
-    from itl_dist.workflows.config.file import Config
     from itl_dist.workflows.report import write_report
 
     stored = load_current(model)
-    trained_target = Schema.of(stored).target
-    if target is not None and trained_target is None:
-        raise InputError(f"--target does not apply to a {stored.task.name} model")
-    named = {"target": target or trained_target, "weight": weight}
-    settings = Config.read(
-        None,
-        data=options.data_section(context.params) | named,
-        cluster=options.cluster_section(context.params),
-    )
+    settings = _labelled_config(context.params, stored)
     check_output(report, [data, model], (".html", ".htm"))
     with (
         progress_bars() as monitor,
@@ -123,3 +128,116 @@ def evaluate(
         show_scores(scores, results)
     if report is not None:
         notes.print(f"Wrote {report}")
+
+
+@options.reads_data
+def calibrate(
+    context: Context,
+    model: options.ModelPath,
+    data: options.Data,
+    out: Annotated[str, Option(metavar="MODEL", help="Where to store it: a path or URL.")],
+    by: Annotated[
+        str | None, Option(metavar="COL", help="Also calibrate within each group of this input.")
+    ] = None,
+    target: Target = None,
+    weight: Weight = None,
+) -> None:
+    """Store a model again, calibrated on rows that its fit never saw.
+
+    Example: itl calibrate model.zarr last_week.csv --by region --out calibrated.zarr
+    """
+    from itl_dist.cli.display import notes
+    from itl_dist.inference.calibration import CALIBRATION_ROWS, recalibrate
+    from itl_dist.storage.models import check_destination, save_model
+    from itl_dist.storage.registry.resolve import load_current
+
+    stored = load_current(model)
+    check_destination(out)
+    rows = read_sample(context.params, stored, CALIBRATION_ROWS)
+    with warnings.catch_warnings(record=True, action="always", category=ItlWarning) as caught:
+        calibrated = recalibrate(stored, rows, by)
+    for warning in caught or ():
+        notes.print(f"notice: {warning.message}")
+    save_model(calibrated, out)
+    notes.print(f"Saved {out}")
+
+
+def write_rows(flags: Mapping[str, Any], model: "Model", request: "Request") -> None:
+    """Write what is requested for each row of a command's DATA, under its --keep and --out."""
+    from itl_dist.cli.display import notes, progress_bars
+    from itl_dist.data.writers.tables import check_output, write_tables
+    from itl_dist.workflows.outputs import check_outputs
+    from itl_dist.workflows.score import answer_rows
+
+    settings, kept, out = _config(flags), flags["keep"] or (), flags["out"]
+    check_outputs(model, request, kept)
+    check_output(out, [flags["data"], flags["model"]])
+    with (
+        progress_bars(hidden=out is None and sys.stdout.isatty()) as monitor,
+        settings.data.open(monitor, model, kept) as source,
+        settings.open_executor() as executor,
+    ):
+        monitor.stage("Predicting")
+        rows = write_tables(answer_rows(model, source, executor, monitor, request, kept), out)
+    if out is not None:
+        notes.print(f"Wrote {rows:,} rows to {out}")
+
+
+def read_sample(
+    flags: Mapping[str, Any], model: "Model", limit: int, labelled: bool = True
+) -> "Rows":
+    """At most ``limit`` rows of a command's DATA, with their targets if ``labelled``."""
+    from dataclasses import replace
+
+    from itl_dist.cli.display import progress_bars
+    from itl_dist.inference.draw import draw_rows
+    from itl_dist.inference.predictor import Predictor
+    from itl_dist.workflows.score import roles_in
+
+    target, weight = flags.get("target"), flags.get("weight")
+    settings = _labelled_config(flags, model) if labelled else _config(flags, weight=weight)
+    with (
+        progress_bars() as monitor,
+        settings.data.open(monitor, model) as source,
+        settings.open_executor() as executor,
+    ):
+        roles = roles_in(source, model, monitor, target, weight, labelled)
+        roles = roles if "weight" in flags else replace(roles, weight=None)
+        draw = draw_rows(Predictor.of(model), source, roles, executor, limit)
+        for message in draw.notices.messages():
+            monitor.notice(message)
+    return draw.rows
+
+
+def parse_levels(text: str | None, flag: str) -> list[float | str] | None:
+    """Levels between commas: numbers, or the words mean and probability."""
+    if text is None:
+        return None
+    words = [word.strip().lower() for word in text.split(",")]
+    try:
+        return [word if word in ("mean", "probability") else float(word) for word in words]
+    except ValueError:
+        raise InputError(f"{flag} takes numbers, mean or probability, not {text!r}") from None
+
+
+def _numbers(text: str | None, flag: str) -> list[float]:
+    try:
+        return [] if text is None else [float(number) for number in text.split(",")]
+    except ValueError:
+        raise InputError(f"{flag} takes numbers between commas, not {text!r}") from None
+
+
+def _config(flags: Mapping[str, Any], **roles: str | None) -> "Config":
+    from itl_dist.workflows.config.file import Config
+
+    data = options.data_section(flags) | roles
+    return Config.read(None, data=data, cluster=options.cluster_section(flags))
+
+
+def _labelled_config(flags: Mapping[str, Any], model: "Model") -> "Config":
+    from itl_dist.inference.schema import Schema
+
+    trained = Schema.of(model).target
+    if flags["target"] is not None and trained is None:
+        raise InputError(f"--target does not apply to a {model.task.name} model")
+    return _config(flags, target=flags["target"] or trained, weight=flags["weight"])

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 
 from itl_dist._util.errors import InputError, StoreError
 from itl_dist._util.records import Array
@@ -21,14 +22,19 @@ from itl_dist.estimators.inputs import labelled_source
 from itl_dist.estimators.mapping import RowMap
 from itl_dist.executors.base import Executor
 from itl_dist.executors.threads import ThreadExecutor
+from itl_dist.inference.answers import default_quantity, quantity
 from itl_dist.inference.calibration import CALIBRATION_ROWS, recalibrate
-from itl_dist.inference.draw import draw_rows
+from itl_dist.inference.dicts import from_dicts
+from itl_dist.inference.draw import MAX_CELLS, draw_rows
+from itl_dist.inference.effects import EFFECT_ROWS, check_effect_levels, rate_table
 from itl_dist.inference.importance import IMPORTANCE_ROWS, permutation_importance
 from itl_dist.inference.notices import Notices
 from itl_dist.inference.predictor import Predictor, check_levels
 from itl_dist.inference.schema import Schema, with_schema
-from itl_dist.model.fitted import Model
+from itl_dist.inference.shapley import MAX_BACKGROUND_ROWS, ORDERS, Explainer, explanation_columns
+from itl_dist.model.fitted import Model, chunks
 from itl_dist.model.tasks import Task
+from itl_dist.model.tasks.constraints import signs_by_name
 from itl_dist.training.fit import fit
 from itl_dist.training.job import Job
 from itl_dist.training.settings import Settings, checked
@@ -36,10 +42,11 @@ from itl_dist.training.settings import Settings, checked
 if TYPE_CHECKING:
     from distributed import Client
 
-PREDICT_SETTINGS = ("unseen", "n_jobs")
+PREDICT_SETTINGS = ("unseen", "n_jobs", "level")
 """The settings that act when predicting, so that a change needs no new fit."""
 
 
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class InfiniteEstimator(Settings, BaseEstimator):
     """One model h(x)(θ) for every level θ of a task family.
 
@@ -47,12 +54,13 @@ class InfiniteEstimator(Settings, BaseEstimator):
     """
 
     task_type: ClassVar[type[Task]]
+    level: float | None = None
 
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, client: "Client | None" = None
     ) -> Self:
         """Fit on this process's threads, or with a Dask ``client`` on its workers."""
-        target = _target(self, y)
+        X, target = from_dicts(X), _target(self, y)
         with labelled_source(X, target, sample_weight, self, client) as (source, roles):
             model = fit(job_for(self, source, roles, _executor(self, client)))
         columns = [name for name in source.columns if name not in (roles.target, roles.weight)]
@@ -76,11 +84,20 @@ class InfiniteEstimator(Settings, BaseEstimator):
         return self._by_level(X, self._levels(levels), raw)
 
     def calibrate(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, client: "Client | None" = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        by: str | int | None = None,
+        client: "Client | None" = None,
     ) -> Self:
-        """Adjust the answers to fresh rows, which the fit has not seen. h itself stays."""
+        """Adjust the answers to fresh rows, which the fit has not seen. h itself stays.
+
+        With ``by``, an input column, they are adjusted within each of its groups too.
+        """
         rows = sample_rows(self, X, y, sample_weight, CALIBRATION_ROWS, client=client)
-        self._model = self._calibrated(rows)
+        self._model = recalibrate(self._fitted(), rows, by)
         return self
 
     def column_importance(
@@ -98,6 +115,45 @@ class InfiniteEstimator(Settings, BaseEstimator):
         rises = permutation_importance(model, rows, n_repeats, self.random_state)
         levels = pd.Index(model.task.score_levels, name="level")
         return pd.DataFrame(rises, pd.Index(model.encoder.names, name="column"), levels)
+
+    def explain(
+        self,
+        X: Any,
+        level: float | str | None = None,
+        *,
+        background: Any = None,
+        n_permutations: int = ORDERS,
+    ) -> pd.DataFrame:
+        """A "base" and each input's Shapley value, which add up to each row's answer.
+
+        ``level`` may also be "mean", or for a classifier "probability", which is its default.
+        ``attrs["standard_error"]`` has each column's typical sampling error.
+        """
+        predictor, model = predictor_of(self), self._stored()
+        function, notices = quantity(model, default_quantity(model) if level is None else level)
+        if background is not None:
+            background = sample_rows(self, background, None, None, MAX_BACKGROUND_ROWS, False).X
+        explainer = Explainer.of(model, function, background, n_permutations)
+        X = X.compute() if is_collection(X) else X
+        matrix, found = predictor.encode(X)
+        (notices + found).warn(stacklevel=2)
+        values, variances = explainer(matrix, predictor.threads)
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        frame = pd.DataFrame(values, index, explanation_columns(model))
+        errors = np.sqrt(variances.sum(axis=0) / max(len(matrix), 1)).tolist()
+        frame.attrs["standard_error"] = dict(zip(model.encoder.names, errors, strict=True))
+        return frame
+
+    def rate_table(self, X: Any, levels: Any = None, sample_weight: Any = None) -> pd.DataFrame:
+        """For each value of each input, the mean answer if all rows of X had that value.
+
+        ``levels`` are one or more of those that `explain` takes. For quantiles, "mean" by default.
+        """
+        model = self._stored()
+        asked, notices = check_effect_levels(model, levels)
+        notices.warn(stacklevel=2)
+        sample = sample_rows(self, X, None, sample_weight, EFFECT_ROWS, labelled=False)
+        return rate_table(model, sample, asked)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Store the model as zarr, at a local path or an fsspec URL."""
@@ -117,9 +173,6 @@ class InfiniteEstimator(Settings, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
-
-    def _calibrated(self, rows: Rows) -> Model:
-        return recalibrate(self._fitted(), rows)
 
     def _adopt(self, model: Model) -> Self:
         """Take a fitted model, and set scikit-learn's fitted attributes."""
@@ -146,7 +199,8 @@ class InfiniteEstimator(Settings, BaseEstimator):
     def _stored(self) -> Model:
         """The model with the settings of its fit, but the present `PREDICT_SETTINGS`."""
         model = self._fitted()
-        present = checked(Settings, {name: getattr(self, name) for name in PREDICT_SETTINGS})
+        present = checked(type(self), {name: getattr(self, name) for name in PREDICT_SETTINGS})
+        _check_level(model.task, present["level"])
         settings = model.summary["settings"] | present
         return dataclasses.replace(model, summary=model.summary | {"settings": settings})
 
@@ -155,8 +209,12 @@ class InfiniteEstimator(Settings, BaseEstimator):
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
         return self._model
 
+    def _own_level(self) -> float:
+        return self.task_type.default_level if self.level is None else self.level
+
     def _levels(self, levels: ArrayLike | None) -> Array:
-        asked, notices = check_levels(self._fitted(), levels)
+        model = self._fitted()
+        asked, notices = check_levels(model, self._own_level() if levels is None else levels)
         notices.warn(stacklevel=3)
         return asked
 
@@ -179,6 +237,22 @@ class InfiniteEstimator(Settings, BaseEstimator):
         return row_map.lazy(X, per_row) if is_collection(X) else row_map.now(X, per_row)
 
 
+class LevelScoreMixin:
+    """Goes before scikit-learn's mixin, whose ``score`` it replaces once ``level`` is set."""
+
+    @available_if(lambda self: self.level is not None or hasattr(super(), "score"))
+    def score(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The negative of the mean loss at ``level``. If that is unset, R² or accuracy."""
+        if self.level is None:
+            return float(super().score(X, y, sample_weight))  # type: ignore[misc]
+        model, levels = self._fitted(), np.atleast_1d(self._levels(None))
+        rows = sample_rows(self, X, y, sample_weight, MAX_CELLS)
+        losses = [
+            model.task.losses_at(model.curves(part.X), part.y, levels) for part in chunks(rows)
+        ]
+        return -float(np.average(np.vstack(losses)[:, 0], weights=rows.weight))
+
+
 # The rest of the package uses estimators through these functions. As methods, they would be public.
 
 
@@ -191,7 +265,15 @@ def job_for(estimator: InfiniteEstimator, source: Source, roles: Roles, executor
     """The fit that the estimator's arguments describe."""
     values = arguments_of(estimator)
     options = {name: values.pop(name) for name in estimator.task_type.options}
-    return Job(source, roles, estimator.task_type(**options), Settings(**values), executor)
+    task = estimator.task_type(**options)
+    _check_level(task, values.pop("level"))
+    signs_by_name(task.monotonic_cst, roles.inputs)  # A wrong name need not wait for the rows.
+    return Job(source, roles, task, Settings(**values), executor)
+
+
+def model_of(estimator: InfiniteEstimator) -> Model:
+    """The fitted model as it would be stored, with the estimator's present ``level``."""
+    return estimator._stored()
 
 
 def predictor_of(estimator: InfiniteEstimator) -> Predictor:
@@ -213,12 +295,18 @@ def sample_rows(
 ) -> Rows:
     """At most ``limit`` encoded rows in random order, with their targets if ``labelled``."""
     predictor, target = predictor_of(estimator), _target(estimator, y) if labelled else None
+    X = from_dicts(X)
     with labelled_source(X, target, weight, Settings(), client) as (source, roles):
         inputs = predictor.schema.match(roles.inputs, has_names(X), predictor.name)
         roles = dataclasses.replace(roles, inputs=tuple(inputs))
         draw = draw_rows(predictor, source, roles, _executor(estimator, client), limit)
     draw.notices.warn(stacklevel=3)
     return draw.rows
+
+
+def _check_level(task: Task, level: float | None) -> None:
+    if level is not None:
+        task.check_levels(level)
 
 
 def _target(estimator: InfiniteEstimator, y: Any) -> Any:

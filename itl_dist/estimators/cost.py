@@ -12,12 +12,13 @@ from sklearn.utils import Tags
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
-from itl_dist.estimators.base import InfiniteEstimator
+from itl_dist.estimators.base import InfiniteEstimator, LevelScoreMixin
+from itl_dist.model.tasks.constraints import Signs
 from itl_dist.model.tasks.cost import CostTask, Label, Surrogate, log_odds
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class InfiniteCostClassifier(ClassifierMixin, InfiniteEstimator):
+class InfiniteCostClassifier(LevelScoreMixin, ClassifierMixin, InfiniteEstimator):
     """Binary decisions when a miss costs (1 + θ) / 2 and a false alarm (1 - θ) / 2.
 
     A row that is flagged as the positive class stays flagged as misses grow dearer.
@@ -26,6 +27,7 @@ class InfiniteCostClassifier(ClassifierMixin, InfiniteEstimator):
     task_type: ClassVar[type[CostTask]] = CostTask
     surrogate: Surrogate = "logistic"
     positive_class: Label | None = None
+    monotonic_cst: Signs | None = None
 
     @property
     def classes_(self) -> Array:

@@ -5,7 +5,7 @@ from typing import Any, get_type_hints
 
 from sklearn.base import RegressorMixin
 
-from itl_dist.estimators.base import InfiniteEstimator
+from itl_dist.estimators.base import InfiniteEstimator, LevelScoreMixin
 from itl_dist.model.tasks import Task
 from itl_dist.model.tasks.regression import RegressionTask
 
@@ -17,7 +17,7 @@ def estimator_for(task: type[Task]) -> type[InfiniteEstimator]:
     estimator = dataclasses.make_dataclass(
         f"Infinite{task.__name__.removesuffix('Task')}",
         [(name, hints[name], getattr(task, name)) for name in task.options],
-        bases=(*mixins, InfiniteEstimator),
+        bases=(LevelScoreMixin, *mixins, InfiniteEstimator),
         namespace={"task_type": task, "__doc__": task.__doc__},
         kw_only=True,
         eq=False,

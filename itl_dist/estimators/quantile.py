@@ -1,28 +1,23 @@
 """Every quantile from one fit, and the distribution that they make up."""
 
-import numbers
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, cast
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri
 from sklearn.base import RegressorMixin
-from sklearn.utils import check_random_state
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
-from itl_dist.data.rows import Rows
-from itl_dist.estimators.base import InfiniteEstimator
-from itl_dist.inference.calibration import conformal_reach, fixed_curves, with_scores
-from itl_dist.inference.distribution import Distributions
-from itl_dist.model.fitted import Model
+from itl_dist.estimators.base import InfiniteEstimator, LevelScoreMixin
+from itl_dist.inference import answers
+from itl_dist.model.tasks.constraints import Signs
 from itl_dist.model.tasks.quantile import QuantileTask, Transform
 from itl_dist.model.tasks.target_scale import Bounds
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class InfiniteQuantileRegressor(RegressorMixin, InfiniteEstimator):
+class InfiniteQuantileRegressor(LevelScoreMixin, RegressorMixin, InfiniteEstimator):
     """Quantile regression at every level in (0, 1). Answers never cross.
 
     Intervals, means, probabilities and samples all follow from the quantiles of `predict`.
@@ -32,58 +27,39 @@ class InfiniteQuantileRegressor(RegressorMixin, InfiniteEstimator):
     bounds: Bounds | None = None
     target_transform: Transform = "auto"
     huber: bool = False
+    monotonic_cst: Signs | None = None
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
         """The ends (n, 2) of the central interval, at levels (1 ∓ coverage) / 2.
 
         After `calibrate`, it is widened where need be to hold the split-conformal interval.
         """
-        model = self._with_distribution("predict_interval")
-        if not isinstance(coverage, numbers.Real) or not 0 < coverage < 1:
-            raise InputError(f"coverage must be strictly between 0 and 1, not {coverage!r}")
-        reach = model.conformal and conformal_reach(model.conformal, coverage)
-        levels = self._levels([(1 - coverage) / 2, (1 + coverage) / 2])
-
-        def interval(X: Array) -> Array:
-            own = model.answer(X, levels)
-            if reach is None:
-                return own
-            safe = _conformal_ends(model, X, reach)
-            return np.c_[np.minimum(own, safe)[:, 0], np.maximum(own, safe)[:, 1]]
-
+        interval, notices = answers.interval(self._fitted(), coverage, "predict_interval")
+        notices.warn(stacklevel=2)
         return self._map(X, interval)
 
     def predict_mean(self, X: Any) -> Array:
         """The mean (n,): the integral of `predict` over all levels."""
-        model = self._with_distribution("predict_mean")
-        return self._map(X, lambda X: _distributions(model, X).mean())
+        return self._map(X, answers.mean(self._fitted(), "predict_mean"))
 
     def cdf(self, X: Any, y: Any) -> Array:
         """P(Y ≤ y) for one y, or for each row's own (n,) or (n, k). A missing y gives NaN."""
-        model, y = self._with_distribution("cdf"), _targets(y, 2)
+        of, y = answers.distribution(self._fitted(), "cdf"), _targets(y, 2)
 
         def shares(X: Array, y: Array) -> Array:
             columns = y if y.ndim == 2 else y[:, None]
-            return _distributions(model, X).cdf(columns).reshape(y.shape)
+            return of(X).cdf(columns).reshape(y.shape)
 
         return self._at_targets(X, y, shares)
 
     def crps(self, X: Any, y: Any) -> Array:
         """Each row's continuous ranked probability score (n,), in the target's units."""
-        model = self._with_distribution("crps")
-        return self._at_targets(X, _targets(y, 1), lambda X, y: _distributions(model, X).crps(y))
+        of = answers.distribution(self._fitted(), "crps")
+        return self._at_targets(X, _targets(y, 1), lambda X, y: of(X).crps(y))
 
     def sample(self, X: Any, n_samples: int = 1, random_state: Any = None) -> Array:
         """Independent draws (n, n_samples): `predict` at uniformly random levels."""
-        model = self._with_distribution("sample")
-        if not isinstance(n_samples, numbers.Integral) or n_samples < 1:
-            raise InputError(f"n_samples must be a positive integer, not {n_samples!r}")
-        entropy = _entropy(random_state)
-
-        def draws(X: Array, rows: Array) -> Array:
-            random = np.random.default_rng([entropy, *rows[:1]])
-            return _distributions(model, X).quantile(random.standard_normal((len(X), n_samples)))
-
+        draws = answers.draws(self._fitted(), n_samples, random_state, "sample")
         return self._map(X, draws, numbered=True)
 
     def expected_shortfall(
@@ -93,61 +69,13 @@ class InfiniteQuantileRegressor(RegressorMixin, InfiniteEstimator):
 
         ``level`` takes the shapes that `predict`'s levels do.
         """
-        model = self._with_distribution("expected_shortfall")
-        if tail not in ("upper", "lower"):
-            raise InputError(f"tail must be 'upper' or 'lower', not {tail!r}")
-
-        def shortfall(X: Array, levels: Array) -> Array:
-            return _distributions(model, X).shortfall(ndtri(levels), tail == "upper")
-
+        shortfall = answers.shortfall(self._fitted(), tail, "expected_shortfall")
         return self._by_level(X, self._levels(level), shortfall)
-
-    def _calibrated(self, rows: Rows) -> Model:
-        """Also keep the rows' conformal scores."""
-        model = self._with_distribution("calibrate")
-        fixed = Distributions(fixed_curves(model, rows.X), _task(model).scale)
-        scored = with_scores(model, fixed.first(rows.y), fixed.last(rows.y))
-        return replace(super()._calibrated(rows), conformal=scored.conformal)
-
-    def _with_distribution(self, method: str) -> Model:
-        model = self._fitted()
-        if _task(model).huber:
-            raise InputError(
-                f"{method} needs quantiles, but huber=True fits M-quantiles, which are not the "
-                "quantiles of the target: fit with huber=False"
-            )
-        return model
 
     def _at_targets(self, X: Any, y: Any, function: Any) -> Array:
         if y.ndim == 0:
             return self._map(X, lambda X: function(X, np.full(len(X), y)))
         return self._map(X, lambda X, y: function(X, np.asarray(y, np.float64)), y)
-
-
-def _task(model: Model) -> QuantileTask:
-    return cast(QuantileTask, model.task)
-
-
-def _distributions(model: Model, X: Array) -> Distributions:
-    return Distributions(model.curves(X), _task(model).scale)
-
-
-def _conformal_ends(model: Model, X: Array, reach: float) -> Array:
-    """[Q(-reach), Q(reach)], or all that the user's bounds allow if no reach is enough."""
-    task = _task(model)
-    if np.isfinite(reach):
-        return Distributions(fixed_curves(model, X), task.scale).quantile(np.array([-reach, reach]))
-    low, high = task.bounds or (None, None)
-    return np.array([-np.inf if low is None else low, np.inf if high is None else high])
-
-
-def _entropy(random_state: Any) -> int:
-    """A seed from anything that scikit-learn or NumPy takes as one."""
-    try:
-        own = isinstance(random_state, np.random.Generator)
-        return int.from_bytes((random_state if own else check_random_state(random_state)).bytes(16))
-    except ValueError as error:
-        raise InputError(f"random_state: {error}") from None
 
 
 def _targets(y: Any, most_axes: int) -> Any:

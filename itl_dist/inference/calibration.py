@@ -3,6 +3,7 @@
 A row's score is the least t ≥ 0 for which its target lies in [Q(-t), Q(t)]. Among n exchangeable
 scores, a new one is at most the ⌈(n + 1) c⌉-th smallest with probability at least c. That needs
 a Q that does not depend on the scored rows, so Q keeps the calibration that `fit` gave it.
+The same holds within each group, for that group's scores.
 """
 
 import math
@@ -13,14 +14,18 @@ import numpy as np
 
 from itl_dist._util.errors import InputError, ItlWarning
 from itl_dist._util.records import Array
+from itl_dist.data.columns import match_columns
 from itl_dist.data.rows import Rows
-from itl_dist.model.curves import Adjustment, Curves, adjust
+from itl_dist.inference.distribution import distributions, require_quantiles
+from itl_dist.model.curves import Adjustment, Curves, GroupMaps
 from itl_dist.model.fitted import Conformal, Model, chunks
+from itl_dist.model.tasks.quantile import QuantileTask
 
 CALIBRATION_ROWS = 100_000
 """More rows than this are sampled, which bounds both memory and the stored scores."""
 FEWEST_ROWS = 30
 """Adjustments fitted to fewer rows would be mostly noise."""
+MAX_GROUPS = 1000
 
 
 def ordered_curves(model: Model, X: Array) -> Curves:
@@ -29,18 +34,87 @@ def ordered_curves(model: Model, X: Array) -> Curves:
     return Curves(model.anchors.grid, np.vstack(values))
 
 
-def recalibrate(model: Model, rows: Rows) -> Model:
-    """The model with its adjustments fitted anew, to rows that are in random order."""
+def recalibrate(model: Model, rows: Rows, by: str | int | None = None) -> Model:
+    """The model, calibrated on rows in random order, and within each group of the column ``by``.
+
+    A model of quantiles also keeps the rows' conformal scores.
+    """
+    conformal = isinstance(model.task, QuantileTask)
+    if conformal:
+        require_quantiles(model, "calibrate")
+    field = None if by is None else _group_field(model, rows.X, str(by))
     if len(rows) < FEWEST_ROWS:
         text = f"{len(rows)} rows are too few to adjust the answers, which needs {FEWEST_ROWS}"
         warnings.warn(f"{text}: predict stays as it was", ItlWarning, stacklevel=3)
-        return model
-    weight = rows.weight / rows.weight.mean()
-    adjustments = model.task.calibrate(ordered_curves(model, rows.X), rows.y, weight)
+        adjusted = model
+    else:
+        adjusted = _adjusted(model, replace(rows, weight=rows.weight / rows.weight.mean()), field)
+    if not conformal:
+        return adjusted
+    return replace(adjusted, conformal=_conformal(model, rows, adjusted.group_maps))
+
+
+def grouping_column(model: Model) -> str | None:
+    """The column by which the model is calibrated, if any."""
+    field = model.group_maps.field if model.group_maps else None
+    return None if field is None else model.encoder.fields[field].column
+
+
+def _group_field(model: Model, X: Array, by: str) -> int:
+    encoder = model.encoder
+    try:
+        [name] = match_columns(encoder.names, [by])
+    except InputError as error:
+        raise InputError(f"by must name one of the model's inputs: {error}") from None
+    field = [field.column for field in encoder.fields].index(name)
+    if encoder.columns[encoder.names.index(name)].kind == "timestamp":
+        raise InputError(f"by: column {name!r} holds times, not groups")
+    if model.monotone and field in [each.field for each in model.monotone.constraints]:
+        raise InputError(
+            f"by: column {name!r} is in monotonic_cst, and calibrating its values apart would "
+            "break their order"
+        )
+    count = len(_group_values(X, field))
+    if count > MAX_GROUPS:
+        raise InputError(f"by: column {name!r} has {count:,} groups; the limit is {MAX_GROUPS:,}")
+    if count in (0, len(X)):
+        raise InputError(f"by: no two rows share a value of column {name!r}, so it makes no groups")
+    return field
+
+
+def _group_values(X: Array, field: int | None) -> Array:
+    return np.empty(0) if field is None else np.unique(X[~np.isnan(X[:, field]), field])
+
+
+def _adjusted(model: Model, rows: Rows, field: int | None) -> Model:
+    adjustments = model.task.calibrate(ordered_curves(model, rows.X), rows.y, rows.weight)
     if not adjustments:
         raise InputError("this model's levels have nothing to calibrate on these rows")
     summary = model.summary | {"calibration_rows": len(rows)}
-    return replace(model, calibration=adjustments, summary=summary)
+    model = replace(model, calibration=adjustments, group_maps=None, summary=summary)
+    if field is None and model.monotone is None:
+        return model
+    return replace(model, group_maps=_group_maps(model, rows, field))
+
+
+def _group_maps(model: Model, rows: Rows, field: int | None) -> GroupMaps:
+    """A map for all rows, which makes up for any constraints, and from there one for each group."""
+    task, curves = model.task, _all_curves(model, rows.X)
+    grid = whole = curves.grid
+    if model.monotone is not None:
+        whole = task.match_levels(curves, rows.y, rows.weight)
+        curves = Curves(grid, curves.at(whole))
+    values, positions = _group_values(rows.X, field), []
+    for value in values:
+        group = rows.X[:, field] == value
+        own = task.match_levels(curves[group], rows.y[group], rows.weight[group])
+        positions.append(Curves(grid, whole[None]).at(own)[0])
+    return GroupMaps(field, values, np.array([*positions, whole]))
+
+
+def _all_curves(model: Model, X: Array) -> Curves:
+    parts = [model.curves(chunk) for chunk in chunks(X)]
+    return Curves(parts[0].grid, np.vstack([part.values for part in parts]))
 
 
 def caught_up(model: Model, before: Curves, rows: Rows) -> tuple[Adjustment, ...]:
@@ -54,30 +128,43 @@ def caught_up(model: Model, before: Curves, rows: Rows) -> tuple[Adjustment, ...
     return model.task.calibrate(moved.rearranged(), rows.y, rows.weight)
 
 
-def fixed_curves(model: Model, X: Array) -> Curves:
-    """Curves under the calibration that the model had before it saw any fresh row."""
-    return adjust(ordered_curves(model, X), (model.conformal or model).calibration)
+def before_fresh_rows(model: Model) -> Model:
+    """The model under the calibration that it had before it saw any fresh row."""
+    return replace(model, calibration=(model.conformal or model).calibration, group_maps=None)
 
 
-def with_scores(model: Model, first: Array, last: Array) -> Model:
-    """The model with the scores of targets that `fixed_curves` take from ``first`` to ``last``."""
-    scores = np.sort(np.maximum(np.maximum(first, -last), 0))
+def _conformal(model: Model, rows: Rows, maps: GroupMaps | None) -> Conformal:
+    fixed = before_fresh_rows(model)
+    each = distributions(fixed, _all_curves(fixed, rows.X))
+    scores = np.maximum(np.maximum(each.first(rows.y), -each.last(rows.y)), 0)
     if beyond := int(np.isinf(scores).sum()):
         text = f"{beyond:,} of the {len(scores):,} targets lie where the model allows no value"
-        warnings.warn(f"{text}, so the widest intervals are unbounded", ItlWarning, stacklevel=3)
-    return replace(model, conformal=Conformal((model.conformal or model).calibration, scores))
+        warnings.warn(f"{text}, so the widest intervals are unbounded", ItlWarning, stacklevel=4)
+    order = np.argsort(scores)
+    return Conformal(fixed.calibration, scores[order], maps.groups(rows.X)[order] if maps else None)
 
 
-def conformal_reach(conformal: Conformal, coverage: float) -> float:
-    """The t for which [Q(-t), Q(t)] holds a new target with at least this probability."""
-    count = len(conformal.scores)
-    # The margin keeps a product such as 20 × 0.95 from being rounded up past a whole number.
-    rank = max(math.ceil((count + 1) * coverage - 1e-9), 1)
-    if rank > count:
+def conformal_reach(conformal: Conformal, coverage: float, maps: GroupMaps | None) -> Array:
+    """For each group, the t for which [Q(-t), Q(t)] holds a new target with this probability.
+
+    A group with too few scores takes the t of all rows, and so does the last: rows of no group.
+    """
+    whole = _reach(conformal.scores, coverage)
+    if whole is None:
         needed = math.ceil((coverage - 1e-9) / (1 - coverage))
         raise InputError(
             f"coverage {coverage:g} needs at least {needed:,} calibration rows, and calibrate "
-            f"used {count:,}: give it more, or ask for less"
+            f"used {len(conformal.scores):,}: give it more, or ask for less"
         )
+    reaches = np.full(len(maps.positions) if maps else 1, whole)
+    for group in range(len(reaches) - 1):
+        if len(scores := conformal.scores[conformal.groups == group]) >= FEWEST_ROWS:
+            reaches[group] = _reach(scores, coverage) or whole
+    return reaches
+
+
+def _reach(scores: Array, coverage: float) -> float | None:
+    # The margin keeps a product such as 20 × 0.95 from being rounded up past a whole number.
+    rank = max(math.ceil((len(scores) + 1) * coverage - 1e-9), 1)
     # Q jumps at the score of a discrete target, and the interval must end past the jump.
-    return float(conformal.scores[rank - 1]) + 1e-9
+    return float(scores[rank - 1]) + 1e-9 if rank <= len(scores) else None

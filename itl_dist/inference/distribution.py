@@ -6,13 +6,17 @@ lattice, only the `_STEPS` nearest steps are cut, and the rounding of the others
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 from scipy.special import ndtr
 
+from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
 from itl_dist.model.curves import Curves
+from itl_dist.model.fitted import Model
+from itl_dist.model.tasks.quantile import QuantileTask
 from itl_dist.model.tasks.target_scale import TargetScale
 
 _FAR = 39.0
@@ -22,14 +26,20 @@ _STEPS = 128
 _TILE_ROWS = 256
 _ON_LATTICE = 1e-4
 """A value within this share of a step from a point of the lattice is that point."""
+_ORDERED_BITS = 32
 
 
 @dataclass(frozen=True)
 class Distributions:
-    """The distribution of the target for each of n rows."""
+    """The distribution of the target for each of n rows.
+
+    If ``ordered``, a row whose curve is nowhere lower than another's has no lower an integral.
+    For that, all rows cut the same steps of a lattice, and results keep `_ORDERED_BITS` bits.
+    """
 
     curves: Curves
     scale: TargetScale
+    ordered: bool = False
 
     def quantile(self, z: Array) -> Array:
         """Q (n, k) at shared positions (k,) or at each row's own (n, k)."""
@@ -71,8 +81,9 @@ class Distributions:
 
     def crps(self, y: Array) -> Array:
         """∫ (F(t) - 1[y ≤ t])² dt for y (n,): twice the pinball loss, averaged over all levels."""
-        known = np.isfinite(y)
-        return np.where(known, self._tiled(Distributions._crps, np.where(known, y, 0.0)), np.abs(y))
+        known, plain = np.isfinite(y), replace(self, ordered=False)
+        scores = plain._tiled(Distributions._crps, np.where(known, y, 0.0))
+        return np.where(known, scores, np.abs(y))
 
     def _mean(self, z: Array) -> Array:
         return self._average(self._cuts(z), z)
@@ -85,8 +96,31 @@ class Distributions:
         """The mean of Q between the outer cuts. Summing Q - Q(z) keeps a point mass exact."""
         mass, centers = _pieces(cuts)
         start = self.quantile(z[:, None])
-        excess = (mass * (self.quantile(centers) - start)).sum(axis=1) / mass.sum(axis=1)
-        return np.asarray(np.clip(start[:, 0] + excess, self.scale.low, self.scale.high))
+        excess = (mass * (self._integrand(centers) - start)).sum(axis=1) / mass.sum(axis=1)
+        mean = start[:, 0] + excess
+        if self.ordered:
+            fraction, exponent = np.frexp(mean)
+            mean = np.ldexp(np.rint(np.ldexp(fraction, _ORDERED_BITS)), exponent - _ORDERED_BITS)
+        return np.asarray(np.clip(mean, self.scale.low, self.scale.high))
+
+    def _integrand(self, z: Array) -> Array:
+        """Q, but if ``ordered`` not rounded beyond the steps that are cut, so straight there."""
+        scale, values = self.scale, self.quantile(z)
+        if not (self.ordered and scale.step):
+            return values
+        edges, smooth = self._step_edges(np.zeros(len(z))), scale.unrounded(self.curves.at(z))
+        cut = (edges[:, :1] <= smooth) & (smooth <= edges[:, -1:])
+        return np.where(cut, values, np.clip(smooth, scale.low, scale.high))
+
+    def _step_edges(self, around: Array) -> Array:
+        """The values of y (n, `_STEPS`) at which the lattice's rounding is cut."""
+        scale = self.scale
+        middle = self.quantile(around[:, None])
+        if self.ordered:
+            middle = np.full_like(middle, scale.origin)
+        near = middle - _STEPS // 2 * scale.step
+        lowest = np.rint((np.maximum(near, scale.low) - scale.origin) / scale.step)
+        return np.asarray(scale.origin + (lowest + np.arange(_STEPS) - 0.5) * scale.step)
 
     def _crps(self, y: Array) -> Array:
         """E |Y - y| - (E max(Y, Y') - E Y), for independent Y and Y'."""
@@ -105,9 +139,7 @@ class Distributions:
         knots = np.unique(np.r_[scale.u, scale.first(bounds), scale.last(bounds)])
         bends = np.tile(knots, (len(around), 1))
         if scale.step:
-            near = self.quantile(around[:, None]) - _STEPS // 2 * scale.step
-            lowest = np.rint((np.maximum(near, scale.low) - scale.origin) / scale.step)
-            edges = scale.origin + (lowest + np.arange(_STEPS) - 0.5) * scale.step
+            edges = self._step_edges(around)
             bends = np.hstack([bends, scale.last(edges.ravel()).reshape(edges.shape)])
         own = np.column_stack([*(self.curves.position(u) for u in bends.T), around, *more])
         cuts = np.hstack([np.tile(shared, (len(own), 1)), np.nan_to_num(own)])
@@ -118,8 +150,24 @@ class Distributions:
         out = np.empty(len(argument))
         for start in range(0, len(out), _TILE_ROWS):
             rows = slice(start, start + _TILE_ROWS)
-            out[rows] = function(Distributions(self.curves[rows], self.scale), argument[rows])
+            out[rows] = function(replace(self, curves=self.curves[rows]), argument[rows])
         return out
+
+
+def require_quantiles(model: Model, asker: str) -> None:
+    """Refuse a model whose answers make up no distribution. ``asker`` names what needs one."""
+    if not isinstance(model.task, QuantileTask):
+        raise InputError(f"{asker} needs quantiles, but the model's task is {model.task.name}")
+    if model.task.huber:
+        raise InputError(
+            f"{asker} needs quantiles, but huber=True fits M-quantiles, which are not the "
+            "quantiles of the target: fit with huber=False"
+        )
+
+
+def distributions(model: Model, curves: Curves) -> Distributions:
+    """The distributions for some curves of a model of quantiles."""
+    return Distributions(curves, cast(QuantileTask, model.task).scale, model.monotone is not None)
 
 
 def _last_position(curves: Curves, u: Array) -> Array:

@@ -27,7 +27,7 @@ class Totals:
         totals = cls()
         for chunk in chunks(rows):
             features = model.basis.features(chunk.X)
-            totals += cls.of_curves(model, model.curves_from(features), chunk, features)
+            totals += cls.of_curves(model, model.curves(chunk.X, features), chunk, features)
         return totals
 
     @classmethod

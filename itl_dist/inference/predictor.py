@@ -17,6 +17,7 @@ from itl_dist._util.records import Array
 from itl_dist._util.threads import ordered_map
 from itl_dist.data.rows import Roles, Rows
 from itl_dist.data.sources.memory import has_names, to_table
+from itl_dist.inference.dicts import from_dicts
 from itl_dist.inference.notices import NO_NOTICES, Notices, describe_unseen
 from itl_dist.inference.schema import Schema
 from itl_dist.model.fitted import CHUNK_ROWS, Model, chunks
@@ -39,10 +40,11 @@ class Predictor:
         return cls(model, Schema.of(model))
 
     def encode(self, X: Any) -> tuple[Array, Notices]:
-        """The matrix (n, fields) of an array, frame or table in memory."""
+        """The matrix (n, fields) of an array, frame or table in memory, or of dicts."""
         if self._is_encoded(X):
             matrix = np.ma.filled(X.astype(np.float64, copy=False), np.nan)
             return np.ascontiguousarray(matrix), NO_NOTICES
+        X = from_dicts(X)
         table = to_table(X)
         names = self.schema.match(table.column_names, has_names(X), self.name)
         return self.encode_columns([table[name] for name in names])
@@ -98,10 +100,16 @@ class Predictor:
         )
 
 
+def default_level(model: Model) -> float:
+    """The model's setting ``level``, or else its family's default."""
+    level = model.summary.get("settings", {}).get("level")
+    return model.task.default_level if level is None else float(level)
+
+
 def check_levels(model: Model, levels: ArrayLike | None) -> tuple[Array, Notices]:
-    """Valid levels of shape (), (k,) or (n, k). None means the task's default."""
+    """Valid levels of shape (), (k,) or (n, k). None means `default_level`."""
     task, rows = model.task, model.summary["rows"]
-    asked = task.check_levels(task.default_level if levels is None else levels)
+    asked = task.check_levels(default_level(model) if levels is None else levels)
     if asked.ndim > 2 or asked.shape[-1:] == (0,):
         raise InputError(f"levels must be a number, or of shape (k,) or (n, k): {asked.shape}")
     if asked.ndim and asked.shape[-1] > MAX_LEVELS:

@@ -90,3 +90,26 @@ class Stretch:
         values += middle
         values += self.slope * curves.grid
         return Curves(curves.grid, values)
+
+
+@record("group_maps")
+class GroupMaps:
+    """A `LevelMap` for each of the increasing ``values`` of a field, and a last one for the rest.
+
+    Rows of one group all move to the same positions, so they keep their order at each level.
+    """
+
+    field: int | None
+    values: Annotated[Array, "group"]
+    positions: Annotated[Array, "group_map position"]
+
+    def groups(self, X: Array) -> Array:
+        """The index (n,) of each encoded row's map."""
+        if self.field is None:
+            return np.zeros(len(X), np.intp)
+        found = np.searchsorted(self.values, X[:, self.field])
+        known = np.r_[self.values, np.nan][found] == X[:, self.field]
+        return np.where(known, found, len(self.values))
+
+    def __call__(self, curves: Curves, X: Array) -> Curves:
+        return Curves(curves.grid, curves.at(self.positions[self.groups(X)]))

@@ -12,7 +12,8 @@ from itl_dist.compute.products import product
 from itl_dist.data.columns import Encoder
 from itl_dist.model.bases.base import Features, SumBasis
 from itl_dist.model.bases.levels import LevelBasis
-from itl_dist.model.curves import Adjustment, Curves, adjust
+from itl_dist.model.curves import Adjustment, Curves, GroupMaps, adjust
+from itl_dist.model.monotone import Monotone
 from itl_dist.model.tasks import Task
 
 CHUNK_ROWS = 8192
@@ -59,10 +60,14 @@ class Penalty:
 
 @record("conformal")
 class Conformal:
-    """Sorted scores of fresh rows, under a calibration that was fixed before they were seen."""
+    """Sorted scores of fresh rows, under a calibration that was fixed before they were seen.
+
+    ``groups`` gives each score's group under the model's `GroupMaps`, if it has those.
+    """
 
     calibration: tuple[Adjustment, ...]
     scores: Annotated[Array, "calibration_row"]
+    groups: Annotated[Array | None, "calibration_row"] = None
 
 
 @record("model")
@@ -70,6 +75,9 @@ class Model:
     """Everything that prediction needs, and a description of the fit in ``summary``.
 
     ``constant`` is the curve of the best model that ignores the inputs, kept for comparison.
+    ``background`` holds a few encoded training rows, against which answers are explained.
+    A row's curve is h, rearranged, then put through ``calibration``, ``monotone`` and
+    ``group_maps`` in that order.
     """
 
     encoder: Encoder
@@ -83,6 +91,9 @@ class Model:
     calibration: tuple[Adjustment, ...] = ()
     conformal: Conformal | None = None
     summary: dict[str, Any] = field(default_factory=dict)
+    monotone: Monotone | None = None
+    group_maps: GroupMaps | None = None
+    background: Annotated[Array | None, "background_row background_field"] = None
 
     def level_terms(self, levels: Array, slope: bool = False) -> tuple[Array, Array]:
         """Ψ (k, r) and b (k,) at the levels, or their derivatives in θ."""
@@ -114,12 +125,23 @@ class Model:
         h = product(features.times(self.coefficients), level_features)
         return self.task.curves(self.anchors.grid, h, bias)
 
-    def curves(self, X: Array) -> Curves:
-        """The rearranged and calibrated curves of encoded rows."""
-        return self.curves_from(self.basis.features(X))
+    def unconstrained(self, X: Array, features: Features | None = None) -> Curves:
+        """The rearranged and calibrated curves of encoded rows, whose Φ may be passed if known."""
+        return adjust(self.ordered(features or self.basis.features(X)), self.calibration)
+
+    def curves(self, X: Array, features: Features | None = None) -> Curves:
+        """The curves from which all answers are read, with the arguments of `unconstrained`."""
+        if self.monotone is None:
+            curves = self.unconstrained(X, features)
+            return curves if self.group_maps is None else self.group_maps(curves, X)
+        curves = self.monotone.curves(self.unconstrained, X, self.anchors.grid)
+        if self.group_maps is None:
+            return curves
+        inner = self.group_maps(curves, X).values[:, 1:-1]
+        return self.monotone.with_tails(self.anchors.grid, inner)
 
     def curves_from(self, features: Features) -> Curves:
-        """`curves` for rows whose features Φ are already computed."""
+        """`unconstrained`, from the features Φ alone."""
         return adjust(self.ordered(features), self.calibration)
 
     def answer(self, X: Array, levels: Array) -> Array:

@@ -12,9 +12,9 @@ from matplotlib.ticker import MaxNLocator
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
+from itl_dist.inference.effects import Effect, Level, as_times, check_effect_levels, column_values
 from itl_dist.model.fitted import Model
 from itl_dist.model.tasks import Task
-from itl_dist.reports.segments import as_times, column_values
 
 Scores = Mapping[str, Any]
 
@@ -23,7 +23,7 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Options for any text that holds a user's words, which may contain dollar signs."""
 FAN_LEVELS = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 MOST_COLUMNS = 15
-_LONGEST_LABEL = 40
+MOST_CATEGORIES = 24
 
 
 def fan(
@@ -136,6 +136,75 @@ def convergence(ax: Axes, solver: Scores) -> None:
     _finish(ax)
 
 
+def rounds(ax: Axes, history: Sequence[Scores]) -> None:
+    """The held-out loss after each round, marked by what it added. The line joins those kept."""
+
+    def points(entries: Sequence[Scores]) -> tuple[list[int], list[float]]:
+        return [entry["round"] for entry in entries], [entry["loss"] for entry in entries]
+
+    ax.plot(*points([entry for entry in history if entry["kept"]]), color=GREY, linewidth=1)
+    for k, adds in enumerate(dict.fromkeys(entry["adds"] for entry in history)):
+        for kept, name in ((True, adds), (False, f"{adds}, not kept")):
+            entries = [entry for entry in history if (entry["adds"], entry["kept"]) == (adds, kept)]
+            if entries:
+                color, marker = (BLUE, ORANGE, "#2f855a")[k % 3], "osD^"[k % 4]
+                face = color if kept else "white"
+                ax.plot(*points(entries), marker, color=color, mfc=face, label=name)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.ticklabel_format(axis="y", useOffset=False)
+    ax.set(xlabel="round", ylabel="held-out loss")
+    _finish(ax)
+
+
+def effect_levels(model: Model) -> list[Level]:
+    """The levels at which an effect is drawn unless others are asked."""
+    usual, _ = check_effect_levels(model, None)
+    if not model.task.fans_out:
+        return usual
+    return [0.1, 0.5, 0.9, *(level for level in usual if level == "mean")]
+
+
+def effect(ax: Axes, model: Model, found: Effect) -> None:
+    """The mean answer against a column's values, with a line for each level."""
+    categories = found.column.categories is not None
+    x = np.arange(len(found.values)) if categories else found.values
+    shades = colormaps["Blues"](np.linspace(1, 0.45, len(found.levels)))[::-1]
+    for level, answers, shade in zip(found.levels, found.answers.T, shades, strict=True):
+        name, color = (level, ORANGE) if isinstance(level, str) else (f"{level:g}", shade)
+        ax.plot(x, answers, "o" if categories else ".-", color=color, ms=5, label=name)
+    if categories:
+        names = [label(name, 18) for name in found.values]
+        ax.set_xticks(
+            x, names, rotation=90 if len(x) * max(map(len, names), default=0) > 45 else 0, **LITERAL
+        )
+    elif x.dtype.kind == "M":
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    ax.set_xlabel(label(found.column.name), **LITERAL)
+    ax.set_ylabel(label(model.summary["target"] or "answer"), **LITERAL)
+    _finish(ax)
+
+
+def contributions(ax: Axes, names: Sequence[str], base: float, values: Array, what: str) -> None:
+    """The steps from the base to one row's answer, the largest first. Small ones are pooled."""
+    order = np.argsort(-np.abs(values), kind="stable")
+    top, rest = order[:MOST_COLUMNS], order[MOST_COLUMNS:]
+    labels, steps = [label(names[k]) for k in top], values[top]
+    if len(rest):
+        labels, steps = [*labels, f"({len(rest):,} more)"], np.r_[steps, values[rest].sum()]
+    ends, rows = base + np.cumsum(steps), np.arange(len(steps))
+    ax.use_sticky_edges = False
+    bars = ax.barh(rows, steps, 0.6, ends - steps, color=np.where(steps > 0, ORANGE, BLUE))
+    ax.bar_label(bars, [f"{step:+z.3g}" for step in steps], padding=3, size=8)
+    ax.axvline(base, color=GREY, linestyle="--", linewidth=1, label=f"base: {base:.4g}")
+    ax.axvline(ends[-1], color="black", linewidth=1, label=f"answer: {ends[-1]:.4g}")
+    ax.set_yticks(rows, labels, **LITERAL)
+    ax.set_xlabel(what, **LITERAL)
+    ax.invert_yaxis()
+    ax.margins(x=0.15)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(frameon=False, fontsize=9, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+
+
 def importance(ax: Axes, task: Task, names: Sequence[str], rises: Array, loss: Array) -> None:
     """The leading columns' ``rises`` in loss (columns, levels), in percent of ``loss``."""
     top = np.argsort(-rises.mean(axis=1), kind="stable")[:MOST_COLUMNS]
@@ -147,10 +216,10 @@ def importance(ax: Axes, task: Task, names: Sequence[str], rises: Array, loss: A
     ax.set_title(f"rise in {task.loss_label} when a column is shuffled, in percent", size=10)
 
 
-def label(text: str) -> str:
+def label(text: str, longest: int = 40) -> str:
     """A user's words on one short line, without the control characters that SVG forbids."""
     text = "".join(letter if letter.isprintable() else " " for letter in text)
-    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+    return text if len(text) <= longest else text[: longest - 1] + "…"
 
 
 def _grid(ax: Axes, task: Task, names: list[str], shades: Array, values: Array, form: str) -> None:

@@ -15,9 +15,12 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from itl_dist.data.rows import Rows
+from itl_dist.inference.calibration import grouping_column
+from itl_dist.inference.effects import effect
 from itl_dist.inference.importance import IMPORTANCE_ROWS, permutation_importance
 from itl_dist.inference.metrics import Totals
 from itl_dist.model.fitted import Model
+from itl_dist.model.tasks.constraints import signs_by_name
 from itl_dist.reports import charts
 from itl_dist.reports.charts import Scores
 from itl_dist.reports.segments import segment_scores
@@ -25,6 +28,7 @@ from itl_dist.reports.segments import segment_scores
 PAGE_ROWS = 50_000
 """The size of the sample behind the segments."""
 _FAN_ROWS = 200
+_EFFECT_ROWS = 100
 _SEGMENTED_COLUMNS = 4
 _SHUFFLED_ROWS = 400_000
 """About how many rows are predicted in all to rank the columns."""
@@ -47,11 +51,17 @@ def render(
 ) -> str:
     """The page for the ``scores`` of all rows, and a ``sample`` of them in random order."""
     task, names = model.task, model.encoder.names
-    shuffled = sample[: min(max(_SHUFFLED_ROWS // len(names), 500), IMPORTANCE_ROWS)]
+    cost = model.monotone.cells if model.monotone else 1
+    shuffled = sample[: min(max(_SHUFFLED_ROWS // (len(names) * cost), 500), IMPORTANCE_ROWS)]
     rises = permutation_importance(model, shuffled, 1, 0)
     loss = np.array(Totals.of(model, shuffled).scores(task)["loss_by_level"])
     leading = np.argsort(-rises.mean(axis=1), kind="stable")[:_SEGMENTED_COLUMNS]
-    segments = {names[k]: segment_scores(model, sample, names[k]) for k in leading}
+    grouped, shown = grouping_column(model), [names[k] for k in leading]
+    segments = {
+        name: segment_scores(model, sample, name)
+        for name in dict.fromkeys([grouped, *shown] if grouped else shown)
+    }
+    signs = signs_by_name(task.monotonic_cst, names)
 
     half, few, tall = (5.2, 3.6), sample[:_FAN_ROWS], min(len(names), charts.MOST_COLUMNS)
     pictures = {
@@ -66,6 +76,12 @@ def render(
         pictures["fan"] = _picture("Answers and targets", (10.4, 4), charts.fan, *arguments)
     if charts.own_curves(scores):
         pictures["rates"] = _picture("Rates by level", half, charts.rates, task, scores)
+    if len(history := model.summary.get("rounds") or ()) > 1:
+        pictures["rounds"] = _picture("Held-out loss by round", half, charts.rounds, history)
+    levels, effects = charts.effect_levels(model), []
+    for name in dict.fromkeys([*signs, *shown] if task.supervised else ()):
+        found = effect(model, sample, name, levels, charts.MOST_CATEGORIES, _EFFECT_ROWS)
+        effects.append(_picture(f"Effect of {name}", half, charts.effect, model, found))
     misses = {}
     if "coverage" in scores:
         pictures["coverage"] = _picture(
@@ -86,9 +102,17 @@ def render(
         by_level=_by_level(task.level_label, scores, current),
         segments=segments,
         misses=misses,
+        grouped=grouped,
+        signs=signs,
+        effects=effects,
         pictures=pictures,
         notes=notes,
-        rows={"fan": len(few), "segments": len(sample), "importance": len(shuffled)},
+        rows={
+            "fan": len(few),
+            "segments": len(sample),
+            "importance": len(shuffled),
+            "effects": min(len(sample), _EFFECT_ROWS),
+        },
     )
 
 

@@ -10,10 +10,13 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from itl_dist._util.errors import InputError
-from itl_dist.estimators.base import InfiniteEstimator, predictor_of, sample_rows
+from itl_dist.estimators.base import InfiniteEstimator, model_of, predictor_of, sample_rows
+from itl_dist.inference.answers import default_quantity
+from itl_dist.inference.effects import EFFECT_ROWS, check_effect_levels, effect
 from itl_dist.inference.importance import IMPORTANCE_ROWS, permutation_importance
 from itl_dist.inference.metrics import Totals
 from itl_dist.reports import charts
+from itl_dist.reports.explanations import input_values
 from itl_dist.reports.segments import segment_scores
 
 _SCORED_ROWS = 200_000
@@ -124,6 +127,60 @@ def plot_convergence(model: InfiniteEstimator, *, ax: Axes | None = None) -> Axe
     """The objective at each iteration of the fit's last solve."""
     solver, ax = model.summary_["solver"], _axes(ax)
     charts.convergence(ax, solver)
+    return ax
+
+
+def plot_rounds(model: InfiniteEstimator, *, ax: Axes | None = None) -> Axes:
+    """The held-out loss after each round of the fit, and what each round added."""
+    history = model.summary_.get("rounds")
+    if not history:
+        raise InputError("this model's fit recorded no rounds: try plot_convergence")
+    ax = _axes(ax)
+    charts.rounds(ax, history)
+    return ax
+
+
+def plot_effect(
+    model: InfiniteEstimator,
+    X: Any,
+    column: str | int,
+    *,
+    levels: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The mean answer over the rows of X as one column varies, at levels that `explain` takes."""
+    fitted = model_of(model)
+    asked, _ = check_effect_levels(
+        fitted, charts.effect_levels(fitted) if levels is None else levels
+    )
+    sample = sample_rows(model, X, None, None, EFFECT_ROWS, labelled=False)
+    found, ax = effect(fitted, sample, str(column), asked, charts.MOST_CATEGORIES), _axes(ax)
+    charts.effect(ax, fitted, found)
+    return ax
+
+
+def plot_contributions(
+    model: InfiniteEstimator,
+    X: Any,
+    level: float | str | None = None,
+    *,
+    background: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """How each input moves the answer for the one row of X away from the base."""
+    fitted, inputs = model_of(model), input_values(model, X)
+    if len(inputs) != 1:
+        raise InputError(f"plot_contributions draws one row, but X has {len(inputs):,}")
+    level = default_quantity(fitted) if level is None else level
+    base, *values = model.explain(X, level, background=background).iloc[0]
+    names = [
+        f"{name} = {value:.6g}" if isinstance(value, float) else f"{name} = {value}"
+        for name, value in inputs.to_dict("records")[0].items()
+    ]
+    target = charts.label(fitted.summary["target"] or "answer")
+    what = f"{level} of {target}" if isinstance(level, str) else f"{target} at level {level:g}"
+    ax = _axes(ax, 8)
+    charts.contributions(ax, names, base, np.array(values), what)
     return ax
 
 

@@ -6,41 +6,27 @@ from typing import Any
 import numpy as np
 
 from itl_dist._util.records import Array
-from itl_dist.data.columns import DAY, Column, match_columns
 from itl_dist.data.rows import Rows
+from itl_dist.inference.calibration import grouping_column
+from itl_dist.inference.effects import as_times, column_values
 from itl_dist.inference.metrics import Totals
 from itl_dist.model.fitted import Model
 
 MOST_VALUES = 8
 """A column with more values than this has its rare categories pooled, or is cut into quarters."""
-
-
-def column_values(model: Model, X: Array, name: str) -> tuple[Column, Array]:
-    """A column of encoded rows as floats: numbers, category codes, or days on its wall clock."""
-    encoder = model.encoder
-    [name] = match_columns(encoder.names, [name])
-    column = encoder.columns[encoder.names.index(name)]
-    fields = [(field, X[:, k]) for k, field in enumerate(encoder.fields) if field.column == name]
-    if column.kind != "timestamp":
-        return column, fields[0][1]
-    date = next(values for field, values in fields if field.trend)
-    hour = next(values for field, values in fields if field.period == 24)
-    return column, date + hour / 24
-
-
-def as_times(days: Array) -> Array:
-    """Days since 1970 as NumPy times."""
-    return np.rint(days * DAY / 1e6).astype("datetime64[s]")
+MOST_GROUPS = 40
+"""The same limit for the column by which the model is calibrated."""
 
 
 def segment_scores(model: Model, rows: Rows, name: str) -> dict[str, dict[str, Any]]:
     """The family's scores for each segment of a column that holds some rows, by its label."""
     column, values = column_values(model, rows.X, name)
     known = ~np.isnan(values)
+    most = MOST_GROUPS if column.name == grouping_column(model) else MOST_VALUES
     if column.categories is not None:
-        groups = _categories(column.categories, values) | {"(missing or new)": ~known}
+        groups = _categories(column.categories, values, most) | {"(missing or new)": ~known}
     else:
-        groups = _ranges(values, column.kind == "timestamp") | {"(missing)": ~known}
+        groups = _ranges(values, column.kind == "timestamp", most) | {"(missing)": ~known}
     return {
         label: Totals.of(model, rows[members]).scores(model.task)
         for label, members in groups.items()
@@ -48,20 +34,20 @@ def segment_scores(model: Model, rows: Rows, name: str) -> dict[str, dict[str, A
     }
 
 
-def _categories(names: Array, codes: Array) -> dict[str, Array]:
+def _categories(names: Array, codes: Array, most: int) -> dict[str, Array]:
     found, counts = np.unique(codes[~np.isnan(codes)], return_counts=True)
     ranked = found[np.argsort(-counts, kind="stable")]
-    groups = {str(names[int(code)]): codes == code for code in ranked[:MOST_VALUES]}
-    rare = ranked[MOST_VALUES:]
+    groups = {str(names[int(code)]): codes == code for code in ranked[:most]}
+    rare = ranked[most:]
     return groups | {f"({len(rare):,} more)": np.isin(codes, rare)}
 
 
-def _ranges(values: Array, times: bool) -> dict[str, Array]:
+def _ranges(values: Array, times: bool, most: int) -> dict[str, Array]:
     known = values[~np.isnan(values)]
     distinct = np.unique(known)
     if len(distinct) == 0:
         return {}
-    if len(distinct) <= MOST_VALUES:
+    if len(distinct) <= most:
         return _labelled([values == value for value in distinct], np.c_[distinct, distinct], times)
     cuts = np.unique(np.quantile(known, [0.25, 0.5, 0.75], method="lower"))
     edges = itertools.pairwise([-np.inf, *cuts[cuts < distinct[-1]], np.inf])

@@ -17,11 +17,11 @@ from itl_dist.data.sources.view import View
 from itl_dist.executors.base import Executor
 from itl_dist.inference.metrics import Totals
 from itl_dist.inference.notices import Notices
-from itl_dist.inference.predictor import Predictor, check_levels
+from itl_dist.inference.predictor import Predictor, default_level
 from itl_dist.inference.schema import Schema
 from itl_dist.model.fitted import Model
+from itl_dist.workflows.outputs import Predictions, Request, check_outputs
 
-MAX_LEVELS = 10_000
 _SPAN_ANSWERS = 2**25
 """Answers that one scan may hold, so that memory does not grow with the number of levels."""
 
@@ -29,15 +29,10 @@ _SPAN_ANSWERS = 2**25
 def output_columns(
     model: Model, levels: Sequence[float] | None, keep: Sequence[str]
 ) -> dict[str, float]:
-    """The name and level of each column of predictions, if all can be written."""
-    task = model.task
-    asked = task.check_levels(levels or [task.default_level]) + 0.0  # Or -0.0 would be named -0.
-    columns = {task.prefix + np.format_float_positional(level, trim="-"): level for level in asked}
-    if len(columns) > MAX_LEVELS:
-        raise InputError(f"{len(columns):,} levels were asked, and the limit is {MAX_LEVELS:,}")
-    if clash := [name for name in keep if name in columns]:
-        raise InputError(f"the kept column {clash[0]!r} has the name of a prediction")
-    return columns
+    """The name and level of each column that `predict` adds, if all can be written."""
+    asked = list(dict.fromkeys(levels or [default_level(model)]))
+    [output] = check_outputs(model, Predictions(asked), keep)
+    return dict(zip(output.names, asked, strict=True))
 
 
 def predict(
@@ -49,8 +44,20 @@ def predict(
     keep: Sequence[str] = (),
 ) -> Iterator[pa.Table]:
     """Tables of the kept columns and one column a level, in the order of the source's rows."""
-    outputs = output_columns(model, levels, keep)
-    for message in check_levels(model, list(outputs.values()))[1].messages():
+    return answer_rows(model, source, executor, monitor, Predictions(levels or ()), keep)
+
+
+def answer_rows(
+    model: Model,
+    source: Source,
+    executor: Executor,
+    monitor: Monitor,
+    request: Request,
+    keep: Sequence[str],
+) -> Iterator[pa.Table]:
+    """Tables of the kept columns and the requested ones, in the order of the source's rows."""
+    outputs = check_outputs(model, request, keep)
+    for message in sum((output.notices for output in outputs), Notices()).messages():
         monitor.notice(message)
     written = source.origins if isinstance(source, View) else {}
     kept = {name: as_written(name) if as_written(name) in written else name for name in keep}
@@ -58,13 +65,13 @@ def predict(
     require(source.columns, [name for name in columns if name not in written])
     if source.rows == 0:
         raise InputError("the data has no rows")
-    answer = functools.partial(_predict_block, Predictor.of(model), outputs, kept)
     notices = Notices()
-    step = _SPAN_ANSWERS // len(outputs)
+    step = _SPAN_ANSWERS // sum(len(output.names) for output in outputs)
     for first in range(0, source.rows, step):
         span = _Span(
             source, first, min(step, source.rows - first), source.columns, source.fingerprint
         )
+        answer = functools.partial(_answer_block, Predictor.of(model), request, kept, first)
         for table, found in executor.scan(span, columns, answer):
             notices += found
             yield table
@@ -78,10 +85,11 @@ def roles_in(
     monitor: Monitor,
     target: str | None = None,
     weight: str | None = None,
+    labelled: bool = True,
 ) -> Roles:
     """The roles that the columns had in training, but for a ``target`` or ``weight`` given here."""
     trained = Schema.of(model)
-    if target is None and trained.target not in (None, *source.columns):
+    if labelled and target is None and trained.target not in (None, *source.columns):
         raise InputError(
             f"no column {trained.target!r}: name the true values with --target; "
             f"the data has: {listing(source.columns)}"
@@ -90,7 +98,7 @@ def roles_in(
         weight = trained.weight
     elif weight is None and trained.weight is not None:
         monitor.notice(f"the data has no weight {trained.weight!r}, so rows count equally")
-    return Roles(trained.inputs, target or trained.target, weight)
+    return Roles(trained.inputs, (target or trained.target) if labelled else None, weight)
 
 
 def evaluate(
@@ -126,18 +134,21 @@ class _Span:
         return self.source.reader(self.first + start, self.first + stop, columns)
 
 
-def _predict_block(
+def _answer_block(
     predictor: Predictor,
-    outputs: dict[str, float],
+    request: Request,
     kept: dict[str, str],
+    first: int,
     table: pa.Table,
     start: int,
 ) -> tuple[pa.Table, Notices]:
     inputs = table.select(predictor.schema.inputs)
     X, notices = predictor.encode_columns(inputs.columns)
-    answers = predictor.answer(X, np.array(list(outputs.values())))
-    copies = [table[origin] for origin in kept.values()]
-    return pa.table([*copies, *answers.T], [*kept, *outputs]), notices
+    names, columns = list(kept), [table[origin] for origin in kept.values()]
+    for output in request.outputs(predictor.model):
+        names += output.names
+        columns.extend(predictor.map(output.function, X, first + start + np.arange(len(X))).T)
+    return pa.table(columns, names), notices
 
 
 def _score_block(

@@ -253,3 +253,58 @@ def test_help_names_every_task_and_imports_nothing_heavy():
     shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert shown.returncode == 0, shown.stderr
     assert all(task in shown.stdout for task in ESTIMATORS)
+
+
+def test_predict_gives_the_whole_distribution(itl, model, sales):
+    flags = "--mean --interval 0.8 --cdf 5,7.5 --shortfall 0.2 --tail lower --samples 2"
+    out = itl(f"predict model.zarr sales.csv {flags}")[0]
+    found = pd.read_csv(io.StringIO(out))
+    expected = {
+        "mean": model.predict_mean(sales),
+        "low0.8": model.predict_interval(sales, 0.8)[:, 0],
+        "high0.8": model.predict_interval(sales, 0.8)[:, 1],
+        "cdf5": model.cdf(sales, 5),
+        "cdf7.5": model.cdf(sales, 7.5),
+        "shortfall0.2": model.expected_shortfall(sales, 0.2, "lower"),
+    } | dict(zip(["sample1", "sample2"], model.sample(sales, 2, random_state=0).T, strict=True))
+    pd.testing.assert_frame_equal(found, pd.DataFrame(expected))
+
+
+def test_predict_gives_probabilities_and_outlier_scores(itl, sales):
+    X = sales[["price"]]
+    costs = ESTIMATORS["cost"](**CHEAP, level=0.5).fit(X, sales.units > 6)
+    sets = ESTIMATORS["level-set"](**CHEAP).fit(X)
+    costs.save("costs.zarr")
+    sets.save("sets.zarr")
+    assert itl("predict costs.zarr sales.csv")[0].startswith("cost0.5\n")
+    for command, expected in {
+        "costs.zarr sales.csv --probability": costs.predict_proba(X)[:, 1],
+        "sets.zarr sales.csv --score": sets.score_samples(X),
+    }.items():
+        assert_allclose(pd.read_csv(io.StringIO(itl(f"predict {command}")[0])).squeeze(), expected)
+
+
+@pytest.mark.filterwarnings("ignore:level 0.05 has too few")
+def test_calibrate_stores_what_python_would(itl, stored, sales):
+    itl("calibrate model.zarr sales.csv --by shop --out calibrated.zarr")
+    expected = load(stored).calibrate(sales.iloc[:, 1:-1], sales.units, by="shop")
+    assert_allclose(
+        load("calibrated.zarr").predict_interval(sales), expected.predict_interval(sales)
+    )
+    sales[:25].to_csv("few.csv", index=False)
+    assert "notice: 25 rows are too few" in itl("calibrate model.zarr few.csv --out few.zarr")[1]
+
+
+def test_explain_rates_and_importance_give_what_python_does(itl, model, sales):
+    def table(command):
+        return pd.read_csv(io.StringIO(itl(command)[0]))
+
+    sales[:9].drop(columns="units").to_csv("few.csv", index=False)
+    found = table("explain model.zarr few.csv --level 0.9 --keep ticket")
+    assert_allclose(found.drop(columns="ticket"), model.explain(sales[:9], 0.9), atol=1e-12)
+    found = table("explain model.zarr few.csv --level mean --background few.csv")
+    assert_allclose(found, model.explain(sales[:9], "mean", background=sales[:9]), atol=1e-12)
+    found = table("rates model.zarr few.csv --levels mean,0.9")
+    assert_allclose(found.iloc[:, 2:], model.rate_table(sales[:9], ["mean", 0.9]).iloc[:, 2:])
+    found = table("importance model.zarr sales.csv").set_index("column")
+    assert_allclose(found, model.column_importance(sales.iloc[:, 1:-1], sales.units), atol=1e-12)

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import ndtri
 
-from itl_dist import InfiniteQuantileRegressor, ItlError, ItlWarning
+from itl_dist import InfiniteQuantileRegressor, InfiniteSVR, ItlError, ItlWarning
 from itl_dist.model.fitted import CHUNK_ROWS
 
 pytestmark = pytest.mark.filterwarnings("ignore:level .* too few")
@@ -101,9 +101,12 @@ def test_a_level_beyond_the_data_gets_a_notice_at_the_line_that_asked(small):
     assert notices[0].filename == __file__
 
 
-@pytest.mark.parametrize("name", ["monotone_constraints", "monotonic_cst"])
-def test_monotone_constraints_are_refused_not_ignored(name):
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [(InfiniteQuantileRegressor, "monotone_constraints"), (InfiniteSVR, "monotonic_cst")],
+)
+def test_constraints_that_do_not_apply_are_refused_not_ignored(kind, name):
     with pytest.raises(TypeError, match=name):
-        InfiniteQuantileRegressor(**{name: [1]})
+        kind(**{name: [1]})
     with pytest.raises(ValueError, match=name):
-        InfiniteQuantileRegressor().set_params(**{name: [1]})
+        kind().set_params(**{name: [1]})

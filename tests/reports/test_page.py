@@ -20,6 +20,7 @@ from itl_dist.inference.draw import draw_rows
 from itl_dist.workflows.report import write_report
 
 PLAIN = {"kernel": "linear", "validation_fraction": 0, "n_jobs": 1}
+EFFECTS = {r"Effect of price $\frac$", "Effect of <b>店</b>", "Effect of day"}
 SHARED = {"Loss by level", "Convergence", "Column importance"}
 
 
@@ -70,7 +71,7 @@ def test_a_quantile_page(quantiles, sales, tmp_path):
     levels = scores["levels"]
     losses = [pinball(it.predict(X, levels), y, levels) for it in (quantiles, current)]
     assert page.row("loss", 2) == [f"{loss:.4g}" for loss in losses]
-    assert set(page.pictures) == SHARED | {
+    assert set(page.pictures) == SHARED | EFFECTS | {
         "Answers and targets",
         "Calibration",
         "Calibration by segment",
@@ -94,7 +95,7 @@ def test_a_classifier_has_cost_curves_and_no_rival_of_another_family(
     X, y = sales
     with pytest.warns(ItlWarning, match="leaves out the current version"):
         _, page = report(costs, [X, y > 2], f"{s3_url}/page.html", current=quantiles._stored())
-    assert set(page.pictures) == SHARED | {"Rates by level"}
+    assert set(page.pictures) == SHARED | EFFECTS | {"Rates by level"}
     assert {"sensitivity", "specificity"} <= set(page.pictures["Rates by level"])
     assert "current version" not in page.texts
 

@@ -13,6 +13,7 @@ from itl_dist._util.records import Array
 from itl_dist.data.columns import numbers
 from itl_dist.model.curves import Adjustment, Curves
 from itl_dist.model.losses import Loss
+from itl_dist.model.tasks.constraints import Signs
 
 
 class Task(ABC):
@@ -43,12 +44,14 @@ class Task(ABC):
     """Whether a calibration still holds once the model is solved again with more rows."""
     bias_slope: ClassVar[float] = 0.0
     """The objective includes this multiple of Σ_j w_j b(θ_j)."""
+    monotonic_cst: Signs | None = None
+    """Which columns the curves must rise or fall with. Some families make it an option."""
 
     # How reports name and draw things.
 
     level_label: ClassVar[str] = "level"
     loss_label: ClassVar[str] = "loss"
-    """What `level_losses` measures."""
+    """What `losses_at` measures."""
     coverage_label: ClassVar[str] = "share of targets at or below the answer"
     fans_out: ClassVar[bool] = False
     """Whether answers are target values that rise with the level."""
@@ -186,6 +189,13 @@ class Task(ABC):
         """Adjustments that make increasing curves agree with held-out rows."""
         return ()
 
+    def match_levels(self, curves: Curves, y: Array, weight: Array) -> Array:
+        """The positions (G,) of a `LevelMap` that makes calibrated curves agree with some rows.
+
+        The fewer the rows, the nearer the positions stay to the grid.
+        """
+        raise InputError(f"a {self.name} model cannot be calibrated by group")
+
     def constant(self, grid: Array, y: Array, weight: Array) -> Array:
         """The curve on ``grid`` of the best model that ignores the inputs."""
         return np.zeros(len(grid))
@@ -193,8 +203,12 @@ class Task(ABC):
     # Scores.
 
     @abstractmethod
+    def losses_at(self, curves: Curves, y: Array, levels: Array) -> Array:
+        """The family's own loss (n, k) at levels (k,), in the user's units."""
+
     def level_losses(self, curves: Curves, y: Array) -> Array:
-        """The family's own loss (n, k) at `score_levels`, in the user's units."""
+        """The loss (n, k) at `score_levels`."""
+        return self.losses_at(curves, y, self.score_levels)
 
     def criterion(self, curves: Curves, y: Array) -> Array:
         """The loss (n,) by which settings and models are compared."""

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, logit
 
 from itl_dist._util.errors import InputError
@@ -17,6 +17,7 @@ from itl_dist.data.spelling import match_values
 from itl_dist.model.curves import Adjustment, Curves
 from itl_dist.model.losses import Loss, pointwise, positive_part, softplus
 from itl_dist.model.tasks.base import Task
+from itl_dist.model.tasks.constraints import Signs
 
 Label = bool | int | float | str
 Surrogate = Literal["logistic", "hinge"]
@@ -72,7 +73,7 @@ class CostTask(Task):
 
     name: ClassVar[str] = "cost"
     prefix: ClassVar[str] = "cost"
-    options: ClassVar[tuple[str, ...]] = ("surrogate", "positive_class")
+    options: ClassVar[tuple[str, ...]] = ("surrogate", "positive_class", "monotonic_cst")
     default_level: ClassVar[float] = 0.0
     tree_objective: ClassVar[str] = "binary"
     kernel_parts: ClassVar[tuple[str, ...]] = ("partition", "category", "laplace", "linear")
@@ -82,6 +83,7 @@ class CostTask(Task):
     positive_class: Label | None = None
     labels: tuple[Label, ...] = ()
     spellings: tuple[str, ...] = ()
+    monotonic_cst: Signs | None = None
 
     @property
     def level_range(self) -> tuple[float, float]:
@@ -177,13 +179,22 @@ class CostTask(Task):
         best = minimize(loss, [1.0, 0.0], jac=True, bounds=[(0.01, 10), (None, None)]).x
         return (OddsMap(float(best[0]), float(best[1])),)
 
+    def match_levels(self, curves: Curves, y: Array, weight: Array) -> Array:
+        """The most probable shift of the log-odds, under a normal prior of deviation 1/2."""
+        odds, rows = log_odds(curves), weight * weight.sum() / (weight @ weight)
+
+        def loss(shift: float) -> float:
+            return float(rows @ np.logaddexp(0, -y * (odds + shift)) + 2 * shift**2)
+
+        return np.asarray(curves.grid + minimize_scalar(loss, bounds=(-_SURE, _SURE)).x)
+
     def constant(self, grid: Array, y: Array, weight: Array) -> Array:
         return np.asarray(grid + np.clip(logit(np.average(y > 0, weights=weight)), -_SURE, _SURE))
 
-    def level_losses(self, curves: Curves, y: Array) -> Array:
+    def losses_at(self, curves: Curves, y: Array, levels: Array) -> Array:
         """The cost of each decision."""
-        wrong = self._flags(curves, self.score_levels) != (y > 0)[:, None]
-        return np.asarray(wrong * (1 + np.outer(y, self.score_levels)) / 2)
+        wrong = self._flags(curves, levels) != (y > 0)[:, None]
+        return np.asarray(wrong * (1 + np.outer(y, levels)) / 2)
 
     def criterion(self, curves: Curves, y: Array) -> Array:
         """The log loss, which is the cost integrated over all z."""

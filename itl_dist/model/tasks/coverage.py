@@ -98,12 +98,19 @@ def fit_local_map(curves: Curves, u: Array, weight: Array) -> LocalLevelMap | No
 
 
 def _positions(grid: Array, found: Array, weight: Array) -> Array:
-    """A level with few rows beyond it moves only as far as its inner neighbours do."""
     if len(found) == 0:
         return grid
+    return trusted_positions(grid, ndtr(grid), weighted.quantile(found, weight, ndtr(grid)), weight)
+
+
+def trusted_positions(grid: Array, levels: Array, wanted: Array, weight: Array) -> Array:
+    """Move the grid, whose points are ``levels``, towards ``wanted`` as far as the rows bear out.
+
+    A level with few rows beyond it moves only as far as its inner neighbours do.
+    """
     rows = weight.sum() ** 2 / (weight**2).sum()
-    moves = weighted.quantile(found, weight, ndtr(grid)) - grid
-    behind = rows * ndtr(-np.abs(grid))
+    moves = wanted - grid
+    behind = rows * np.minimum(levels, 1 - levels)
     trust = behind**2 / (behind**2 + _TRUST_ROWS**2)
     center = int(np.abs(grid).argmin())
     moves[center] *= trust[center]

@@ -11,6 +11,8 @@ from scipy.special import ndtr
 from itl_dist._util.records import Array, record
 from itl_dist.model.curves import Adjustment, Curves, Stretch
 from itl_dist.model.losses import Loss, pointwise
+from itl_dist.model.tasks.constraints import Signs
+from itl_dist.model.tasks.coverage import trusted_positions
 from itl_dist.model.tasks.regression import RegressionTask
 from itl_dist.model.tasks.target_scale import TargetScale
 
@@ -45,6 +47,8 @@ class ExpectileTask(RegressionTask):
     name: ClassVar[str] = "expectile"
     prefix: ClassVar[str] = "e"
     loss_label: ClassVar[str] = "expectile loss"
+    options: ClassVar[tuple[str, ...]] = ("bounds", "monotonic_cst")
+    monotonic_cst: Signs | None = None
 
     def variants(self, y: Array, weight: Array) -> Sequence[Self]:
         return [replace(self, scale=TargetScale.linear(y, weight).bounded(y, self.bounds))]
@@ -81,6 +85,16 @@ class ExpectileTask(RegressionTask):
         best = minimize(loss, [1.0, 0.0], jac=True, bounds=[(0, 10)] * 2, options={"maxfun": 12}).x
         return (Stretch(float(best[0]), float(best[1] * unit)),)
 
+    def match_levels(self, curves: Curves, y: Array, weight: Array) -> Array:
+        """Level θ goes where a share θ of the absolute error lies below the curves."""
+        curves, y, weight = curves[:_STRETCH_ROWS], y[:_STRETCH_ROWS], weight[:_STRETCH_ROWS]
+        z = np.sinh(np.linspace(-4, 4, 161))
+        residual = self.encode(y)[0][:, None] - curves.at(z)
+        below, distance = weight @ np.maximum(-residual, 0), weight @ np.abs(residual)
+        balance = np.divide(below, distance, out=ndtr(z), where=distance > 0)
+        levels = ndtr(curves.grid)
+        return trusted_positions(curves.grid, levels, np.interp(levels, balance, z), weight)
+
     def constant(self, grid: Array, y: Array, weight: Array) -> Array:
         """Each value is the expectile at the level given by the share of |u - value| below it."""
         order = np.argsort(y)
@@ -96,10 +110,10 @@ class ExpectileTask(RegressionTask):
         part = np.divide(before, before - after, out=np.zeros(len(grid)), where=before != after)
         return np.asarray(u[k - 1] + part * (u[k] - u[k - 1]))
 
-    def level_losses(self, curves: Curves, y: Array) -> Array:
+    def losses_at(self, curves: Curves, y: Array, levels: Array) -> Array:
         """The asymmetric squared error."""
-        residual = y[:, None] - self.answer(curves, self.score_levels)
-        return np.asarray(np.abs(self.score_levels - (residual < 0)) * residual**2)
+        residual = y[:, None] - self.answer(curves, levels)
+        return np.asarray(np.abs(levels - (residual < 0)) * residual**2)
 
     def statistics(self, curves: Curves, y: Array) -> dict[str, Array]:
         residual = y[:, None] - self.answer(curves, self.score_levels)

@@ -11,6 +11,7 @@ from itl_dist._util.records import Array, record
 from itl_dist.model.curves import Adjustment, Curves
 from itl_dist.model.losses import Loss, pointwise, positive_part
 from itl_dist.model.tasks.base import Task
+from itl_dist.model.tasks.coverage import trusted_positions
 
 FAINT = 1e-6
 """Below this share of t, h is mostly the error of the basis, and a row counts as distant."""
@@ -135,14 +136,19 @@ class LevelSetTask(Task):
         shares = (mass[ends].mean(axis=0) * rows + 0.5) / (rows + 1)
         return (ShareMap(knots, logit(shares)),)
 
+    def match_levels(self, curves: Curves, y: Array, weight: Array) -> Array:
+        levels = self.unwarp(curves.grid)
+        wanted = weighted.quantile(turning_point(curves), weight, levels)
+        return trusted_positions(curves.grid, levels, wanted, weight)
+
     def constant(self, grid: Array, y: Array, weight: Array) -> Array:
         """With no inputs to go by, h is 0: every row is outside, from the grid's start."""
         return np.asarray(grid - grid[0] - np.log(FAINT))
 
-    def level_losses(self, curves: Curves, y: Array) -> Array:
+    def losses_at(self, curves: Curves, y: Array, levels: Array) -> Array:
         """How far outside a row lies, in z, over θ. Rows like the training rows average near 1."""
         turn = np.maximum(turning_point(curves), np.log(FAINT))[:, None]
-        return np.asarray(np.maximum(self.warp(self.score_levels) - turn, 0) / self.score_levels)
+        return np.asarray(np.maximum(self.warp(levels) - turn, 0) / levels)
 
     def statistics(self, curves: Curves, y: Array) -> dict[str, Array]:
         return {"outside": self.answer(curves, self.score_levels) < 0}

@@ -11,6 +11,7 @@ from itl_dist._util import weighted
 from itl_dist._util.records import Array, record
 from itl_dist.model.curves import Adjustment, Curves
 from itl_dist.model.losses import Loss, absolute_value, crossing, pointwise
+from itl_dist.model.tasks.constraints import Signs
 from itl_dist.model.tasks.coverage import (
     fit_level_map,
     fit_local_map,
@@ -54,10 +55,11 @@ class QuantileTask(RegressionTask):
 
     name: ClassVar[str] = "quantile"
     prefix: ClassVar[str] = "q"
-    options: ClassVar[tuple[str, ...]] = ("bounds", "target_transform", "huber")
+    options: ClassVar[tuple[str, ...]] = ("bounds", "target_transform", "huber", "monotonic_cst")
     loss_label: ClassVar[str] = "pinball loss"
     target_transform: Transform = "auto"
     huber: bool = False
+    monotonic_cst: Signs | None = None
 
     def variants(self, y: Array, weight: Array) -> Sequence[Self]:
         wanted = "none" if self.huber else self.target_transform
@@ -99,24 +101,31 @@ class QuantileTask(RegressionTask):
         if self.huber:
             return ()
         middle, width = self.encode(y)
-        # Golden-ratio offsets spread tied targets evenly over their cell.
-        offsets = np.arange(1, len(y) + 1) * 0.6180339887498949 % 1
+        cells, offsets = self._cells(y)
         stretch = fit_stretch(curves, middle + width * (2 * offsets - 1), weight, self.score_levels)
-        cells = np.array([middle - width, middle + width])
-        cells[0, (width > 0) & (y <= self.scale.low)] = -np.inf
-        cells[1, (width > 0) & (y >= self.scale.high)] = np.inf
         if len(np.unique(y)) <= 5 and (width > 0).all():
             stretch = rescale_for_cells(stretch, curves, cells, weight)
         curves = stretch(curves)
         u = place_in_cells(curves, cells, offsets)
         return stretch, fit_local_map(curves, u, weight) or fit_level_map(curves, u, weight)
 
+    def match_levels(self, curves: Curves, y: Array, weight: Array) -> Array:
+        return fit_level_map(curves, place_in_cells(curves, *self._cells(y)), weight).positions
+
+    def _cells(self, y: Array) -> tuple[Array, Array]:
+        """The ends (2, n) of each target's cell of u, and an offset in [0, 1) to place it at."""
+        middle, width = self.encode(y)
+        cells = np.array([middle - width, middle + width])
+        cells[0, (width > 0) & (y <= self.scale.low)] = -np.inf
+        cells[1, (width > 0) & (y >= self.scale.high)] = np.inf
+        # Golden-ratio offsets spread tied targets evenly over their cell.
+        return cells, np.arange(1, len(y) + 1) * 0.6180339887498949 % 1
+
     def constant(self, grid: Array, y: Array, weight: Array) -> Array:
         return self.encode(weighted.quantile(y, weight, ndtr(grid)))[0]
 
-    def level_losses(self, curves: Curves, y: Array) -> Array:
+    def losses_at(self, curves: Curves, y: Array, levels: Array) -> Array:
         """The pinball loss, not smoothed."""
-        levels = self.score_levels
         residual = y[:, None] - self.answer(curves, levels)
         return np.asarray(residual * (levels - (residual < 0)))
 

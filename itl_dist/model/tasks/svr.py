@@ -96,12 +96,12 @@ class SVRTask(RegressionTask):
             [weighted.quantile(np.r_[u - width, u + width], both, 0.5) for width in widths]
         )
 
-    def level_losses(self, curves: Curves, y: Array) -> Array:
+    def losses_at(self, curves: Curves, y: Array, levels: Array) -> Array:
         """The error beyond the tube."""
-        return np.asarray(np.maximum(self._excess(curves, y), 0))
+        return np.asarray(np.maximum(self._excess(curves, y, levels), 0))
 
     def statistics(self, curves: Curves, y: Array) -> dict[str, Array]:
-        return {"in_tube": self._excess(curves, y) <= 0}
+        return {"in_tube": self._excess(curves, y, self.score_levels) <= 0}
 
     def scores(self, means: Mapping[str, Array]) -> dict[str, Any]:
         losses = means["loss_by_level"]
@@ -115,6 +115,5 @@ class SVRTask(RegressionTask):
     def _knee(self) -> float:
         return _KNEE * self.level_range[1]
 
-    def _excess(self, curves: Curves, y: Array) -> Array:
-        levels = self.score_levels
+    def _excess(self, curves: Curves, y: Array, levels: Array) -> Array:
         return np.asarray(np.abs(y[:, None] - self.answer(curves, levels)) - levels)

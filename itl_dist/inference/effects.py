@@ -1,0 +1,142 @@
+"""A column's effect: the mean answer over some rows, when all are given one value of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from itl_dist._util import weighted
+from itl_dist._util.errors import InputError
+from itl_dist._util.records import Array
+from itl_dist.data.columns import DAY, Column, match_columns
+from itl_dist.data.rows import Rows
+from itl_dist.inference.answers import default_quantity, quantity
+from itl_dist.inference.notices import Notices
+from itl_dist.inference.shapley import draw_background
+from itl_dist.model.fitted import Model
+from itl_dist.model.tasks.quantile import QuantileTask
+
+EFFECT_ROWS = 50_000
+"""The size of the sample from which a column's values and their shares are taken."""
+AVERAGED_ROWS = 200
+MOST_POINTS = 25
+MOST_CATEGORIES = 1000
+MOST_LEVELS = 100
+
+Level = float | str
+
+
+@dataclass(frozen=True)
+class Effect:
+    """Mean ``answers`` (values, levels) at some ``values``, and the share of rows near each.
+
+    Values are numbers, names of categories or NumPy times.
+    """
+
+    column: Column
+    values: Array
+    shares: Array
+    levels: Sequence[Level]
+    answers: Array
+
+
+def effect(
+    model: Model,
+    sample: Rows,
+    name: str,
+    levels: Sequence[Level],
+    categories: int = MOST_CATEGORIES,
+    averaged: int = AVERAGED_ROWS,
+) -> Effect:
+    """The effect at levels that `quantity` takes, on a sample in random order.
+
+    Only the most frequent ``categories`` are tried, and the mean is over ``averaged`` rows.
+    """
+    column, values = column_values(model, sample.X, name)
+    known = ~np.isnan(values)
+    values, weight = values[known], sample.weight[known] / sample.weight.sum()
+    points, group = np.unique(values, return_inverse=True)
+    if column.categories is None and len(points) > MOST_POINTS:
+        points = np.unique(weighted.quantile(values, weight, np.linspace(0, 1, MOST_POINTS)))
+        group = np.rint(np.interp(values, points, range(len(points)))).astype(np.intp)
+    shares = np.bincount(group, weight, len(points))
+    if column.categories is not None:
+        frequent = np.argsort(-shares, kind="stable")[:categories]
+        frequent = frequent[np.argsort(column.categories[points[frequent].astype(np.intp)])]
+        points, shares = points[frequent], shares[frequent]
+        shown, fields = column.categories[points.astype(np.intp)], [points]
+    elif column.kind == "timestamp":
+        shown = as_times(points)
+        fields = column.encode(pa.chunked_array([pa.array(shown)]))[0]
+    else:
+        shown, fields = points, [points]
+    rows = draw_background(sample, averaged)
+    own = [field.column == column.name for field in model.encoder.fields]
+    functions = [quantity(model, level)[0] for level in levels]
+    answers = np.empty((len(points), len(levels)))
+    for k, encoded in enumerate(np.column_stack(fields)):
+        rows[:, own] = encoded
+        answers[k] = [function(rows).mean() for function in functions]
+    return Effect(column, shown, shares, levels, answers)
+
+
+def check_effect_levels(model: Model, levels: Any) -> tuple[list[Level], Notices]:
+    """One level or several, as a list. By default, the mean wherever the model has one."""
+    if levels is None:
+        has_mean = isinstance(model.task, QuantileTask) and not model.task.huber
+        levels = "mean" if has_mean else default_quantity(model)
+    listed = list(levels) if np.ndim(levels) else [levels]
+    if not 0 < len(listed) <= MOST_LEVELS:
+        raise InputError(f"levels: give from 1 to {MOST_LEVELS}, not {len(listed):,}")
+    return listed, sum((quantity(model, level)[1] for level in listed), Notices())
+
+
+def level_name(model: Model, level: Level) -> str:
+    """The name of a column of answers, such as ``q0.5`` or ``mean``."""
+    if isinstance(level, str):
+        return level
+    return model.task.prefix + np.format_float_positional(level + 0.0, trim="-")  # Not "-0".
+
+
+def rate_table(model: Model, sample: Rows, levels: Sequence[Level]) -> pd.DataFrame:
+    """Every column's effect, a row a value, and its ratio to that at the most common value."""
+    parts = []
+    for name in model.encoder.names:
+        found = effect(model, sample, name, levels)
+        if len(found.values) == 0:
+            continue
+        part = {"column": name, "value": _texts(found.values), "share": found.shares}
+        for level, answers in zip(levels, found.answers.T, strict=True):
+            usual, label = answers[found.shares.argmax()], level_name(model, level)
+            part |= {label: answers, f"{label}_relativity": answers / (usual or np.nan)}
+        parts.append(pd.DataFrame(part))
+    if not parts:
+        raise InputError("every input is missing in these rows, so they give no values to rate")
+    return pd.concat(parts, ignore_index=True)
+
+
+def column_values(model: Model, X: Array, name: str) -> tuple[Column, Array]:
+    """A column of encoded rows as floats: numbers, category codes, or days on its wall clock."""
+    encoder = model.encoder
+    [name] = match_columns(encoder.names, [name])
+    column = encoder.columns[encoder.names.index(name)]
+    fields = [(field, X[:, k]) for k, field in enumerate(encoder.fields) if field.column == name]
+    if column.kind != "timestamp":
+        return column, fields[0][1]
+    date = next(values for field, values in fields if field.trend)
+    hour = next(values for field, values in fields if field.period == 24)
+    return column, date + hour / 24
+
+
+def as_times(days: Array) -> Array:
+    """Days since 1970 as NumPy times."""
+    return np.rint(days * DAY / 1e6).astype("datetime64[s]")
+
+
+def _texts(values: Array) -> list[str]:
+    if values.dtype.kind == "f":
+        return [np.format_float_positional(value, trim="-") for value in values]
+    return [str(value) for value in values]
