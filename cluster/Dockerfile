@@ -9,7 +9,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 itl
 
-# For other object stores: --build-arg EXTRAS='[gcs,azure]'
+# For lake tables and other object stores: --build-arg EXTRAS='[delta,iceberg,gcs,azure]'
 ARG EXTRAS=""
 COPY pyproject.toml constraints.txt README.md LICENSE /src/
 COPY itl_dist /src/itl_dist

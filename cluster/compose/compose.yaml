@@ -1,5 +1,5 @@
 # Dask, Prefect and an S3 server on one machine, retraining on the schedule in retrain.yaml.
-# Only Prefect's pages and S3 are published, on loopback. See docs/clusters.md.
+# Only Prefect's pages, S3 and the model server are published, on loopback. See docs/clusters.md.
 name: itl
 
 x-keys: &keys
@@ -79,6 +79,29 @@ services:
       bucket: {condition: service_completed_successfully}
       prefect: {condition: service_healthy}
       worker: {condition: service_started}
+
+  # Started by --profile serve. It restarts until the registry has a first version.
+  serve:
+    <<: *itl
+    profiles: [serve]
+    command: itl serve s3://itl/models --host 0.0.0.0 --port 8000
+    environment:
+      <<: *keys
+      AWS_ENDPOINT_URL: http://s3:8333
+      AWS_EC2_METADATA_DISABLED: "true"
+      ITL_SERVE_TOKEN: ${ITL_SERVE_TOKEN:-}
+    ports: ["127.0.0.1:8000:8000"]
+    stop_grace_period: 20s
+    healthcheck:
+      test:
+        - CMD
+        - python
+        - -c
+        - import urllib.request; urllib.request.urlopen("http://127.0.0.1:8000/health")
+      interval: 10s
+      start_period: 2m
+    depends_on:
+      bucket: {condition: service_completed_successfully}
 
 volumes:
   s3:

@@ -21,6 +21,7 @@ spec:
             - s3://bucket/flights/
             - --target=delay
             - --out=s3://bucket/delay.zarr
+            - --staging=s3://bucket/staging/
             - --scheduler=tls://itl-scheduler:8786
           envFrom:
             - secretRef: {name: itl-storage, optional: true}

@@ -3,21 +3,21 @@
 import os
 import re
 import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
 import fsspec
 
+from itl_dist._util.leftovers import owner_tag
 from itl_dist._util.locations import is_local
 
-DRAFT_NAME = re.compile(r"\.itl-[0-9a-f]{32}\.tmp")
+DRAFT_NAME = re.compile(r"\.itl-[0-9a-f-]{20,40}\.tmp")
 
 
 def draft_path(folder: str) -> str:
     """A new path in a folder, hidden from listings of data, whose name matches `DRAFT_NAME`."""
-    return f"{folder}/.itl-{uuid.uuid4().hex}.tmp"
+    return f"{folder}/.itl-{owner_tag()}.tmp"
 
 
 @contextmanager

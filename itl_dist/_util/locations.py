@@ -13,6 +13,9 @@ from itl_dist._util.errors import InputError, ItlError, StoreError
 
 Location = str | os.PathLike[str]
 
+CATALOG_SCHEME = "iceberg://"
+"""How the name of a table in an Iceberg catalog starts. It is no file system's."""
+
 _EXTRAS = {"gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure", "abfss": "azure"}
 _CLIENTS = {"aiobotocore", "aiohttp", "azure", "botocore", "fsspec", "gcsfs", "google", "s3fs"}
 # A name alone before the @ is a container or an account, except over HTTP, where it is a token.

@@ -1,6 +1,5 @@
 """Running a function over many items on this process's threads."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,10 +10,12 @@ T = TypeVar("T")
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """``n_jobs`` if it is positive, else every core that this process may use."""
+    """``n_jobs`` if it is positive, else every core that this process may use, within its quota."""
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    from dask import system  # Dask is slow to import.
+
+    return int(system.CPU_COUNT)
 
 
 def ordered_map(function: Callable[[S], T], items: Iterable[S], threads: int) -> Iterator[T]:

@@ -11,7 +11,7 @@ from itl_dist._util.errors import InputError
 
 Data = Annotated[
     str,
-    Argument(metavar="DATA", help="CSV, Parquet or zarr: a file, a folder, a glob or a URL."),
+    Argument(metavar="DATA", help="CSV, Parquet, zarr, Delta or Iceberg: a path, a glob or a URL."),
 ]
 ModelPath = Annotated[
     str, Argument(metavar="MODEL", help="A stored model, or a registry for its current version.")
@@ -47,7 +47,21 @@ Types = Annotated[
     _reading("--type", "COL=KIND", "A column is a number, category or timestamp. Repeatable."),
 ]
 
+
+def _rows(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text, rich_help_panel="Rows")
+
+
+Where = Annotated[
+    str | None, _rows("SQL", "Only these rows, as in \"day >= '2024-01-01' AND shop IN (1, 2)\".")
+]
+Snapshot = Annotated[
+    int | None, _rows("N", "A Delta version or an Iceberg snapshot id, if not the newest.")
+]
+
 _READING = {
+    "where": Where,
+    "snapshot": Snapshot,
     "separator": Separator,
     "decimal": Decimal,
     "encoding": Encoding,

@@ -90,7 +90,8 @@ class Folder:
                 self.fs.rm_file(draft)
                 return
             nearest = self.path
-            while not os.path.lexists(nearest):
+            # A missing drive of Windows is its own parent.
+            while not os.path.lexists(nearest) and nearest != os.path.dirname(nearest):
                 nearest = os.path.dirname(nearest)
             if not (os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)):
                 raise StoreError(f"{nearest} is not a folder that can be written to")

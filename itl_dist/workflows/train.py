@@ -11,6 +11,8 @@ from itl_dist._util.errors import InputError
 from itl_dist._util.progress import Monitor
 from itl_dist.data.columns import require
 from itl_dist.data.rows import Source
+from itl_dist.data.sources.filters.narrowing import filtered_by
+from itl_dist.data.sources.view import View
 from itl_dist.estimators.base import arguments_of, job_for
 from itl_dist.estimators.inputs import roles_for
 from itl_dist.executors.base import Executor
@@ -38,6 +40,7 @@ def plan(config: Config, source: Source, executor: Executor, monitor: Monitor) -
     require(source.columns, [name for name in (*data.drop, data.target) if name is not None])
     columns = [name for name in source.columns if name not in (*data.drop, data.target)]
     roles = roles_for(columns, data.target if supervised else None, data.weight, estimator)
+    source = filtered_by(source, executor.scan)
     return replace(job_for(estimator, source, roles, executor), monitor=monitor)
 
 
@@ -66,6 +69,7 @@ def train(
             job.monitor.notice(message)
         settings = arguments_of(config.estimator())
         model = with_schema(model, job.roles.inputs, True, settings, config.data.missing)
+        model = _with_origin(model, job.source, config.data.where)
         if save is not None:
             save(model)
     except BaseException:
@@ -75,6 +79,16 @@ def train(
     if journal is not None:
         journal.clear()
     return model
+
+
+def _with_origin(model: Model, source: Source, where: str | None) -> Model:
+    """The model, with the snapshot and the filter that chose its rows, and not its ancestor's."""
+    # A source that masks or narrows another keeps that one as its `source`.
+    while not isinstance(source, View) and hasattr(source, "source"):
+        source = source.source
+    origin = {"snapshot": getattr(source, "snapshot", None), "where": where}
+    summary = {key: value for key, value in model.summary.items() if key not in origin}
+    return replace(model, summary=summary | {key: value for key, value in origin.items() if value})
 
 
 def _identity(job: Job, previous: Model | None) -> str:

@@ -119,7 +119,9 @@ def containers():
         return yaml.safe_load((CLUSTER / name).read_text())
 
     services = read("compose/compose.yaml")["services"]
-    yield from (shlex.split(services[it]["command"]) for it in ("scheduler", "worker", "retrain"))
+    yield from (
+        shlex.split(services[it]["command"]) for it in ("scheduler", "worker", "retrain", "serve")
+    )
     cluster, job = read("kubernetes/cluster.yaml")["spec"], read("kubernetes/fit.yaml")["spec"]
     for pod in (cluster["scheduler"], cluster["worker"], job["template"]):
         yield pod["spec"]["containers"][0]["args"][2:]
@@ -145,3 +147,9 @@ def test_compose_publishes_on_loopback_and_its_config_loads():
     ports = [port for service in services.values() for port in service.get("ports", [])]
     assert {port.split(":")[0] for port in ports} == {"127.0.0.1"}
     assert Config.read(CLUSTER / "compose/retrain.yaml").cluster.scheduler == "tcp://scheduler:8786"
+
+
+def test_containers_stage_csv_rows_where_their_workers_can_read_them():
+    assert Config.read(CLUSTER / "compose/retrain.yaml").data.staging.startswith("s3://itl/")
+    (fit,) = (command for command in containers() if command[:2] == ["itl", "fit"])
+    assert any(flag.startswith("--staging=s3://") for flag in fit)

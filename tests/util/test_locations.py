@@ -15,6 +15,7 @@ from itl_dist.data.sources.listing import list_files
 from itl_dist.data.sources.parquet import ParquetSource
 from itl_dist.data.sources.request import Dialect, Request
 from itl_dist.storage.models import load_model
+from itl_dist.storage.registry.swap import swap
 from tests.fixtures.s3 import forget_connections
 
 
@@ -133,13 +134,18 @@ def test_no_credentials(s3_url, old, monkeypatch, tmp_path):
 
 
 class Flaky(BaseHTTPRequestHandler):
-    """Passes reads on to the S3 server, except for as many as it has ``faults`` in store."""
+    """Passes requests on to the S3 server, except for as many as it has ``faults`` in store."""
 
     def do_GET(self):
-        if self.server.faults and (status := self.server.faults.pop()) is not None:
-            return status and self.send_error(status)
+        if self.headers.get("Expect"):
+            self.handle_expect_100()
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        aimed = self.server.aim in self.requestline
+        if aimed and self.server.faults and (status := self.server.faults.pop()) is not None:
+            return status and self.refuse(status)
         upstream = http.client.HTTPConnection(self.server.upstream)
-        upstream.request(self.command, self.path, headers=dict(self.headers))
+        headers = {name: value for name, value in self.headers.items() if name != "Expect"}
+        upstream.request(self.command, self.path, body, headers)
         reply = upstream.getresponse()
         self.send_response_only(reply.status)
         for header in reply.getheaders():
@@ -148,32 +154,64 @@ class Flaky(BaseHTTPRequestHandler):
         self.wfile.write(reply.read())
         return upstream.close()
 
-    do_HEAD = do_GET
+    do_HEAD = do_PUT = do_POST = do_DELETE = do_GET
+
+    def refuse(self, status):
+        code = {409: "ConditionalRequestConflict", 500: "InternalError"}.get(status, "Unavailable")
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(f"<Error><Code>{code}</Code><Message>{code}</Message></Error>".encode())
+
+    def handle_expect_100(self):
+        return self.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
     def log_message(self, *arguments):
         pass
 
 
-def test_an_outage_during_a_fit_is_waited_out(s3_url, s3_server, frame, old, monkeypatch):
-    old.save(f"{s3_url}/_m")
-    frame.to_parquet(f"{s3_url}/a.parquet")
-    read = ParquetSource.open(list_files(s3_url)).reader(0, 300, ["x"])
+@pytest.fixture
+def proxy(s3_url, s3_server, monkeypatch):
+    """S3 behind a proxy. Its ``faults`` hit the requests whose first line holds its ``aim``."""
     monkeypatch.setattr("botocore.retries.standard.ExponentialBackoff.delay_amount", lambda *_: 0)
     monkeypatch.setattr("s3fs.S3FileSystem.retries", 1)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Flaky) as proxy:
-        proxy.upstream = s3_server.environment["AWS_ENDPOINT_URL"].removeprefix("http://")
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        use_port(monkeypatch, proxy.server_port)
-        try:
-            proxy.faults = [500, None, None, 0, None, 503, 0]  # 0 hangs up, and None is no fault.
-            assert read()["x"].to_pylist() == frame["x"].tolist()
-            assert not proxy.faults
-            list_files(s3_url)
-            proxy.faults = [503, None, 0, None, 500]
-            assert load_model(f"{s3_url}/_m").summary["rows"] == 300
-            assert not proxy.faults
-            proxy.faults = [503] * 100
-            with pytest.raises(ItlError, match=r"a\.parquet: .*Unavailable"):
-                read()
-        finally:
-            proxy.shutdown()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Flaky) as server:
+        server.upstream = s3_server.environment["AWS_ENDPOINT_URL"].removeprefix("http://")
+        server.aim, server.faults = "", []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        use_port(monkeypatch, server.server_port)
+        yield server
+        server.shutdown()
+
+
+def test_an_outage_during_a_fit_is_waited_out(s3_url, frame, old, proxy):
+    old.save(f"{s3_url}/_m")
+    fs, path = filesystem(s3_url)
+    fs.pipe_file(f"{path}/a.parquet", frame.to_parquet())
+    read = ParquetSource.open(list_files(s3_url)).reader(0, 300, ["x"])
+    proxy.faults = [500, None, None, 0, None, 503, 0]  # 0 hangs up, and None is no fault.
+    assert read()["x"].to_pylist() == frame["x"].tolist()
+    assert not proxy.faults
+    list_files(s3_url)
+    proxy.faults = [503, None, 0, None, 500]
+    assert load_model(f"{s3_url}/_m").summary["rows"] == 300
+    assert not proxy.faults
+    proxy.faults = [503] * 100
+    with pytest.raises(ItlError, match=r"a\.parquet: .*Unavailable"):
+        read()
+
+
+@pytest.mark.parametrize("faults", [[409], [500] * 3, [409, 500, 409]])
+def test_a_conflict_or_an_outage_does_not_stop_the_switch_of_an_index(s3_url, proxy, faults):
+    fs, path = filesystem(f"{s3_url}/index")
+    for expected in (b"+", b"++"):  # The first creates it, and the second replaces it.
+        proxy.aim, proxy.faults = "PUT", list(faults)
+        swap(fs, path, lambda old: (old or b"") + b"+")
+        assert (fs.cat_file(path), proxy.faults) == (expected, [])
+
+
+def test_an_outage_does_not_stop_a_listing(s3_url, proxy):
+    fs, path = filesystem(s3_url)
+    fs.pipe_file(f"{path}/folder/a", b"a")
+    for listing in (fs.ls, fs.find):
+        proxy.aim, proxy.faults = "list-type", [500] * 3
+        assert (listing(f"{path}/folder"), proxy.faults) == ([f"{path}/folder/a"], [])

@@ -9,7 +9,6 @@ import functools
 import hashlib
 import itertools
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.leftovers import temporary_folder
 from itl_dist.data.sources.memory import copy_rows, digest
 from itl_dist.data.sources.ranges import overlaps
 
@@ -152,9 +152,7 @@ def staged(
         keys = [[future.key for future in group] for group in futures]
         yield list(map(Staged.of, keys, summaries))  # The futures keep the pieces until then.
         return
-    with tempfile.TemporaryDirectory(
-        prefix="itl-", dir=dask.config.get("temporary-directory")
-    ) as tmp:
+    with temporary_folder(dask.config.get("temporary-directory")) as tmp:
         pieces = [
             [Path(tmp, f"{g}-{k}") for k in range(len(group))] for g, group in enumerate(tables)
         ]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itl_dist._util.locations import explained, filesystem
 from itl_dist._util.progress import Monitor
 from itl_dist.data.rows import Source
-from itl_dist.data.sources.listing import File, list_files
+from itl_dist.data.sources.listing import File, details, list_files, may_be_folder
 from itl_dist.data.sources.request import Dialect, Request
 
 PARQUET_EXTENSIONS = {"parquet", "pq", "parq"}
@@ -30,15 +30,9 @@ class Input:
     def holds(self, *names: str) -> bool:
         """Whether this is a folder with a file or folder of one of these names. Lists no files."""
         fs, path = filesystem(self.location)
-
-        def kind(path: str) -> str | None:
-            try:  # fsspec's own tests would hide a failure of the storage, after waiting for it.
-                return str(fs.info(path)["type"])
-            except (FileNotFoundError, NotADirectoryError):
-                return None
-
         with explained(self.location):
-            return kind(path) == "directory" and any(kind(f"{path}/{name}") for name in names)
+            folder = may_be_folder(fs, details(fs, path))
+            return folder and any(details(fs, f"{path}/{name}") for name in names)
 
     @functools.cached_property
     def files(self) -> Sequence[File]:

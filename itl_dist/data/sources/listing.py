@@ -1,6 +1,5 @@
 """The files behind a path, a folder or a glob, frozen as they were when they were listed."""
 
-import datetime
 import hashlib
 import json
 import re
@@ -11,7 +10,6 @@ from typing import IO, Any, TypeVar
 from urllib.parse import unquote
 
 import fsspec
-import pyarrow as pa
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.locations import Location, explained, filesystem, is_local
@@ -20,7 +18,7 @@ T = TypeVar("T")
 
 _WILDCARD = re.compile(r"[*?\[]")
 _VERSION_FIELDS = ("ETag", "etag", "generation", "mtime", "Last-Modified", "created")
-_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_NO_VALUE = "", "__HIVE_DEFAULT_PARTITION__", "NULL"
 
 
 @dataclass(frozen=True)
@@ -28,13 +26,14 @@ class File:
     """One version of a file, which any process can read.
 
     ``path`` lies in the file system of the URL ``origin``. ``keys`` holds the name and value of
-    each ``name=value`` folder between the listed place and the file.
+    each ``name=value`` folder between the listed place and the file. A table never rewrites its
+    files, so they have no ``stamp``, and are looked at again only to explain a failure.
     """
 
     origin: str
     path: str
     size: int
-    stamp: str
+    stamp: str | None
     keys: tuple[tuple[str, str | None], ...] = ()
 
     @property
@@ -68,18 +67,19 @@ class File:
                 with suppress(OSError), explained(self.name):
                     self._check()
                 raise
-            self._check()
+            if self.stamp is not None:
+                self._check()
             return result
 
     def _check(self) -> None:
         fs, _ = filesystem(self.origin)
         try:
-            same = _version(fs.info(self.path)) == (self.size, self.stamp)
+            size, stamp = _version(fs.info(self.path))
         except FileNotFoundError:
             raise InputError(
                 f"{self.name} was deleted while it was in use, or a worker cannot see it"
             ) from None
-        if not same:
+        if size != self.size or self.stamp not in (None, stamp):
             raise InputError(f"{self.name} changed while it was in use: run again once it is whole")
 
 
@@ -95,15 +95,28 @@ def list_files(location: Location, hidden: bool = False) -> tuple[File, ...]:
     files = []
     for name, info in sorted(entries.items()):
         parts = name[len(root) :].strip("/").split("/")
-        if hidden or name == path or not any(map(_is_hidden, parts)):
+        if hidden or name == path or not any(map(is_hidden, parts)):
             pairs = (part.split("=", 1) for part in parts[:-1] if "=" in part[1:])
-            keys = tuple(
-                (unquote(k), None if v in (_NO_VALUE, "") else unquote(v)) for k, v in pairs
-            )
+            keys = tuple((unquote(k), None if v in _NO_VALUE else unquote(v)) for k, v in pairs)
             files.append(File(origin, name, *_version(info), keys))
     if not files:
         raise InputError(f"{location}: no files are there")
     return tuple(files)
+
+
+def details(fs: fsspec.AbstractFileSystem, path: str) -> dict[str, Any] | None:
+    """What is at a path, if anything. fsspec's own tests would hide a failure of the storage."""
+    try:
+        return dict(fs.info(path))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def may_be_folder(fs: fsspec.AbstractFileSystem, info: dict[str, Any] | None) -> bool:
+    """Whether these are the details of a folder, or of an empty object that may mark one."""
+    if info is None:
+        return False
+    return bool(info["type"] == "directory" or (info["size"] == 0 and not is_local(fs)))
 
 
 def fingerprint(files: Sequence[File], *dialect: Any) -> str:
@@ -112,30 +125,14 @@ def fingerprint(files: Sequence[File], *dialect: Any) -> str:
     return hashlib.sha256(json.dumps([listed, repr(dialect)]).encode()).hexdigest()
 
 
-def key_columns(files: Sequence[File]) -> dict[str, pa.Array]:
-    """For each hive key, one value to a file, null where the file has none.
-
-    Values become numbers or dates only if none would lose by it, so ``01`` stays text.
-    """
-    names = dict.fromkeys(name for file in files for name, _ in file.keys)
-    return {name: _typed([dict(file.keys).get(name) for file in files]) for name in names}
-
-
-def _typed(values: list[str | None]) -> pa.Array:
-    parsers: tuple[Callable[[str], Any], ...] = (int, float, datetime.date.fromisoformat)
-    for parse in parsers:
-        with suppress(ValueError, OverflowError):
-            parsed = [None if text is None else parse(text) for text in values]
-            pairs = zip(values, parsed, strict=True)
-            if all(text is None or str(value) in (text, f"{text}.0") for text, value in pairs):
-                return pa.array(parsed)
-    return pa.array(values, pa.string())
-
-
 def _entries(fs: fsspec.AbstractFileSystem, path: str) -> tuple[str, dict[str, dict[str, Any]]]:
     """The folder below which hive keys count, and every file's details."""
     try:
-        return path, dict(_expand(fs, {path: fs.info(path)}))
+        info = fs.info(path)
+        if may_be_folder(fs, info) and info["type"] != "directory":
+            below = {key: entry for key, entry in fs.find(path, detail=True).items() if key != path}
+            return path, dict(_expand(fs, below or {path: info}))
+        return path, dict(_expand(fs, {path: info}))
     except FileNotFoundError:
         wildcard = _WILDCARD.search(path)
         if wildcard is None or not (matches := fs.glob(path, detail=True)):
@@ -158,7 +155,8 @@ def _expand(
             yield name, info
 
 
-def _is_hidden(name: str) -> bool:
+def is_hidden(name: str) -> bool:
+    """Whether a file or folder of this name is left out of a table's data."""
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 from sklearn.utils import check_array
 
 from itl_dist._util.errors import InputError
+from itl_dist.data.sources.arrow_types import converted, readable
 
 _DIGEST_ROWS = 2**16
 
@@ -81,7 +82,7 @@ def to_table(X: Any) -> pa.Table:
         table = pa.table(columns, names)
     elif has_names(X):
         table = X.to_arrow() if hasattr(X, "to_arrow") else pa.table(X)
-        table = pa.table([_without_views(column) for column in table.columns], table.column_names)
+        table = pa.table([_readable(column) for column in table.columns], table.column_names)
     elif hasattr(X, "collect"):
         raise InputError(f"X is a {type(X).__name__}: call its collect(), or pass a Dask frame")
     else:
@@ -103,8 +104,10 @@ def to_table(X: Any) -> pa.Table:
 def to_column(values: Any, what: str) -> pa.ChunkedArray:
     """One-dimensional values, with NaN and None as missing. ``what`` names them in errors."""
     if isinstance(values, pa.ChunkedArray):
-        return _without_views(values)
-    if hasattr(values, "to_arrow"):
+        return _readable(values)
+    if isinstance(values, pd.Series | pd.api.extensions.ExtensionArray):
+        values = _in_plain_dtype(pd.Series(values))
+    elif hasattr(values, "to_arrow"):
         values = values.to_arrow()
     elif isinstance(values, np.ndarray) and not values.dtype.isnative:
         values = values.astype(values.dtype.newbyteorder("="))
@@ -113,9 +116,26 @@ def to_column(values: Any, what: str) -> pa.ChunkedArray:
     except (pa.ArrowException, TypeError, OverflowError) as error:
         raise InputError(f"{what} must hold values of one type: {error}") from None
     whole = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
-    return _without_views(whole)
+    return _readable(whole)
 
 
-def _without_views(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Arrow cannot filter or take from a string view."""
-    return values.cast(pa.large_string()) if values.type == pa.string_view() else values
+def _in_plain_dtype(values: pd.Series) -> pd.Series:
+    """pandas' own types in ones that Arrow computes on: intervals as text, periods as times."""
+    dtype = values.dtype
+    if isinstance(dtype, pd.SparseDtype):
+        return values.sparse.to_dense()
+    if isinstance(dtype, pd.PeriodDtype):
+        return values.dt.to_timestamp()
+    if isinstance(dtype, pd.IntervalDtype):
+        values = values.astype("category")
+    if isinstance(values.dtype, pd.CategoricalDtype) and isinstance(
+        values.cat.categories, pd.IntervalIndex | pd.PeriodIndex
+    ):
+        return values.cat.rename_categories(str)
+    return values
+
+
+def _readable(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The values in a type that Arrow can filter and compute on."""
+    dtype = readable(values.type)
+    return values if dtype == values.type else pa.table({"": converted(values, dtype)})[0]

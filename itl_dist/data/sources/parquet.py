@@ -2,58 +2,27 @@
 
 import functools
 import itertools
-from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.records import Array
 from itl_dist.data.columns import require
-from itl_dist.data.sources.formats import PARQUET_EXTENSIONS, TEXT_EXTENSIONS, Format, Input
-from itl_dist.data.sources.listing import File, fingerprint, key_columns
-from itl_dist.data.sources.parquet_pieces import Piece, parsed, read_pieces
+from itl_dist.data.sources.arrow_types import common_type, converted
+from itl_dist.data.sources.filters.condition import Bounds
+from itl_dist.data.sources.formats import PARQUET_EXTENSIONS, TEXT_EXTENSIONS, Input
+from itl_dist.data.sources.hive import in_wanted_folders, key_values
+from itl_dist.data.sources.listing import File, fingerprint
+from itl_dist.data.sources.parquet_footer import Footer
+from itl_dist.data.sources.parquet_pieces import Piece, read_pieces
 from itl_dist.data.sources.ranges import overlaps
+from itl_dist.data.sources.request import Request
 
-
-@dataclass(frozen=True)
-class Footer:
-    """A file's column types and the sizes of its row groups. ``blank`` columns hold only nulls."""
-
-    file: File
-    types: dict[str, pa.DataType]
-    blank: frozenset[str]
-    groups: tuple[int, ...]
-
-    @classmethod
-    def read(cls, file: File) -> "Footer":
-        """Read the end of a file. One of no bytes has no rows."""
-        if not file.size:
-            return cls(file, {}, frozenset(), ())
-
-        def metadata() -> pq.FileMetaData:
-            with file.open(cache_type="none") as handle:
-                return pq.ParquetFile(handle, pre_buffer=False).metadata
-
-        footer = parsed(file, metadata)
-        schema = footer.schema.to_arrow_schema()
-        if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
-            raise InputError(f"{file.name}: the column name {repeated[0]!r} is repeated")
-        groups = [footer.row_group(k) for k in range(footer.num_row_groups)]
-        blank = frozenset(
-            footer.schema.column(j).path
-            for j in range(footer.num_columns)
-            if all(_only_nulls(group, j) for group in groups)
-        )
-        # pandas stores an index that has no name, such as that of filtered rows, as a column.
-        types = {
-            field.name: field.type
-            for field in schema
-            if not field.name.startswith("__index_level_")
-        }
-        return cls(file, types, blank, tuple(group.num_rows for group in groups))
+_ALL = Request()
 
 
 @dataclass(frozen=True)
@@ -61,29 +30,34 @@ class ParquetSource:
     """A `Source` over a frozen list of row groups.
 
     ``faults`` says why a column cannot be read, which matters only to those who ask for it.
+    ``bounds`` has an entry for each piece, in the columns by which pieces may be skipped.
     """
 
     pieces: tuple[Piece, ...]
     schema: pa.Schema
     faults: dict[str, str]
     fingerprint: str
+    bounds: Bounds = field(default_factory=dict)
 
     @classmethod
-    def open(cls, files: Sequence[File]) -> "ParquetSource":
+    def open(cls, files: Sequence[File], request: Request = _ALL) -> "ParquetSource":
         """Read the files' footers, and give each column a type that holds all of its values."""
-        with ThreadPoolExecutor(16) as pool:
-            footers = list(pool.map(Footer.read, files))
+        filled = [file for file in files if file.size]
+        keys = key_values(filled)
+        if request.where is not None and keys:
+            files = in_wanted_folders(filled, keys, Footer.read(filled[0]).types, request)
+        footers = read_footers(files)
         footers = [footer for footer in footers if sum(footer.groups)] or [
             footer for footer in footers if footer.types
         ][:1]
-        keys = key_columns([footer.file for footer in footers])
         pieces = []
         for k, footer in enumerate(footers):
-            own = [name for name, _ in footer.file.keys if name not in footer.types]
-            constants = {name: keys[name][k] for name in own}
-            footers[k] = replace(footer, types=footer.types | {key: keys[key].type for key in own})
+            own = [(name, text) for name, text in footer.file.keys if name not in footer.types]
+            constants = {name: keys[name][text] for name, text in own}
+            added = {name: value.type for name, value in constants.items()}
+            footers[k] = replace(footer, types=footer.types | added)
             pieces += [
-                Piece(footer.file, group, 0, size, constants)
+                Piece(footer.file, group, 0, size, constants, {})
                 for group, size in enumerate(footer.groups)
                 if size
             ]
@@ -93,7 +67,32 @@ class ParquetSource:
                 types[name] = _common_type(name, footers)
             except InputError as error:
                 types[name], faults[name] = pa.null(), str(error)
-        return cls(tuple(pieces), pa.schema(types), faults, fingerprint(files))
+        source = cls(tuple(pieces), pa.schema(types), faults, fingerprint(files))
+        return source.narrowed(footers, request)
+
+    def narrowed(self, footers: Sequence[Footer], request: Request) -> "ParquetSource":
+        """With the bounds that a request can use, and only the pieces that its filter may want."""
+        by_file = {footer.file: footer for footer in footers}
+        bounds = {}
+        for name in request.bounded(self.columns) - self.faults.keys():
+            dtype = self.schema.field(name).type
+            dtype = dtype.value_type if pa.types.is_dictionary(dtype) else dtype
+            pairs = [_bounds(piece, by_file[piece.file], name, dtype) for piece in self.pieces]
+            lows, highs = (pa.array([pair[end] for pair in pairs], dtype) for end in (0, 1))
+            bounds[name] = lows, highs
+        wanted = request.may_want(self.columns, bounds, len(self.pieces))
+        bounded = replace(self, bounds=bounds)
+        return bounded if wanted.all() else bounded.only(wanted)
+
+    def only(self, wanted: Array) -> "ParquetSource":
+        """The pieces whose flag is set."""
+        bounds = {
+            name: (lows.filter(wanted), highs.filter(wanted))
+            for name, (lows, highs) in self.bounds.items()
+        }
+        pieces = tuple(itertools.compress(self.pieces, wanted))
+        digest = fingerprint((), self.fingerprint, np.flatnonzero(wanted).tolist())
+        return replace(self, pieces=pieces, bounds=bounds, fingerprint=digest)
 
     @property
     def rows(self) -> int:
@@ -118,9 +117,19 @@ class ParquetSource:
         return [0, *itertools.accumulate(piece.stop for piece in self.pieces)]
 
 
-def _only_nulls(group: pq.RowGroupMetaData, column: int) -> bool:
-    statistics = group.column(column).statistics
-    return statistics is not None and statistics.null_count == group.num_rows
+def read_footers(files: Sequence[File]) -> list[Footer]:
+    """The footers of many files, whose reading is mostly waiting."""
+    with ThreadPoolExecutor(16) as pool:
+        return list(pool.map(Footer.read, files))
+
+
+def _bounds(
+    piece: Piece, footer: Footer, name: str, dtype: pa.DataType
+) -> tuple[pa.Scalar, pa.Scalar]:
+    if name not in piece.constants:
+        return footer.bounds(piece.stored.get(name, name), piece.group, dtype)
+    (value,) = converted(pa.repeat(piece.constants[name], 1), dtype)
+    return value, value
 
 
 def _common_type(name: str, footers: Sequence[Footer]) -> pa.DataType:
@@ -131,25 +140,24 @@ def _common_type(name: str, footers: Sequence[Footer]) -> pa.DataType:
         )
     # Writers guess the type of a column that holds no value.
     filled = [footer for footer in footers if name not in footer.blank] or footers[:1]
-    examples = {footer.types[name]: footer.file for footer in filled}
+    zoned = any(getattr(footer.types[name], "tz", None) for footer in filled)
+    instant = pa.timestamp("us", "UTC")
+    examples = {
+        instant if zoned and name in footer.int96 else footer.types[name]: footer.file
+        for footer in filled
+    }
     (common, first), *rest = examples.items()
     for dtype, file in rest:
-        pair = [pa.schema({name: _plain(candidate)}) for candidate in (common, dtype)]
-        try:
-            common = pa.unify_schemas(pair, promote_options="permissive").field(0).type
-        except pa.ArrowException:
+        if (both := common_type(common, dtype)) is None:
             raise InputError(
                 f"column {name!r} is {common} in {first.name}, but {dtype} in {file.name}"
-            ) from None
+            )
+        common = both
     return common
 
 
-def _plain(dtype: pa.DataType) -> pa.DataType:
-    dtype = dtype.value_type if pa.types.is_dictionary(dtype) else dtype
-    return pa.large_string() if dtype == pa.string_view() else dtype
-
-
-def _is_parquet(given: Input) -> bool:
+def is_parquet(given: Input) -> bool:
+    """Whether the files are Parquet, by their names or else by the first one's first bytes."""
     files = given.files
     parquet = [file for file in files if file.extensions & PARQUET_EXTENSIONS]
     others = (file for file in files if not file.extensions & PARQUET_EXTENSIONS)
@@ -170,6 +178,3 @@ def _is_parquet(given: Input) -> bool:
             return handle.read(4)
 
     return bool(parquet) or first.guarded(magic) == b"PAR1"
-
-
-PARQUET = Format(_is_parquet, lambda given: ParquetSource.open(given.files))

@@ -3,15 +3,17 @@
 import functools
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import IO, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from itl_dist._util.errors import InputError
+from itl_dist.data.sources.arrow_types import converted
 from itl_dist.data.sources.listing import File
+from itl_dist.data.sources.ranges import RowSet
 
 T = TypeVar("T")
 
@@ -22,13 +24,19 @@ BUFFER_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class Piece:
-    """Rows ``start`` to ``stop`` of one row group, and the values of its file's hive keys."""
+    """Rows ``start`` to ``stop`` of one row group, counting only its ``live`` rows if given.
+
+    ``constants`` holds the columns that have one value in the whole file, such as hive keys.
+    ``stored`` holds the file's own name for each column that has another.
+    """
 
     file: File
     group: int
     start: int
     stop: int
-    constants: dict[str, pa.Scalar]
+    constants: Mapping[str, pa.Scalar]
+    stored: Mapping[str, str]
+    live: RowSet | None = None
 
 
 @dataclass
@@ -54,6 +62,17 @@ def read_pieces(pieces: Sequence[Piece], schema: pa.Schema) -> pa.Table:
     return pa.concat_tables(tables) if tables else schema.empty_table()
 
 
+def open_parquet(handle: IO[bytes]) -> pq.ParquetFile:
+    """A reader that fetches only what it decodes."""
+    return pq.ParquetFile(
+        handle,
+        buffer_size=BUFFER_BYTES,
+        pre_buffer=False,
+        page_checksum_verification=True,
+        coerce_int96_timestamp_unit="us",  # In nanoseconds, Spark's 9999-12-31 wraps round to 1816.
+    )
+
+
 def parsed(file: File, read: Callable[[], T]) -> T:
     """The result of ``read``, or an error that names the file."""
 
@@ -72,20 +91,32 @@ def parsed(file: File, read: Callable[[], T]) -> T:
 
 
 def _read(piece: Piece, schema: pa.Schema) -> pa.Table:
-    rows = piece.stop - piece.start
-    stored = [name for name in schema.names if name not in piece.constants]
-    found = _stored_rows(piece, stored) if stored else None
+    stored = {
+        name: piece.stored.get(name, name) for name in schema.names if name not in piece.constants
+    }
+    found = _live_rows(piece, list(stored.values())) if stored else {}
     columns = []
     for field in schema:
-        if found is not None and field.name in stored:
-            values = found[field.name]
+        if field.name in stored:
+            values = found[stored[field.name]]
         else:
-            values = pa.repeat(piece.constants[field.name], rows)
-        if values.null_count == rows:
-            values = pa.nulls(rows, field.type)
-        # Large integers may round when another file holds floats.
-        columns.append(values.cast(field.type, safe=not pa.types.is_floating(field.type)))
+            values = pa.repeat(piece.constants[field.name], piece.stop - piece.start)
+        try:
+            columns.append(converted(values, field.type))
+        except pa.ArrowException as error:
+            raise InputError(
+                f"{piece.file.name}: column {field.name!r} is {values.type}, and cannot be read "
+                f"as {field.type}: {error}"
+            ) from None
     return pa.table(columns, schema=schema)
+
+
+def _live_rows(piece: Piece, names: list[str]) -> pa.Table:
+    if piece.live is None:
+        return _stored_rows(piece, names)
+    rows = piece.live.positions()[piece.start : piece.stop]
+    table = _stored_rows(replace(piece, start=int(rows[0]), stop=int(rows[-1]) + 1), names)
+    return RowSet.at(rows - rows[0]).take(table)
 
 
 def _stored_rows(piece: Piece, names: list[str]) -> pa.Table:
@@ -118,12 +149,7 @@ def _cursor(piece: Piece, names: list[str]) -> _Cursor:
                 next(k for k, cursor in enumerate(_open_cursors) if cursor is nearest)
             ]
             return nearest
-    reader = pq.ParquetFile(
-        piece.file.open(cache_type="none"),
-        buffer_size=BUFFER_BYTES,
-        pre_buffer=False,
-        page_checksum_verification=True,
-    )
+    reader = open_parquet(piece.file.open(cache_type="none"))
     batches = reader.iter_batches(BATCH_ROWS, [piece.group], names, use_threads=False)
     return _Cursor(key, reader.metadata.row_group(piece.group).num_rows, batches, _next(batches))
 

@@ -4,9 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
 from itl_dist._util.errors import InputError
 from itl_dist._util.progress import Monitor
+from itl_dist._util.records import Array
 from itl_dist.data.columns import Column, Kind, listing, require
+from itl_dist.data.sources.filters.condition import Bounds, Condition
 from itl_dist.data.spelling import match_names
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -40,6 +44,9 @@ class Request:
     kept: tuple[str, ...] = ()
     by_position: bool = False
     """Whether the model's inputs had no names, so that any names will do in their order."""
+    where: Condition | None = None
+    snapshot: int | None = None
+    """The version of a Delta or Iceberg table to read, if not its newest."""
 
     @property
     def names(self) -> list[str]:
@@ -47,6 +54,28 @@ class Request:
         inputs = [column.name for column in self.fitted]
         named = (*inputs, self.target, *self.types, *self.others, *self.spare, *self.kept)
         return list(dict.fromkeys(name for name in named if name is not None))
+
+    def tested(self, present: Sequence[str]) -> dict[str, str]:
+        """The name in ``present`` of each of the filter's columns that is there."""
+        names = [] if self.where is None else self.where.columns
+        # One at a time, since a filter may spell one column in two ways.
+        return {name: found for name in names for found in match_names(present, [name]).values()}
+
+    def bounded(self, present: Sequence[str]) -> set[str]:
+        """The columns whose bounds may let rows be skipped: the filter's, and the time."""
+        return {*self.tested(present).values(), *match_names(present, self.others).values()}
+
+    def may_want(self, present: Sequence[str], bounds: Bounds, groups: int) -> Array:
+        """Which groups of rows may have one that passes the filter."""
+        if self.where is None:
+            return np.ones(groups, bool)
+        retyped = match_names(present, self.types).values()  # They will sort in another order.
+        usable = {
+            name: bounds[column]
+            for name, column in self.tested(present).items()
+            if column in bounds and column not in retyped
+        }
+        return self.where.may_hold(usable, groups)
 
     def rename(self, present: Sequence[str], monitor: Monitor) -> dict[str, str]:
         """The name to give each column that is there. Refuses the lack of one that is needed."""

@@ -2,8 +2,6 @@
 
 import functools
 import itertools
-import tempfile
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -11,6 +9,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.leftovers import clear_leftovers, owner_tag, temporary_folder
 from itl_dist._util.locations import explained, filesystem, is_local
 from itl_dist.data.sources.ranges import overlaps
 
@@ -19,12 +18,13 @@ from itl_dist.data.sources.ranges import overlaps
 def staging_folder(parent: str | None) -> Iterator[str]:
     """A new folder under ``parent``, or among the temporary files, that is removed afterwards."""
     if parent is None:
-        with tempfile.TemporaryDirectory(prefix="itl-staged-") as folder:
+        with temporary_folder() as folder:
             yield folder
         return
     fs, root = filesystem(parent)
+    clear_leftovers(parent)
     # The underscore hides it from listings, should it lie among the data.
-    name = f"_itl-staged-{uuid.uuid4().hex}"
+    name = f"_itl-staged-{owner_tag()}"
     if is_local(fs):
         with explained(parent):
             fs.makedirs(f"{root}/{name}")

@@ -30,13 +30,15 @@ from itl_dist.data.spelling import match_names
 class View:
     """A `Source` that gives the column ``origins[name]`` of another as ``name``.
 
-    A kept column can also be read untouched, under its `as_written` name.
+    A kept column can also be read untouched, under its `as_written` name. ``snapshot`` says which
+    version of a table the rows are from.
     """
 
     source: Source
     origins: Mapping[str, str]
     types: Mapping[str, Kind]
     missing: tuple[str, ...]
+    snapshot: Mapping[str, str | int | None] | None = None
 
     @classmethod
     def of(

@@ -3,7 +3,6 @@
 import itertools
 import os
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,7 +14,8 @@ import pyarrow.parquet as pq
 
 from itl_dist._util.atomic import atomic_file, draft_path
 from itl_dist._util.errors import InputError, ItlError
-from itl_dist._util.locations import explained, filesystem, is_local
+from itl_dist._util.leftovers import clear_leftovers, temporary_folder
+from itl_dist._util.locations import CATALOG_SCHEME, explained, filesystem, is_local
 from itl_dist.data.columns import kind_of, texts
 from itl_dist.data.sources.csv.forms import content
 from itl_dist.data.sources.listing import list_files
@@ -37,7 +37,7 @@ def check_output(
     if not path.lower().endswith(".zarr"):
         _refuse_folder(location)
     target = _canonical(location)
-    for given in inputs:
+    for given in (given for given in inputs if not given.startswith(CATALOG_SCHEME)):
         files = []
         with suppress(ItlError):  # Whoever reads the input will say what is wrong with it.
             files = [_canonical(file.name) for file in list_files(given, hidden=True)]
@@ -54,8 +54,11 @@ def _refuse_folder(location: str) -> None:
 
 
 def _canonical(location: str) -> str:
+    """One spelling for each place, with forward slashes on Windows too."""
     fs, path = filesystem(location)
-    return os.path.realpath(path) if is_local(fs) else str(fs.unstrip_protocol(path))
+    if not is_local(fs):
+        return str(fs.unstrip_protocol(path))
+    return os.path.normcase(os.path.realpath(path)).replace(os.path.sep, "/").rstrip("/")
 
 
 def write_tables(tables: Iterable[pa.Table], location: str | None) -> int:
@@ -78,13 +81,14 @@ def whole_file(location: str) -> Iterator[IO[bytes]]:
     with explained(location):
         if is_local(fs):
             path = os.path.realpath(path)
+            clear_leftovers(os.path.dirname(path))
             with atomic_file(path, draft_path(os.path.dirname(path))) as file:
                 yield file
         else:
-            with tempfile.NamedTemporaryFile() as draft:
-                yield draft
-                draft.flush()
-                fs.put_file(draft.name, path)
+            with temporary_folder() as folder:
+                with open(f"{folder}/draft", "wb") as draft:
+                    yield draft
+                fs.put_file(f"{folder}/draft", path)
 
 
 def _write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> int:

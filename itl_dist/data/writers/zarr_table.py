@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from itl_dist._util.atomic import draft_path
 from itl_dist._util.errors import InputError
+from itl_dist._util.leftovers import clear_leftovers
 from itl_dist._util.locations import Location, explained, filesystem, is_local
 from itl_dist._util.records import Array
 
@@ -32,7 +33,9 @@ def write_zarr(tables: Iterable[pa.Table], location: Location) -> int:
     """
     fs, path = filesystem(location)
     path = os.path.realpath(path) if is_local(fs) else path
-    draft = Path(draft_path(os.path.dirname(path) if is_local(fs) else tempfile.gettempdir()))
+    beside = os.path.dirname(path) if is_local(fs) else tempfile.gettempdir()
+    clear_leftovers(beside)
+    draft = Path(draft_path(beside))
     try:
         with explained(location):
             _replaceable(fs, path)

@@ -5,6 +5,7 @@ import os
 import random
 import time
 from collections.abc import Callable
+from http import HTTPStatus
 from typing import Any
 
 from filelock import FileLock
@@ -58,10 +59,17 @@ def swap(fs: Any, path: str, change: Change) -> None:
             # Servers disagree on the error for a lost race, so look at what happened.
             if read(fs, path) == data:
                 return
-            if _tag(fs, path) == tag and error.errno != errno.EBUSY:
+            if _tag(fs, path) == tag and not _is_conflict(error):
                 raise
         time.sleep(random.uniform(0, 0.05 * (attempt + 1)))
     raise StoreError(f"other writers kept changing {path}: try again")
+
+
+def _is_conflict(error: OSError) -> bool:
+    """Whether S3 met another write that was under way, and which may since have failed."""
+    reply = getattr(error.__cause__, "response", {})
+    status = reply.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    return status == HTTPStatus.CONFLICT or error.errno == errno.EBUSY
 
 
 def _tag(fs: Any, path: str) -> str | None:

@@ -3,15 +3,16 @@
 import codecs
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import PositiveInt, field_validator
+from pydantic import Field, PositiveInt, field_validator
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.progress import Monitor
 from itl_dist.data.columns import Kind
 from itl_dist.data.rows import Source
 from itl_dist.data.sources.files import open_source
+from itl_dist.data.sources.filters.condition import Condition
 from itl_dist.data.sources.request import DateOrder, Dialect, Request
 from itl_dist.inference.schema import Schema
 from itl_dist.model.fitted import Model
@@ -33,6 +34,14 @@ class Data(Section):
     header_line: PositiveInt | None = None
     date_order: DateOrder | None = None
     staging: str | None = None
+    where: str | None = None
+    snapshot: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+
+    @field_validator("where")
+    @classmethod
+    def _a_filter(cls, text: str | None) -> str | None:
+        _parsed(text)
+        return text
 
     @field_validator("missing", mode="before")
     @classmethod
@@ -80,6 +89,8 @@ class Data(Section):
             spare = [*spare, *(name for name in roles if name is not None)]
             missing = [*missing, *schema.missing]
             target, by_position = target or schema.target, not schema.named
+        if where := _parsed(self.where):  # A spare column might be left as text.
+            others += Request(where=where).tested(list(dict.fromkeys(spare))).values()
         inputs = () if model is None else model.encoder.columns
         needed = {self.target, *others, *(column.name for column in inputs)}
         request = Request(
@@ -92,6 +103,8 @@ class Data(Section):
             spare=tuple(name for name in spare if name not in needed),
             kept=tuple(dict.fromkeys(keep)),
             by_position=by_position,
+            where=where,
+            snapshot=self.snapshot,
         )
         dialect = Dialect(
             self.separator,
@@ -102,3 +115,11 @@ class Data(Section):
             tuple(dict.fromkeys(missing)),
         )
         return open_source(self.source, dialect, request, self.staging, monitor)
+
+
+def _parsed(text: str | None) -> Condition | None:
+    if text is None:
+        return None
+    from itl_dist.data.sources.filters.parse import parse_filter  # sqlglot is slow to import.
+
+    return parse_filter(text)

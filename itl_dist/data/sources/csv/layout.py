@@ -129,6 +129,7 @@ class Layout:
                         f"{'cell' if len(cells) == 1 else 'cells'}, but the header on "
                         f"line {self.header_line} has {len(names)}: mend the row, or if the file "
                         "was misread, give --separator or --header-line"
+                        + text.backslash_hint(chunk.data[start:])
                     ) from None
             raise InputError(f"{chunk.place()} or later: {error}") from None
 

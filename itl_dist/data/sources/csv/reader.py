@@ -19,7 +19,8 @@ from itl_dist.data.sources.csv.messages import describe, fault
 from itl_dist.data.sources.csv.parts import CsvFile, Part, refuse_total
 from itl_dist.data.sources.csv.text import Text, TextChunk
 from itl_dist.data.sources.formats import Format, Input
-from itl_dist.data.sources.listing import fingerprint
+from itl_dist.data.sources.hive import in_wanted_folders, key_values
+from itl_dist.data.sources.listing import File, fingerprint
 from itl_dist.data.sources.request import Dialect, Request, as_written
 from itl_dist.data.sources.staged import StagedSource, staging_folder
 from itl_dist.data.spelling import match_names
@@ -31,6 +32,8 @@ def stage_csv(given: Input) -> StagedSource:
     """The rows of the files, written to a staging folder. Tells the monitor how they were read."""
     files, dialect, request, monitor = given.files, given.dialect, given.request, given.monitor
     monitor.stage("Reading the CSV")
+    if request.where is not None:
+        files = _in_wanted_folders(files, dialect, request)
     folder = given.cleanup.enter_context(staging_folder(given.staging))
     layouts: list[Layout] = []
     for file in files:
@@ -53,6 +56,20 @@ def stage_csv(given: Input) -> StagedSource:
 CSV = Format(lambda given: True, stage_csv, is_text=True)
 
 
+def _in_wanted_folders(files: Sequence[File], dialect: Dialect, request: Request) -> Sequence[File]:
+    """The files whose hive keys may pass the filter."""
+    filled = [file for file in files if file.size]
+    # Text with digits may yet be read as numbers or dates, which compare in another way.
+    keys = {
+        name: values
+        for name, values in key_values(filled).items()
+        if values[None].type != pa.string() or not re.search(r"\d", "".join(filter(None, values)))
+    }
+    if keys and (layout := Layout.detect(filled[0], dialect, request.names)):
+        return in_wanted_folders(filled, keys, layout.names, request)
+    return files
+
+
 def _csv_files(
     layouts: Sequence[Layout], dialect: Dialect, request: Request, monitor: Monitor
 ) -> tuple[list[CsvFile], list[str]]:
@@ -64,6 +81,7 @@ def _csv_files(
         present += [name for name in own if name not in matched]
     names = request.rename(present, monitor)
     named = set(replace(request, kept=()).names)
+    named.update(names[header] for header in request.tested(present).values())
     wanted = [
         (header, name) for header, name in names.items() if not request.fitted or name in named
     ]

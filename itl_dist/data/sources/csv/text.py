@@ -17,6 +17,10 @@ from itl_dist.data.sources.listing import File
 
 CHUNK_BYTES = 2**21
 MAX_ROW_BYTES = 2**23
+BACKSLASHES = (
+    'a quote inside a cell is written as \\", as Spark does, and not as "": '
+    """export the file with .option("escape", '"'), or as Parquet"""
+)
 
 # Left to choose among all encodings, a detector reads the £5 of Windows-1252 as Ł5.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
@@ -67,6 +71,7 @@ class Syntax:
         row = rb"%s(?:%s%s)*+" % (cell, re.escape(self.separator), cell)
         self._rows = re.compile(rb"(?:%s(?:\r?\n|\r(?!\Z)))*+" % row)
         self._closing = re.compile(rb'[^ "%s]"(?=[%s])' % (edge, edge))
+        self._cell_end = re.compile(rb" *+(?:[%s]|\Z)" % edge)
         self._padded = re.compile(rb"(?<![^%s])%s(%s)" % (edge, pad, quoted))
 
     def whole_rows(self, data: bytes) -> int:
@@ -97,6 +102,22 @@ class Syntax:
                 yield start, offsets[reader.line_num], [cell.strip() for cell in cells]
             start = offsets[reader.line_num]
 
+    def long_row(self, data: bytes) -> int | None:
+        """The first byte of the first row that is over the limit, if any is."""
+        start = 0
+        while len(data) - start > MAX_ROW_BYTES + len(b"\r\n"):
+            if not (length := self.whole_rows(data[start : start + MAX_ROW_BYTES + 2])):
+                return start
+            start += length
+        return None
+
+    def backslash_quote(self, data: bytes) -> int | None:
+        """The first byte of the first cell that goes on after its closing quote, written \\"."""
+        for cell in self._padded.finditer(data) if b'\\"' in data else ():
+            if cell[1].endswith(b'\\"') and not self._cell_end.match(data, cell.end()):
+                return cell.start()
+        return None
+
     def unpadded(self, data: bytes) -> bytes:
         """The text without spaces before opening quotes, which Arrow would take for content."""
         if b'"' not in data or b" " not in data:
@@ -104,6 +125,11 @@ class Syntax:
         codes = np.frombuffer(data, np.uint8)
         padded = ((codes[:-1] == ord(" ")) & (codes[1:] == ord('"'))).any()
         return self._padded.sub(rb"\1", data) if padded else data
+
+
+def backslash_hint(row: bytes) -> str:
+    """The likely cause of a malformed row, to end a message with, if its first line shows it."""
+    return f"; it may be that {BACKSLASHES}" if re.match(rb'[^\r\n]*\\"', row) else ""
 
 
 def count_lines(data: bytes) -> int:
@@ -148,20 +174,26 @@ class Text:
         rest = TextChunk(self.file, 1, b"")
         for decoded in self.utf8(size):
             data = rest.data + decoded
-            end = syntax.whole_rows(data)
+            whole, end = TextChunk(self.file, rest.line, data), syntax.whole_rows(data)
+            if (start := syntax.backslash_quote(data[:end])) is not None:
+                raise InputError(f"{whole.place(start)}: {BACKSLASHES}")
+            if (start := syntax.long_row(data)) is not None:
+                raise InputError(
+                    f"{whole.place(start)}: the row is longer than the limit of "
+                    f"{MAX_ROW_BYTES >> 20} MiB, or a quote in it is never closed"
+                    + backslash_hint(data[start:])
+                )
             chunk = TextChunk(self.file, rest.line, data[:end])
             rest = TextChunk(self.file, rest.line + count_lines(chunk.data), data[end:])
             if end:
                 yield chunk
-            if len(rest.data) > MAX_ROW_BYTES:
-                raise InputError(
-                    f"{rest.place()}: the row is longer than the limit of "
-                    f"{MAX_ROW_BYTES >> 20} MiB, or a quote in it is never closed"
-                )
         if rest.data:
             last = TextChunk(self.file, rest.line, rest.data + b"\n")
             if (end := syntax.whole_rows(last.data)) < len(last.data):
-                raise InputError(f"{last.place(end)}: a quote is never closed")
+                hint = backslash_hint(last.data[end:])
+                raise InputError(f"{last.place(end)}: a quote is never closed{hint}")
+            if (start := syntax.backslash_quote(last.data)) is not None:
+                raise InputError(f"{last.place(start)}: {BACKSLASHES}")
             yield last
 
     def _decompressed(self, size: int) -> Iterator[bytes]:

@@ -1,0 +1,1 @@
+"""Filters on rows: their text, their meaning, and sources that apply them."""

@@ -1,0 +1,1 @@
+"""Delta and Iceberg tables, whose metadata says which files and rows are live."""
