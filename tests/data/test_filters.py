@@ -175,7 +175,8 @@ def newest(time, source):
 def test_a_window_skips_the_row_groups_before_it(tmp_path, heard, time, where, first, last):
     pq.write_table(sales(0, 100), tmp_path / "a.parquet", row_group_size=10)
     with Data(source=str(tmp_path), where=where).open(heard, names=[time]) as source:
-        recent = skip_old_groups(source, time, 15, functools.partial(newest, time))
+        recent, cut = skip_old_groups(source, time, 15, functools.partial(newest, time))
         every, kept = (rows.reader(0, rows.rows, ["id"])()["id"] for rows in (source, recent))
+    assert cut == first - 1 + (19_723 if time == "day" else 0)  # Days from 1970 to 2024.
     assert every[-1].as_py() == last
     assert kept.to_pylist() == [number for number in every.to_pylist() if number >= first]

@@ -24,22 +24,24 @@ def filtered_by(source: Source, scan: Scan) -> Source:
 
 def skip_old_groups(
     source: Source, time: str, window: float, newest: Callable[[Source], float]
-) -> Source:
-    """The source without the row groups that lie wholly before the window. Some old rows remain.
+) -> tuple[Source, float]:
+    """The source without the row groups that lie wholly before the window, and their latest time.
+
+    Every row after that time is still there, and so are some earlier ones.
 
     ``newest`` gives the greatest of a source's `sortable_times`, or -inf. It is asked of the row
     groups with the latest bounds, since a bound may belong to a row that is deleted or filtered.
     """
     if not isinstance(source, View) or time not in source.origins:
-        return source
+        return source, -np.inf
     view, filtered = source, source.source if isinstance(source.source, Filtered) else None
     parquet = view.source if filtered is None else filtered.source
     if not isinstance(parquet, ParquetSource) or view.origins[time] not in parquet.bounds:
-        return source
+        return source, -np.inf
     _, highs = parquet.bounds[view.origins[time]]
     kind = kind_of(time, highs.type)
     if kind == "category" or view.types.get(time, kind) != kind:  # Text sorts in another order.
-        return source
+        return source, -np.inf
     latest = np.nan_to_num(sortable_times(highs, f"the time column {time!r}"), nan=np.inf)
 
     def only(wanted: Array) -> View:
@@ -52,5 +54,6 @@ def skip_old_groups(
         if isinstance(last.source, Filtered) and not last.source.count:
             continue
         if (found := newest(last)) > -np.inf:
-            return only(latest >= found - window)
-    return source
+            wanted = latest >= found - window
+            return only(wanted), float(latest[~wanted].max(initial=-np.inf))
+    return source, -np.inf
