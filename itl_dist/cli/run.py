@@ -54,6 +54,8 @@ def run(
         show_version(result.version, notes)
     if result.report:
         notes.print(f"Report: {result.report}")
+    if result.predictions:
+        notes.print(f"Predictions: {result.predictions}")
     print(headline(result))
     if result.status in ("held", "overtaken"):
         raise Exit(HELD)

@@ -4,6 +4,8 @@ registry.json               the `Index`, and the only file that ever changes
 versions/N/version.json     the `Version`
 versions/N/model.zarr       the model
 versions/N/seen.bits        which rows were in its data
+versions/N/ledger.json      the `Ledger` of its data's batches
+versions/N/ledger.keys      with no time column, the batch of each row
 versions/N/report.html      the report of its run
 """
 
@@ -18,6 +20,7 @@ FORMAT = "itl-dist-registry"
 FORMAT_VERSION = 1
 INDEX, RECORD, MODEL = "registry.json", "version.json", "model.zarr"
 SEEN, REPORT = "seen.bits", "report.html"
+LEDGER, LEDGER_KEYS = "ledger.json", "ledger.keys"
 
 Standing = Literal["served", "held", "overtaken"]
 """Current now or once; stopped by the gate; passed, but another became current first."""
@@ -74,6 +77,72 @@ class Verdict(Stored):
     notes: list[str] = Field(default_factory=list)
 
 
+class Fault(Stored):
+    """What is wrong with a ``batch`` of ``rows`` rows, or with the whole source if none is named.
+
+    One that ``may_last`` could be a real change, such as a new level.
+    """
+
+    text: str
+    column: str | None = None
+    batch: str | None = None
+    rows: int = 0
+    may_last: bool = False
+
+
+class Figures(Stored):
+    """A batch in brief, from a sample. ``level`` is the target's mean size, and the rest are shares.
+
+    ``negative`` is among nonzero targets, and ``commonest`` among the values that are present.
+    """
+
+    rows: int
+    sampled: int
+    repeated: float
+    missing: dict[str, float]
+    commonest: dict[str, float]
+    level: float | None = None
+    negative: float | None = None
+
+
+class Batch(Stored):
+    """A period, or the rows that one run added. It is left out of fits while it has a fault."""
+
+    position: float
+    rows: int
+    digest: int
+    level: float | None = None
+    fault: Fault | None = None
+
+
+class Ledger(Stored):
+    """The batches that have been checked, with digests over ``columns``, and the whole ``table``.
+
+    ``width`` is that of a numeric time column's periods. ``key_share`` of the rows have their key
+    stored beside the ledger.
+    """
+
+    columns: list[str]
+    time_column: str | None
+    width: float | None
+    key_share: float
+    batches: list[Batch]
+    table: Figures
+
+
+class DataChecks(Stored):
+    """The ``faults`` that a run found, and the batches that stay ``left_out`` from earlier runs.
+
+    If the source was ``rewritten``, the version's ledger counts only once it is promoted.
+    ``newest`` is the last period that the version learned from.
+    """
+
+    faults: list[Fault] = Field(default_factory=list)
+    left_out: list[Fault] = Field(default_factory=list)
+    rewritten: bool = False
+    newest: float | None = None
+
+
 class Version(Stored):
     """How a model came to be. ``scores`` are its own, and its parent's, on the gate's rows."""
 
@@ -88,6 +157,7 @@ class Version(Stored):
     profile: dict[str, Any] = Field(default_factory=dict)
     drift: dict[str, float] = Field(default_factory=dict)
     scores: dict[str, Any] = Field(default_factory=dict)
+    data_checks: DataChecks | None = None
     verdict: Verdict = Field(default_factory=Verdict)
 
 

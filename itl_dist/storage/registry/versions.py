@@ -13,7 +13,17 @@ from itl_dist._util.locations import explained, filesystem, redact
 from itl_dist.model.fitted import Model
 from itl_dist.storage.models import load_model, save_model
 from itl_dist.storage.registry import swap
-from itl_dist.storage.registry.layout import INDEX, MODEL, RECORD, Index, Version, parse
+from itl_dist.storage.registry.layout import (
+    INDEX,
+    LEDGER,
+    LEDGER_KEYS,
+    MODEL,
+    RECORD,
+    Index,
+    Ledger,
+    Version,
+    parse,
+)
 
 ABANDONED_AFTER = timedelta(days=1)
 """A version that is still being written after this long belongs to a run that was killed."""
@@ -74,6 +84,17 @@ class Registry:
     def model(self, number: int) -> Model:
         """A version's model, verified."""
         return load_model(self.path(number))
+
+    def ledger(self, index: Index) -> tuple[Ledger, bytes] | None:
+        """The newest ledger that counts, and its keys. A held version's checks count too."""
+        for number in sorted(index.versions, reverse=True):
+            checks = self.version(number).data_checks
+            if checks and (number in index.history or not checks.rewritten):
+                ledger = parse(Ledger, self.file(number, LEDGER), redact(self.path(number, LEDGER)))
+                return ledger, self.file(number, LEDGER_KEYS)
+            if number == index.current and not checks:
+                break
+        return None
 
     def write(self, model: Model, version: Version, files: Mapping[str, bytes]) -> int:
         """Store a version under a new number. Nobody sees it until `commit`."""

@@ -16,14 +16,20 @@ from itl_dist.executors.base import Executor
 from itl_dist.training.settings import checked
 from itl_dist.workflows.config.cluster import Cluster, open_executor
 from itl_dist.workflows.config.data import Data
-from itl_dist.workflows.config.policy import Gate, Retrain, Schedule
+from itl_dist.workflows.config.policy import Gate, Monitoring, Retrain, Schedule, Scoring
 from itl_dist.workflows.config.section import Section
 from itl_dist.workflows.config.yaml_file import read_yaml
 
 _REASONS = {
+    "missing": "this key is required",
     "extra_forbidden": "no such key",
     "model_type": "this takes keys and values, indented below it",
     "dict_type": "this takes keys and values, indented below it",
+}
+_PATHS = {
+    "data": ("source", "staging"),
+    "score": ("source", "out"),
+    "monitor": ("actuals", "predictions", "report"),
 }
 _RIVALS = {
     "scheduler": ("workers", "memory_limit"),
@@ -42,6 +48,8 @@ class Config(Section):
     registry: Annotated[str, Field(min_length=1)] | None = None
     retrain: Retrain = Retrain()
     gate: Gate = Gate()
+    score: Scoring | None = None
+    monitor: Monitoring | None = None
     schedule: Schedule | None = None
 
     @classmethod
@@ -87,8 +95,8 @@ class Config(Section):
 def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     """The file's sections, without empty ones, and with absolute paths."""
     values = {key: value for key, value in values.items() if value is not None}
-    data = values.get("data")
-    for section, key in ((values, "registry"), (data, "source"), (data, "staging")):
+    places = [(values.get(name), key) for name, keys in _PATHS.items() for key in keys]
+    for section, key in ((values, "registry"), *places):
         path = section.get(key) if isinstance(section, dict) else None
         if section and isinstance(path, str) and path and "://" not in path:
             section[key] = os.path.abspath(folder / os.path.expanduser(path))

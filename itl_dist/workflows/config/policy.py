@@ -1,14 +1,23 @@
-"""The ``retrain``, ``gate`` and ``schedule`` sections of a config."""
+"""The ``retrain``, ``gate``, ``score``, ``monitor`` and ``schedule`` sections of a config."""
 
-from typing import Annotated, Self
+import datetime
+from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import Field, PositiveInt, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
 
 from itl_dist.training.settings import NotNegative, Positive
 from itl_dist.workflows.config.section import Section
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Location = Annotated[str, Field(min_length=1)]
+
+
+def _listed(given: Any) -> Any:
+    return given if isinstance(given, list | tuple) else [given]
+
+
+Names = Annotated[list[str], BeforeValidator(_listed)]
 
 
 class Retrain(Section):
@@ -26,6 +35,72 @@ class Gate(Section):
     max_loss_increase: NotNegative = 0.005
     max_coverage_error: Share | None = None
     max_skill_drop: Share = 0.5
+    check_data: bool = True
+    accept: list[str] = []
+    accept_after: PositiveInt | None = 7
+
+    @field_validator("accept", mode="before")
+    @classmethod
+    def _batches(cls, given: Any) -> list[str]:
+        names = [str(name) for name in _listed(given)]
+        for name in names:
+            try:
+                first, last = _span(name)
+            except ValueError:
+                raise ValueError(
+                    f"{name!r} is not a day such as 2026-12-25, a range such as "
+                    "2026-12-24..2026-12-26, or a name from a verdict such as batch 4"
+                ) from None
+            if first > last:
+                raise ValueError(f"the range {name!r} ends before it starts")
+        return names
+
+    def accepts(self, batch: str) -> bool:
+        """Whether a person has vouched for the batch of this name."""
+        spans = map(_span, self.accept)
+        return any(first <= _span(batch)[0] <= last for first, last in spans)
+
+
+def _span(name: str) -> tuple[float, float]:
+    """The ends of a range of batches, or one batch twice, as numbers that order them."""
+
+    def number(text: str) -> float:
+        word = text.strip().rpartition(" ")[2]
+        return float(
+            datetime.date.fromisoformat(word).toordinal() if word.count("-") == 2 else word
+        )
+
+    if name == "no time":
+        return float("inf"), float("inf")
+    first, dots, last = name.partition("..")
+    return number(first), number(last if dots else first)
+
+
+class Scoring(Section):
+    """The rows to predict after each run. ``out`` is a folder that gains a file, or one file."""
+
+    source: Location
+    out: Location
+    levels: Annotated[list[float], BeforeValidator(_listed)] = []
+    keep: Names = []
+
+
+class Monitoring(Section):
+    """How past predictions meet their actuals, and how far the newest ``window`` periods may miss.
+
+    ``actuals`` is by default ``data.source``, and ``predictions`` is ``score.out``.
+    """
+
+    keys: Annotated[Names, Field(min_length=1)]
+    actuals: Location | None = None
+    predictions: Location | None = None
+    revised: str | None = None
+    segments: Names = []
+    window: PositiveInt = 7
+    history: PositiveInt = 90
+    max_coverage_error: Share = 0.05
+    max_loss_increase: NotNegative = 0.5
+    report: Location | None = None
 
 
 class Schedule(Section):

@@ -1,6 +1,7 @@
 """Score a candidate and the current version on the same rows, with the noise of each contrast."""
 
 import functools
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,8 +15,9 @@ from itl_dist.inference.schema import Schema
 from itl_dist.model.curves import Curves
 from itl_dist.model.fitted import Model, chunks
 from itl_dist.model.tasks import Task
+from itl_dist.training.job import Job
 from itl_dist.training.warm import NEW_ROWS
-from itl_dist.workflows.retrain.split import GATE_ROWS, Split
+from itl_dist.workflows.periods import Periods
 
 
 @dataclass(frozen=True)
@@ -87,9 +89,8 @@ class Contrast:
         return scores
 
 
-def compare(split: Split, candidate: Model, current: Model | None) -> dict[str, Any]:
-    """Scores on the gate's rows, and under ``new`` on those that came after the current version."""
-    job = split.keeping(GATE_ROWS)
+def compare(job: Job, candidate: Model, current: Model | None) -> dict[str, Any]:
+    """Scores on a job's rows, and under ``new`` on those that came after the current version."""
     rivals = [] if current is None else current.encoder.names
     columns = list(dict.fromkeys([*job.roles.columns, *rivals, NEW_ROWS]))
     score = functools.partial(_score_block, job.roles, candidate, current)
@@ -97,6 +98,63 @@ def compare(split: Split, candidate: Model, current: Model | None) -> dict[str, 
     for of_old, of_new in job.executor.scan(job.source, columns, score):
         every, new = every + of_old + of_new, new + of_new
     return every.scores(candidate, current) | {"new": new.scores(candidate, current)}
+
+
+def compare_periods(
+    job: Job, periods: Periods, candidate: Model, current: Model | None
+) -> dict[str, Any]:
+    """Scores on a job's rows, whose errors allow for what the rows of one period have in common.
+
+    ``coverage_noise`` is the standard error of the worst level's coverage, between periods.
+    """
+    rivals = [] if current is None else current.encoder.names
+    columns = list(dict.fromkeys([*job.roles.columns, *rivals]))
+    score = functools.partial(_score_periods, job.roles, periods, candidate, current)
+    each: dict[float, Contrast] = defaultdict(Contrast)
+    for found in job.executor.scan(job.source, columns, score):
+        for position, contrast in found:
+            each[position] += contrast
+    total = sum(each.values(), Contrast())
+    scores = total.scores(candidate, current) | {"periods": len(each)}
+    if len(each) < 2:
+        return scores
+    weights = np.array([part.candidate.weight for part in each.values()])
+
+    def error(values: list[float]) -> float:
+        return Mean.of(np.array(values), weights).error
+
+    own = scores["candidate"]
+    between = error([part.saving.value for part in each.values()]) / (
+        abs(own["constant_loss"]) or 1
+    )
+    scores["skill_error"] = max(scores["skill_error"], between)
+    if "loss_change" in scores and total.baseline.value:
+        between = error([part.excess.value for part in each.values()]) / abs(total.baseline.value)
+        scores["loss_change_error"] = max(scores["loss_change_error"], between)
+    if "coverage" in own:
+        worst = np.abs(np.subtract(own["coverage"], own["levels"])).argmax()
+        shares = [
+            part.candidate.scores(candidate.task)["coverage"][worst] for part in each.values()
+        ]
+        scores["coverage_noise"] = error(shares)
+    return scores
+
+
+def _score_periods(
+    roles: Roles,
+    periods: Periods,
+    candidate: Model,
+    current: Model | None,
+    table: pa.Table,
+    start: int,
+) -> list[tuple[float, Contrast]]:
+    table = table.filter(roles.weights(table, candidate.task)[0] > 0)
+    positions, roles = periods.locate(table), replace(roles, keep=None)
+    return [
+        (position, _contrast(roles, candidate, current, chunk))
+        for position in np.unique(positions)
+        for chunk in chunks(table.filter(positions == position))
+    ]
 
 
 def _score_block(

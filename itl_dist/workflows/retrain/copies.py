@@ -42,6 +42,11 @@ def numbered(blocks: Iterable[Keyed], rows: int) -> Iterator[Keyed]:
             yield numbers, mix(mix(keys) ^ copy)
 
 
+def first_key(keys: Array) -> Array:
+    """The keys that `numbered` gives to first copies."""
+    return mix(mix(keys))
+
+
 def _accumulate(tallies: IO[bytes], spans: list[Span]) -> None:
     """Replace each block's count of a key with the count in the blocks before it."""
     parts = [_read(tallies, span) for span in spans]

@@ -24,6 +24,8 @@ def judge(
     """Why not to promote. ``record`` holds the scores that the current version had at its gate.
 
     ``timed`` says that there is a time column, so that the newest rows are the ones to get right.
+    Scores on those, under ``recent``, then decide on loss and coverage. Scores of a trial fit on
+    the periods after its own, under ``future``, decide on coverage before them.
     """
     reasons = list(_solver(solver))
     if scores["rows"] < FEWEST_ROWS:
@@ -31,10 +33,21 @@ def judge(
             reasons.append(f"only {scores['rows']} rows are unseen by both, too few to compare on")
         return reasons
     new = scores["new"] if _FEWEST_NEW_ROWS <= scores["new"]["rows"] < scores["rows"] else None
-    reasons += _loss(gate, scores, new, timed)
-    reasons += _coverage(gate, scores, timed)
-    reasons += _skill(gate, scores, new, record or {})
-    return reasons
+    recent = _if_enough(scores.get("recent")) or scores
+    future = _if_enough(scores.get("future"))
+    reasons += _loss(gate, recent, new, timed)
+    reasons += _coverage(gate, future or recent, timed, _when(future))
+    if collapse := list(_skill(gate, scores, new, record or {})):
+        return reasons + collapse
+    return reasons + list(_constant(future or recent, _when(future)))
+
+
+def _if_enough(scores: Scores | None) -> Scores | None:
+    return scores if scores and scores["rows"] >= _FEWEST_NEW_ROWS else None
+
+
+def _when(future: Scores | None) -> str:
+    return f" on the {future['periods']} periods after a trial fit" if future else ""
 
 
 def _solver(solver: Scores) -> Iterator[str]:
@@ -63,13 +76,16 @@ def _loss(gate: Gate, scores: Scores, new: Scores | None, timed: bool) -> Iterat
             return
 
 
-def _coverage(gate: Gate, scores: Scores, timed: bool) -> Iterator[str]:
+def _coverage(gate: Gate, scores: Scores, timed: bool, when: str) -> Iterator[str]:
     limit = gate.max_coverage_error
-    if limit is None:  # A timed model is calibrated on its newest rows, but judged on all.
-        limit = 0.15 if timed else 0.05
-    limit += ERRORS * 0.5 / scores["effective_rows"] ** 0.5
+    if limit is None and timed:
+        # Times change, and holding a candidate for that would keep a version that misses as much.
+        limit = max(0.15, scores.get("current", {}).get("coverage_error", 0))
+    elif limit is None:
+        limit = 0.05
+    limit += ERRORS * max(0.5 / scores["effective_rows"] ** 0.5, scores.get("coverage_noise", 0))
     if (error := scores["candidate"].get("coverage_error", 0)) > limit:
-        yield f"its coverage is off by {error:.3f}, and at most {limit:.3f} is allowed"
+        yield f"its coverage is off by {error:.3f}{when}, and at most {limit:.3f} is allowed"
 
 
 def _skill(gate: Gate, scores: Scores, new: Scores | None, record: Scores) -> Iterator[str]:
@@ -87,5 +103,8 @@ def _skill(gate: Gate, scores: Scores, new: Scores | None, record: Scores) -> It
                     f"{part['rows']:,} {rows}, from the current version's {earlier:.3f}"
                 )
                 return
+
+
+def _constant(scores: Scores, when: str) -> Iterator[str]:
     if (skill := scores["candidate"]["skill"]) < -_REAL_SKILL - ERRORS * scores["skill_error"]:
-        yield f"it is worse than a constant: its skill is {skill:.3f}"
+        yield f"it is worse than a constant{when}: its skill is {skill:.3f}"

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from itl_dist._util.errors import InputError
+from itl_dist._util.errors import InputError, ItlError
 from itl_dist._util.locations import refuse_credentials
 from itl_dist._util.progress import Monitor
 from itl_dist.data.rows import Source
@@ -13,12 +14,24 @@ from itl_dist.executors.base import Executor
 from itl_dist.storage.registry.layout import Index
 from itl_dist.storage.registry.versions import Registry
 from itl_dist.workflows.config.file import Config
+from itl_dist.workflows.retrain.scoring import check_scoring, score_current
 from itl_dist.workflows.retrain.stages import Run, RunResult
+from itl_dist.workflows.retrain.summary import headline
 from itl_dist.workflows.train import plan
 
 T = TypeVar("T")
 
-STAGES = "find data", "start cluster", "check data", "fit", "compare", "promote", "report", "prune"
+STAGES = (
+    "find data",
+    "start cluster",
+    "check data",
+    "fit",
+    "compare",
+    "promote",
+    "report",
+    "prune",
+    "score",
+)
 
 
 class Runner(Monitor):
@@ -39,14 +52,36 @@ def registry_of(config: Config) -> Registry:
         raise InputError("registry: name the folder that keeps the models")
     for location in (config.data.source, config.registry):
         refuse_credentials(location)
+    if config.score is not None:
+        check_scoring(config)
     return Registry.at(config.registry)
 
 
 def retrain(
     config: Config, runner: Runner, force: bool = False, executor: Executor | None = None
 ) -> RunResult:
-    """Fit a candidate unless nothing has changed, and promote it unless the gate rejects it."""
+    """Fit a candidate unless nothing has changed, and promote it unless the gate rejects it.
+
+    Whatever the outcome, the version that is then current predicts the ``score`` section's rows.
+    """
     run = Run(config, registry_of(config), runner, force)
+    result = _renew(run, runner, executor)
+    if config.score is None:
+        return result
+    if result.current is None:
+        runner.notice("nothing was scored, as no version is current")
+        return result
+    try:
+        written = runner.run(
+            "score", partial(score_current, config, run.registry, runner, executor)
+        )
+    except ItlError as error:
+        raise type(error)(f"{headline(result)} But the score section failed: {error}") from None
+    return replace(result, predictions=written)
+
+
+def _renew(run: Run, runner: Runner, executor: Executor | None) -> RunResult:
+    config, force = run.config, run.force
     with ExitStack() as stack:
 
         def find() -> tuple[Source, Index]:
@@ -62,12 +97,13 @@ def retrain(
 
         executor = executor or runner.run("start cluster", connect)
         checked = runner.run(
-            "check data", lambda: run.check(plan(config, source, executor, runner), index.current)
+            "check data", lambda: run.check(plan(config, source, executor, runner), index)
         )
         for previous in (run.start_from(checked), None):
             model = runner.run("fit", partial(run.fit, checked, previous))
             version = runner.run("compare", partial(run.judge, checked, model, source.fingerprint))
-            if version.start == "cold" or not version.verdict.reasons:
+            unsound = checked.screening.outcome.faults  # A second fit would not mend the data.
+            if version.start == "cold" or not version.verdict.reasons or unsound:
                 break
             runner.inform(
                 f"Fitting afresh, as the warm start is held: {version.verdict.reasons[0]}"

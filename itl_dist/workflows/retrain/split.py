@@ -18,13 +18,14 @@ from itl_dist.storage.registry.layout import GateRule
 from itl_dist.training.job import Job
 from itl_dist.training.warm import NEW_ROWS
 from itl_dist.workflows.retrain.copies import Keyed, numbered
-from itl_dist.workflows.retrain.keys import row_keys
+from itl_dist.workflows.retrain.keys import below, row_keys
 from itl_dist.workflows.retrain.row_masks import Bits, MaskedSource, RowMask
 
 TRAINING_ROWS, GATE_ROWS = "__training_row__", "__gate_row__"
 GATE_SIZE = 50_000
 """By default, the gate takes a tenth of the rows, but about this many at most."""
 
+_LEFT_OUT = "__left_out_row__"
 _MASKS = TRAINING_ROWS, GATE_ROWS, NEW_ROWS
 _SAMPLED_KEYS = 200_000
 _FEWEST_GROUPS = 30
@@ -56,33 +57,43 @@ class Split:
 
 @dataclass(frozen=True)
 class Scope:
-    """The rows of a job whose time is after ``since``, or all of them."""
+    """The rows of a job whose time is after ``since``, or all of them, less any left out."""
 
     job: Job
     since: float | None = None
 
     @classmethod
-    def of(cls, job: Job, window: float | None) -> "Scope":
-        """The rows within ``window`` of the newest."""
+    def of(cls, job: Job, window: float | None, left_out: Bits | None = None) -> "Scope":
+        """The rows that are not ``left_out``, within ``window`` of the newest of them."""
         require(job.source.columns, job.roles.columns)
         if job.source.rows == 0:
             raise InputError("the data has no rows")
         if not job.roles.inputs:
             raise InputError("no input column is left to learn from")
+        if left_out is not None:
+            stamp = f"{job.source.fingerprint} less {left_out.count()} rows"
+            job = replace(job, source=MaskedSource(job.source, {_LEFT_OUT: left_out}, stamp))
         if window is None:
             return cls(job)
         time = str(job.settings.time_column)
-        newest = max(job.executor.scan(job.source, [time], functools.partial(_newest, time)))
+        read = [time, *cls(job)._flags]
+        newest = max(job.executor.scan(job.source, read, functools.partial(_newest, time)))
         if newest == -np.inf:
             raise InputError(f"the time column {time!r} is empty, so there is no window")
         return cls(job, newest - window)
+
+    @property
+    def _flags(self) -> list[str]:
+        return [_LEFT_OUT] if _LEFT_OUT in self.job.source.columns else []
 
     def blocks(self, columns: list[str]) -> Iterator[Keyed]:
         """For each block, the rows in scope and their keys."""
         time = None if self.since is None else str(self.job.settings.time_column)
         read = list(dict.fromkeys([*columns, time] if time else columns))
         look = functools.partial(_keys, columns, time, self.since)
-        for start, inside, keys in self.job.executor.scan(self.job.source, read, look):
+        for start, inside, keys in self.job.executor.scan(
+            self.job.source, read + self._flags, look
+        ):
             yield start + np.flatnonzero(inside), keys
 
     def keys(self, rule: GateRule) -> Iterator[Keyed]:
@@ -97,7 +108,7 @@ class Scope:
         for _, keys in self.blocks(columns):
             distinct, counts = np.unique(keys, return_counts=True)
             rows += len(keys)
-            low.append(distinct[_below(distinct, share)])
+            low.append(distinct[below(distinct, share)])
             copies += counts.max(initial=1) - 1
         return rows, len(np.unique(np.concatenate(low))) / share, copies + 1
 
@@ -116,17 +127,17 @@ def split(
     training, gate, new = masks.values()
     for rows, keys in scope.keys(rule):
         bits[keys % np.uint64(len(bits))] = True
-        held_out = _below(keys, rule.share)
+        held_out = below(keys, rule.share)
         training.put(rows, ~held_out)
         gate.put(rows, held_out)
-        new.put(rows, _unseen(keys, seen if inherited else None))
+        new.put(rows, unseen(keys, seen if inherited else None))
     if earlier is not None and not inherited:
         # For this one fit, both rules' rows are left out, and the gate uses the earlier rule's.
         for rows, keys in scope.keys(earlier):
-            held_out = _below(keys, earlier.share)
+            held_out = below(keys, earlier.share)
             training.put(rows[held_out], False)
             gate.put(rows, held_out)
-            new.put(rows, _unseen(keys, seen))
+            new.put(rows, unseen(keys, seen))
     counts = {name: mask.count() for name, mask in masks.items()}
     if counts[TRAINING_ROWS] == 0:
         raise InputError("the data has too few distinct rows to train on some and judge on others")
@@ -166,11 +177,8 @@ def _choose_rule(
     return rows, rule.model_copy(update={"share": min(share, earlier.share)}), True
 
 
-def _below(keys: Array, share: float) -> Array:
-    return np.asarray((keys >> 11) < int(share * 2**53))
-
-
-def _unseen(keys: Array, seen: bytes | None) -> Array:
+def unseen(keys: Array, seen: bytes | None) -> Array:
+    """Which keys are certainly not among those of a version's bitmap."""
     if not seen:
         return np.zeros(len(keys), bool)
     place = keys % np.uint64(8 * len(seen))
@@ -178,13 +186,19 @@ def _unseen(keys: Array, seen: bytes | None) -> Array:
 
 
 def _newest(time: str, table: pa.Table, start: int) -> float:
-    return float(np.fmax.reduce(times_of(table, time), initial=-np.inf))
+    return float(np.fmax.reduce(times_of(table, time)[_kept(table)], initial=-np.inf))
 
 
 def _keys(
     columns: list[str], time: str | None, since: float | None, table: pa.Table, start: int
 ) -> tuple[int, Array, Array]:
-    if time is None or since is None:
-        return start, np.ones(len(table), bool), row_keys(table, columns)
-    inside = times_of(table, time) > since
-    return start, inside, row_keys(table.filter(inside), columns)
+    inside = _kept(table)
+    if time is not None and since is not None:
+        inside &= times_of(table, time) > since
+    return start, inside, row_keys(table if inside.all() else table.filter(inside), columns)
+
+
+def _kept(table: pa.Table) -> Array:
+    if _LEFT_OUT not in table.column_names:
+        return np.ones(len(table), bool)
+    return np.asarray(~table[_LEFT_OUT].to_numpy())

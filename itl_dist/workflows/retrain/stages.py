@@ -1,24 +1,39 @@
 """The stages of a retraining run, from the check of the data to the report."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 from itl_dist._util.errors import InputError, ItlError
 from itl_dist._util.progress import Monitor
 from itl_dist.model.fitted import Model
-from itl_dist.storage.registry.layout import REPORT, SEEN, Index, Verdict, Version
+from itl_dist.storage.registry.layout import (
+    LEDGER,
+    LEDGER_KEYS,
+    REPORT,
+    SEEN,
+    Index,
+    Verdict,
+    Version,
+)
 from itl_dist.storage.registry.versions import Registry
 from itl_dist.training.job import Job
 from itl_dist.training.warm import NEW_ROWS
 from itl_dist.workflows.config.file import Config
 from itl_dist.workflows.report import write_report
 from itl_dist.workflows.retrain import drift
-from itl_dist.workflows.retrain.compare import compare
+from itl_dist.workflows.retrain.compare import compare, compare_periods
+from itl_dist.workflows.retrain.future import Timeline
 from itl_dist.workflows.retrain.gate import FEWEST_ROWS, judge
-from itl_dist.workflows.retrain.split import GATE_ROWS, TRAINING_ROWS, Scope, Split, split
+from itl_dist.workflows.retrain.row_masks import Bits
+from itl_dist.workflows.retrain.soundness import wording
+from itl_dist.workflows.retrain.soundness.screen import Known, Screening, screen
+from itl_dist.workflows.retrain.split import GATE_ROWS, TRAINING_ROWS, Scope, Split, split, unseen
 from itl_dist.workflows.train import train
+
+RECALIBRATED = "recalibrated"
+"""The ``start`` of a version that is its parent with a new calibration."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +45,7 @@ class RunResult:
     current: int | None
     version: Version
     report: str | None = None
+    predictions: str | None = None
 
 
 @dataclass(frozen=True)
@@ -41,12 +57,30 @@ class Current:
     model: Model
     seen: bytes
 
+    @classmethod
+    def of(cls, registry: Registry, number: int) -> "Current":
+        """A version, read whole."""
+        return cls(
+            number, registry.version(number), registry.model(number), registry.file(number, SEEN)
+        )
+
+    def unseen_rows(self, job: Job) -> Bits | None:
+        """Flags on the rows that were certainly not in its data, if the job's columns can tell."""
+        rule = self.version.gate_rule
+        if rule is None or not set(rule.columns) <= set(job.source.columns):
+            return None
+        flags = Bits(job.source.rows)
+        for rows, keys in Scope(job).keys(rule):
+            flags.put(rows, unseen(keys, self.seen))
+        return flags
+
 
 @dataclass(frozen=True)
 class Checked:
     """The split rows, and the ``obstacles`` to a fair comparison with the current version."""
 
     split: Split
+    screening: Screening
     current: Current | None
     profile: dict[str, Any]
     drift: dict[str, float]
@@ -56,6 +90,19 @@ class Checked:
     def rival(self) -> Model | None:
         """The model to compare with."""
         return self.current.model if self.current and not self.obstacles else None
+
+
+@dataclass(frozen=True)
+class _Quiet(Monitor):
+    """Passes on a trial fit's progress alone, since the real fit has given the notices."""
+
+    listener: Monitor
+
+    def step(self, objective: float) -> None:
+        self.listener.step(objective)
+
+    def notice(self, text: str) -> None:
+        pass
 
 
 @dataclass(frozen=True)
@@ -86,24 +133,18 @@ class Run:
                     return RunResult("unchanged", number, index.current, version)
         return None
 
-    def check(self, job: Job, number: int | None) -> Checked:
-        """Check the columns, set the gate's rows aside, and measure drift."""
+    def check(self, job: Job, index: Index) -> Checked:
+        """Check the columns and the new rows, set the gate's rows aside, and measure drift."""
         self.monitor.stage("Checking the data")
-        scope, fraction = Scope.of(job, self.config.retrain.window), self.config.gate.fraction
-        if number is None:
+        Scope.of(job, None)  # Refuses a source that lacks rows or columns.
+        current, obstacles = self._current(job, index.current)
+        screening = self.screen(job, index, None if obstacles else current)
+        scope = Scope.of(job, self.config.retrain.window, screening.left_out)
+        fraction = self.config.gate.fraction
+        if current is None:
             row_split = split(scope, fraction, None, None)
-            return Checked(row_split, None, *drift.measure(row_split, {}))
-        registry = self.registry
-        version, model = registry.version(number), registry.model(number)
-        obstacles = drift.schema_faults(job, model)
-        if obstacles and not self.force and version.config == self.settings:
-            raise InputError(
-                f"the data no longer fits version {number}: {'; '.join(obstacles)}. "
-                "If that is intended, use `itl run --force`"
-            )
-        if (model.task.name, model.summary["target"]) != (job.task.name, job.roles.target):
-            obstacles.append("the task or the target is another")
-        current = Current(number, version, model, registry.file(number, SEEN))
+            return Checked(row_split, screening, None, *drift.measure(row_split, {}))
+        number, version, model = current.number, current.version, current.model
         row_split = split(scope, fraction, None if obstacles else version.gate_rule, current.seen)
         if not obstacles and not row_split.comparable:
             obstacles.append("a column that tells which rows it has seen is gone")
@@ -112,7 +153,41 @@ class Run:
             self.monitor.notice(f"new input columns: {', '.join(added)}")
         if notable := drift.notable(moved):
             self.monitor.notice(f"drift since version {number}: {notable}")
-        return Checked(row_split, current, profile, moved, obstacles)
+        return Checked(row_split, screening, current, profile, moved, obstacles)
+
+    def _current(self, job: Job, number: int | None) -> tuple[Current | None, list[str]]:
+        if number is None:
+            return None, []
+        current = Current.of(self.registry, number)
+        obstacles = drift.schema_faults(job, current.model)
+        if obstacles and not self.force and current.version.config == self.settings:
+            raise InputError(
+                f"the data no longer fits version {number}: {'; '.join(obstacles)}. "
+                "If that is intended, use `itl run --force`"
+            )
+        if (current.model.task.name, current.model.summary["target"]) != (
+            job.task.name,
+            job.roles.target,
+        ):
+            obstacles.append("the task or the target is another")
+        return current, obstacles
+
+    def screen(self, job: Job, index: Index, current: Current | None) -> Screening:
+        """Whether the new rows are sound. This needs no candidate, and says nothing about one."""
+        config, known = self.config, Known()
+        if current is not None and config.gate.check_data:
+            skill = current.version.scores.get("candidate", {}).get("skill", 0.0)
+            known = Known(model=current.model, skill=skill)
+            stored, time = self.registry.ledger(index), job.settings.time_column
+            if stored and stored[0].time_column == (None if time is None else str(time)):
+                known = replace(known, ledger=stored[0], keys=stored[1])
+            else:
+                known = replace(known, unseen=current.unseen_rows(job))
+        screening = screen(job, config.gate, config.retrain.window, known)
+        if current is None and index.current is not None:  # Other data, unless it is promoted.
+            outcome = screening.outcome.model_copy(update={"rewritten": True})
+            return replace(screening, outcome=outcome)
+        return screening
 
     def start_from(self, checked: Checked) -> Model | None:
         """The model to warm-start from, if its past cannot leak into this run's gate."""
@@ -120,6 +195,9 @@ class Run:
             return None
         if not checked.split.inherited:
             self.monitor.inform("Fitting afresh: the gate's rows are chosen by a new rule")
+        elif checked.current.version.start == RECALIBRATED:
+            # Its calibration corrects a change that the coefficients would now learn as well.
+            self.monitor.inform("Fitting afresh: the current version was recalibrated")
         elif checked.current.version.config.get("retrain") != self.settings.get("retrain"):
             self.monitor.inform("Fitting afresh: the window has changed")
         else:
@@ -136,16 +214,19 @@ class Run:
         self.monitor.stage("Judging the candidate")
         row_split, current, obstacles = checked.split, checked.current, checked.obstacles
         try:
-            scores = compare(row_split, model, checked.rival)
+            scores = self._scores(checked, model, checked.rival)
         except InputError as error:  # Such as a class that the current version does not know.
-            scores, obstacles = compare(row_split, model, None), [str(error)]
+            scores, obstacles = self._scores(checked, model, None), [str(error)]
         timed = row_split.job.settings.time_column is not None
         record = current.version.scores if current and not obstacles else None
-        reasons = judge(self.config.gate, model.summary["solver"], scores, record, timed)
+        outcome = checked.screening.outcome
+        reasons = wording.reasons(outcome.faults)
+        reasons += judge(self.config.gate, model.summary["solver"], scores, record, timed)
         if current and obstacles:
             reasons.append(f"it cannot be compared with version {current.number}: {obstacles[0]}")
         few = record is None and scores["rows"] < FEWEST_ROWS
         notes = [f"its scores were not checked: the gate has {scores['rows']} rows"] if few else []
+        notes += checked.screening.notes + wording.left_out(outcome.left_out)
         return Version(
             created=datetime.now(UTC),
             parent=current.number if current else None,
@@ -158,13 +239,35 @@ class Run:
             profile=checked.profile,
             drift=checked.drift,
             scores=scores,
+            data_checks=outcome,
             verdict=Verdict(reasons=reasons, notes=notes),
         )
+
+    def _scores(self, checked: Checked, model: Model, rival: Model | None) -> dict[str, Any]:
+        row_split, screening = checked.split, checked.screening
+        scores = compare(row_split.keeping(GATE_ROWS), model, rival)
+        if screening.periods is None or not row_split.job.forecasts:
+            return scores
+        periods = screening.periods
+        timeline = Timeline.of(row_split, periods, screening.ledger, self.config.retrain.window)
+        scores["recent"] = compare_periods(timeline.recent(), periods, model, rival)
+        # A warm start keeps the bases and the settings that have had their trial.
+        if timeline.horizon and "warm" not in model.summary and not screening.outcome.faults:
+            self.monitor.stage(f"Forecasting the last {timeline.horizon} periods by a trial fit")
+            try:
+                trial = train(self.config, replace(timeline.past(), monitor=_Quiet(self.monitor)))
+                scores["future"] = compare_periods(timeline.future(), periods, trial, rival)
+            except InputError as error:  # Such as a class that only the newest rows hold.
+                self.monitor.notice(f"no trial fit could be made: {error}")
+        return scores
 
     def publish(self, checked: Checked, model: Model, version: Version) -> tuple[int, Index]:
         """Write the version, then list it, and make it current if it passed."""
         self.monitor.stage("Storing the version")
-        number = self.registry.write(model, version, {SEEN: checked.split.seen})
+        screening = checked.screening
+        ledger = screening.ledger.model_dump_json().encode()
+        files = {SEEN: checked.split.seen, LEDGER: ledger, LEDGER_KEYS: screening.keys}
+        number = self.registry.write(model, version, files)
         return number, self.registry.commit(number)
 
     def report(self, checked: Checked, model: Model, number: int, version: Version) -> str | None:
@@ -179,6 +282,7 @@ class Run:
         notes = [
             f"Version {number} " + (f"was held: {reasons}." if reasons else "passed the gate.")
         ]
+        notes += [f"{note}." for note in version.verdict.notes]
         notes += [f"Drift since version {version.parent}: {moved}."] if moved else []
         try:
             write_report(

@@ -3,7 +3,7 @@
 from typing import Any
 
 from itl_dist.storage.registry.layout import Version
-from itl_dist.workflows.retrain.stages import RunResult
+from itl_dist.workflows.retrain.stages import RECALIBRATED, RunResult
 
 
 def headline(result: RunResult) -> str:
@@ -27,11 +27,29 @@ def details(version: Version) -> list[str]:
     if version.parent is not None:
         new = f"About {version.new_rows:,}" if version.new_rows else "No"
         lines.append(f"{new} rows are new since version {version.parent}.")
-    for part, name in ((scores, "unseen"), (scores.get("new", {}), "new unseen")):
+    if version.start == RECALIBRATED:
+        lines = [f"Recalibrated version {version.parent} on {version.new_rows:,} recent actuals."]
+    for key, name in (("", "unseen"), ("recent", "recent unseen"), ("new", "new unseen")):
+        part = scores.get(key, {}) if key else scores
         if "loss_change" in part:
             lines.append(
                 f"Loss against version {version.parent} on {part['rows']:,} {name} rows: "
                 f"{part['loss_change']:+.2%} (standard error {part['loss_change_error']:.2%})."
+            )
+    if (future := scores.get("future", {})).get("rows"):
+        own = future["candidate"]
+        miss = f", coverage error {own['coverage_error']:.3f}" if "coverage_error" in own else ""
+        lines.append(
+            f"A trial fit without the last {future['periods']} periods forecast their "
+            f"{future['rows']:,} rows with skill {own['skill']:.3f}{miss}."
+        )
+    if version.data_checks and (faults := version.data_checks.faults):
+        if faults[0].batch is None:
+            lines.append("If the source is right as it is, promote this version.")
+        else:
+            lines.append(
+                "The rows that failed the data checks were left out. If they are right, add to "
+                f"the config: gate: {{accept: [{faults[0].batch}]}}"
             )
     return lines + [f"Note: {note}." for note in version.verdict.notes]
 

@@ -1,0 +1,161 @@
+"""How a batch can differ from sound ones. Each limit widens with what the sound ones have shown."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import binom
+
+from itl_dist.storage.registry.layout import Fault, Figures
+
+LEVEL_FACTOR, ROWS_FACTOR = 1.5, 1.4
+"""Changes within these factors are never faults."""
+LASTING_FACTOR = 5.0
+"""A larger change of level is more likely one of units, so only a person can accept it."""
+FEWEST_REFERENCES = 5
+
+_CHANCE = 1e-4
+_SHARE_MARGIN = 0.4
+_RARE = 0.01
+_LONGEST_GAP = 10
+
+
+def content_faults(batch: Figures, sound: Sequence[Figures], target: str | None) -> Iterator[Fault]:
+    """Missing values, constant columns, copies and signs. The last of ``sound`` is the newest."""
+    for name in sorted(batch.missing, key=lambda name: name != target):
+        shares = [figures.missing[name] for figures in sound if name in figures.missing]
+        if _far_above(batch.missing[name], batch.sampled, shares, sound):
+            text = f"is missing in {batch.missing[name]:.0%} of the rows"
+            yield Fault(column=name, text=f"{text}, against {np.mean(shares):.0%} before")
+        usual = np.array([figures.commonest.get(name, 1.0) for figures in sound])
+        present = batch.sampled * (1 - batch.missing[name])
+        varied = usual[-1] < 1 and (usual == 1).mean() <= 2 * _RARE
+        if batch.commonest.get(name) == 1 and varied and usual.mean() ** (present - 1) < _CHANCE:
+            value = "is 0" if name == target and batch.level == 0 else "has the same value"
+            yield Fault(column=name, text=f"{value} in every row")
+    if _far_above(batch.repeated, batch.sampled, [figures.repeated for figures in sound], sound):
+        yield Fault(text=f"{batch.repeated:.0%} of the rows repeat another in every column")
+    signs = [figures.negative for figures in sound if figures.negative is not None]
+    if batch.negative is not None and signs and batch.level:
+        for word, share, shares in (
+            ("negative", batch.negative, signs),
+            ("positive", 1 - batch.negative, [1 - share for share in signs]),
+        ):
+            if _far_above(share, batch.sampled, shares, sound):
+                text = f"is {word} in {share:.0%} of its nonzero values"
+                yield Fault(column=target, text=f"{text}, against {np.mean(shares):.0%} before")
+
+
+def _far_above(share: float, rows: int, shares: list[float], sound: Sequence[Figures]) -> bool:
+    """Whether a share is well on the way from the highest usual one to 1, and not by chance."""
+    if not shares or share <= _SHARE_MARGIN:
+        return False
+    high = max(float(np.quantile(shares, 1 - _RARE)), shares[-1])
+    rate = min(float(np.mean(shares)) + 1 / sum(figures.sampled for figures in sound), 1.0)
+    beyond = share > high + _SHARE_MARGIN * (1 - high)
+    return beyond and bool(binom.sf(round(share * rows) - 1, rows, rate) < _CHANCE)
+
+
+@dataclass(frozen=True)
+class Series:
+    """A positive figure of the sound batches, such as their size, and the bounds on its changes.
+
+    A change is the log ratio to the nearest of what the neighbours suggest. Those are the three
+    closest batches a whole number of ``season`` periods away, and the closest of them times the
+    latest batch's own change, which lets a new level carry on once it is accepted.
+    """
+
+    values: dict[float, float]
+    season: int
+    offset: float
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+
+    @classmethod
+    def of(cls, values: Mapping[float, float], season: int, least: float) -> "Series":
+        """Bounds that lie well beyond all but the rarest changes, and beyond the factor ``least``."""
+        # The offset keeps the ratios of zeros finite.
+        offset = 1e-3 * float(np.mean([*values.values()] or [0])) or 1e-300
+        series, changes = cls({}, season, offset), []
+        for position, value in sorted(values.items()):
+            if expected := series.expected(position, value):
+                changes.append(math.log((value + offset) / expected))
+            series.values[position] = value
+        if len(changes) < FEWEST_REFERENCES - 1:
+            reach = math.log(LASTING_FACTOR)
+            return cls(series.values, season, offset, (-reach, reach))
+        low, high = np.quantile(changes, [_RARE, 1 - _RARE]) * (1.5 + 10 / len(changes))
+        # Noise is as wide on one side as on the other, though few batches may have shown it.
+        floor = max(math.log(least), 8 * float(np.quantile(np.abs(changes), 0.75)))
+        return cls(series.values, season, offset, (min(low, -floor), max(high, floor)))
+
+    def expected(self, position: float, value: float, also: Sequence[float] = ()) -> float | None:
+        """Of the values that the neighbours suggest, and those in ``also``, the nearest."""
+        peers = self._peers(position)
+        suggested = [known + self.offset for known in (*peers, *also)]
+        latest = max((known for known in self.values if known < position), default=None)
+        if self.season > 1 and peers and latest is not None and (before := self._peers(latest)):
+            suggested.append(
+                suggested[0] * (self.values[latest] + self.offset) / (before[0] + self.offset)
+            )
+        return min(
+            suggested, key=lambda known: abs(math.log((value + self.offset) / known)), default=None
+        )
+
+    def unusual(self, position: float, value: float, also: Sequence[float] = ()) -> float | None:
+        """The ratio of a value to the expected one, if it is out of bounds."""
+        if (expected := self.expected(position, value, also)) is None:
+            return None
+        change = math.log((value + self.offset) / expected)
+        return (
+            None
+            if self.bounds[0] <= change <= self.bounds[1]
+            else value / max(expected - self.offset, self.offset)
+        )
+
+    def _peers(self, position: float) -> list[float]:
+        others = [
+            known
+            for known in self.values
+            if known != position and (known - position) % self.season == 0
+        ]
+        return [self.values[known] for known in sorted(others, key=lambda k: abs(k - position))[:3]]
+
+
+def level_fault(target: str | None, ratio: float) -> Fault:
+    """The fault of a target whose mean size is ``ratio`` times the usual."""
+    may_last = 1 / LASTING_FACTOR <= ratio <= LASTING_FACTOR
+    text = f"is {ratio:.3g} times its usual size"
+    return Fault(column=target, text=text, may_last=may_last)
+
+
+def rows_fault(rows: int, ratio: float) -> Fault:
+    """The fault of a batch with ``ratio`` times the usual rows."""
+    text = f"every column has {rows:,} rows, where about {rows / ratio:,.0f} are usual"
+    return Fault(text=text, may_last=True)
+
+
+def longest_gap(positions: Sequence[float]) -> float:
+    """The most periods that may lie between a batch and the nearest sound one."""
+    return max(3 * float(np.diff(sorted(positions)).max(initial=0)), _LONGEST_GAP)
+
+
+def agreement_fault(
+    target: str | None, found: tuple[float, int], usual: Sequence[float], skill: float
+) -> Fault | None:
+    """The fault of targets whose rank correlation with the answers has halved, beyond noise.
+
+    ``usual`` comes from rows that the model has fitted, and flatters it. Its ``skill`` on unseen
+    rows caps that, at the correlation √(1 − (1 − skill)²) which normal errors would give.
+    """
+    if len(usual) < FEWEST_REFERENCES:
+        return None
+    sign = np.sign(np.median(usual))  # Not every family's curves rise with the target.
+    cap = min(math.sqrt(1 - (1 - min(max(skill, 0), 1)) ** 2), 0.999)
+    low, typical = np.clip(np.quantile(sign * np.array(usual), [0.05, 0.5]), -0.999, cap)
+    value, rows = sign * found[0], found[1]
+    # Fisher's transform of a correlation has the standard error 1 / √(n − 3).
+    if value >= min(typical / 2, math.tanh(math.atanh(low) - 2.5 / math.sqrt(rows - 3))):
+        return None
+    text = f"no longer follows the inputs: its rank correlation with the answers is {value:.2f}"
+    return Fault(column=target, text=f"{text}, against {typical:.2f} before")

@@ -1,0 +1,108 @@
+"""Put each new batch through the checks, against the sound ones and those that pass before it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from itl_dist.storage.registry.layout import Batch, Fault, Figures
+from itl_dist.workflows.periods import Periods
+from itl_dist.workflows.retrain.soundness import checks
+from itl_dist.workflows.retrain.soundness.checks import Series
+
+_RANKED_REFERENCES = 40
+_PARTIAL_FACTOR = 20
+"""Part of a day may be its quietest hours, so only a change of this factor counts there."""
+
+
+@dataclass
+class Inspection:
+    """``figures`` covers the ``sound`` batches, in order, and those to check.
+
+    ``agreement`` gives a batch's rank correlation with the answers of a model that has ``skill``.
+    ``earlier`` is the ledger's record of each batch.
+    """
+
+    figures: Mapping[float, Figures]
+    sound: list[float]
+    earlier: Mapping[float, Batch]
+    partial: frozenset[float]
+    periods: Periods | None
+    target: str | None
+    agreement: Callable[[float], tuple[float, int] | None]
+    skill: float
+
+    def __post_init__(self) -> None:
+        whole = [position for position in self.sound if position not in self.partial]
+        daily = self.periods and len(whole) >= 28 and np.median(np.diff(whole)) == 1
+        season = 7 if daily else 1
+        levels = {position: self.figures[position].level for position in whole}
+        known = {position: level for position, level in levels.items() if level is not None}
+        self._levels = Series.of(known, season, checks.LEVEL_FACTOR)
+        sizes = {position: self.figures[position].rows for position in whole}
+        if self.periods is None:
+            sizes = {batch.position: batch.rows for batch in self._additions}
+        self._sizes = Series.of(sizes, season, checks.ROWS_FACTOR)
+        self._gap = checks.longest_gap(self.sound)
+        self._references = [self.figures[position] for position in whole or self.sound]
+
+    def fault(self, position: float) -> Fault | None:
+        """The gravest fault of a batch."""
+        return min(self._faults(position), key=lambda fault: fault.may_last, default=None)
+
+    def admit(self, position: float) -> None:
+        """Let a batch be a neighbour of those that are checked after it."""
+        self.sound.append(position)
+        if position not in self.partial:
+            figures = self.figures[position]
+            self._sizes.values[position] = figures.rows
+            if figures.level is not None:
+                self._levels.values[position] = figures.level
+
+    def _faults(self, position: float) -> Iterator[Fault]:
+        figures, partial = self.figures[position], position in self.partial
+        for fault in checks.content_faults(figures, self._references, self.target):
+            if not partial or fault.column in (None, self.target):
+                yield fault
+        if self.periods is not None:
+            gap = min(abs(position - known) for known in self.sound)
+            if gap > self._gap:
+                distance = (
+                    f"{gap * self.periods.width:,g}" if self.periods.width else f"{gap:,g} days"
+                )
+                text = f"lies {distance} away from the other rows"
+                may_last = not self.periods.is_future(position)
+                yield Fault(column=self.periods.column, text=text, may_last=may_last)
+        before = [self.earlier[position]] if position in self.earlier else []
+        before = (
+            [batch for batch in before if not batch.fault] if self.periods else self._additions[-3:]
+        )
+        if figures.level is not None:
+            levels = [batch.level for batch in before if batch.level is not None]
+            ratio = self._levels.unusual(position, figures.level, levels)
+            if ratio is not None and not (
+                partial and 1 / _PARTIAL_FACTOR < ratio < _PARTIAL_FACTOR
+            ):
+                yield checks.level_fault(self.target, ratio)
+        if partial:
+            return
+        if len(self._sizes.values) >= checks.FEWEST_REFERENCES:
+            ratio = self._sizes.unusual(position, figures.rows, [batch.rows for batch in before])
+            # With no time column, a run that was missed makes the next batch larger.
+            if ratio is not None and (self.periods or ratio < 1):
+                yield checks.rows_fault(figures.rows, ratio)
+        if (found := self.agreement(position)) and (
+            lost := checks.agreement_fault(self.target, found, self._agreements, self.skill)
+        ):
+            yield lost
+
+    @cached_property
+    def _additions(self) -> Sequence[Batch]:
+        """The sound batches that runs have added to the first."""
+        return [batch for at, batch in sorted(self.earlier.items()) if at > 1 and not batch.fault]
+
+    @cached_property
+    def _agreements(self) -> list[float]:
+        found = map(self.agreement, sorted(self.sound)[-_RANKED_REFERENCES:])
+        return [pair[0] for pair in found if pair]
