@@ -33,3 +33,10 @@ deployments:
     work_pool: {name: itl}
     parameters:
       config: "{{ $ITL_CONFIG }}"
+
+  # Needs the config's score and monitor sections. Decay emits the event itl.monitor.decayed.
+  - name: daily
+    entrypoint: itl_dist.flows.monitoring.monitor
+    work_pool: {name: itl}
+    parameters:
+      config: "{{ $ITL_CONFIG }}"

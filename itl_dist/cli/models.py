@@ -30,7 +30,7 @@ def list_versions(location: Location, as_json: AsJson = False) -> None:
     elif not records:
         echo(f"{registry} has no version yet.")
     else:
-        _show_table([_row(record) for record in records], _console())
+        show_table([_row(record) for record in records], _console())
         for record in records:
             if record["status"] == "held":
                 reasons = "; ".join(record["verdict"]["reasons"])
@@ -101,7 +101,7 @@ def show_version(version: "Version", console: Console) -> None:
         console.print(line, soft_wrap=True)
     for rows in (summary.score_rows(version), summary.drift_rows(version)[:5]):
         if rows:
-            _show_table(rows, console)
+            show_table(rows, console)
 
 
 def _open(location: str) -> "Registry":
@@ -133,7 +133,9 @@ def _row(record: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _show_table(rows: list[dict[str, Any]], console: Console) -> None:
+def show_table(rows: list[dict[str, Any]], console: Console) -> None:
+    """Rows under the first one's keys."""
+
     def text(value: Any) -> str:
         return "-" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
 

@@ -67,7 +67,7 @@ def schedule(
     memory_limit: options.MemoryLimit = None,
     scheduler: options.Scheduler = None,
 ) -> None:
-    """Retrain on the config's schedule, until interrupted.
+    """Retrain on the config's schedule, and monitor if it says how, until interrupted.
 
     Unless PREFECT_API_URL names a Prefect server, one is started on this machine's loopback.
     A run that falls due while another is going is cancelled. The config needs one of:
@@ -77,7 +77,8 @@ def schedule(
         schedule: {cron: "0 2 * * *", timezone: Europe/Paris}
     """
     cluster = {"workers": workers, "memory_limit": memory_limit, "scheduler": scheduler}
-    when = _read(config, cluster).schedule
+    settings = _read(config, cluster)
+    when, monitored = settings.schedule, settings.monitor is not None
     if when is None:
         raise InputError('schedule: say when, as in {interval: 86400} or {cron: "0 2 * * *"}')
     from itl_dist.cli.display import notes
@@ -85,7 +86,7 @@ def schedule(
     from itl_dist.flows.serving import serve_retraining
 
     with server_explained():
-        serve_retraining(config, when, cluster, notes.print)
+        serve_retraining(config, when, cluster, notes.print, monitored)
 
 
 def _read(path: str, cluster: dict[str, Any]) -> Any:

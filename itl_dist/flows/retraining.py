@@ -1,13 +1,11 @@
 """The flow that retrains a model, and promotes it unless the gate holds it."""
 
-import html
-import re
 
 from prefect import flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 from prefect.states import Completed, State
 
-from itl_dist.flows.runner import TaskRunner, artifact_key
+from itl_dist.flows.runner import TaskRunner, artifact_key, literal
 from itl_dist.workflows.config.file import Config
 from itl_dist.workflows.retrain import run as stages
 from itl_dist.workflows.retrain import summary
@@ -30,7 +28,7 @@ def retrain(
     headline = summary.headline(result)
     if result.status != "unchanged":
         _publish(config, result)
-    runner.finish(_literal(headline))
+    runner.finish(literal(headline))
     logger = get_run_logger()
     (logger.warning if result.status == "held" else logger.info)(headline)
     return Completed(name=result.status.capitalize(), message=headline, data=result)
@@ -41,13 +39,10 @@ def _publish(config: str, result: RunResult) -> None:
     lines = [summary.headline(result), *summary.details(version)]
     if result.report:
         lines.append(f"Report: {result.report}")
-    create_markdown_artifact("\n\n".join(map(_literal, lines)), artifact_key(config, "verdict"))
+    if result.predictions:
+        lines.append(f"Predictions: {result.predictions}")
+    create_markdown_artifact("\n\n".join(map(literal, lines)), artifact_key(config, "verdict"))
     tables = {"scores": summary.score_rows(version), "drift": summary.drift_rows(version)}
     for kind, rows in tables.items():
         if rows:
             create_table_artifact(rows, artifact_key(config, kind))
-
-
-def _literal(text: str) -> str:
-    """Markdown that shows this text, which may quote the data, as it is."""
-    return re.sub(r"([\\`*_\[\]])", r"\\\1", html.escape(text, quote=False))

@@ -1,5 +1,6 @@
 """Stages as Prefect tasks, with their retries, logs and progress."""
 
+import html
 import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -26,7 +27,7 @@ RETRY_SECONDS = [2.0, 10.0]
 
 _LOGGED_PASSES = 25
 # A second try at these would store a second version, or wait as long again for a dead address.
-_ONCE = "promote", "start cluster"
+_ONCE = "promote", "recalibrate", "start cluster"
 _terminal: ContextVar[Monitor | None] = ContextVar("terminal", default=None)
 
 
@@ -45,7 +46,7 @@ for _name in ("prefect.flow_runs", "prefect.task_runs", "prefect.engine", "prefe
 
 def artifact_key(config: str, kind: str) -> str:
     """A key under which Prefect lines up one config's artifacts, run after run."""
-    return re.sub("[^a-z0-9]+", "-", f"itl-{Path(config).stem}-{kind}".lower())
+    return re.sub("[^a-z0-9]+", "-", f"itl-{Path(config).stem}-{kind}".lower()).strip("-")
 
 
 def _may_pass(task: Any, run: Any, state: Any) -> bool:
@@ -57,9 +58,9 @@ def _may_pass(task: Any, run: Any, state: Any) -> bool:
 class TaskRunner(Runner):
     """Runs each stage as a task of the current flow run."""
 
-    def __init__(self, config: str, stages: Sequence[str]) -> None:
+    def __init__(self, config: str, stages: Sequence[str], kind: str = "progress") -> None:
         self._stages, self._passes, self._terminal = stages, 0, _terminal.get()
-        self._progress: Any = create_progress_artifact(0.0, artifact_key(config, "progress"))
+        self._progress: Any = create_progress_artifact(0.0, artifact_key(config, kind))
 
     def run(self, name: str, stage: Callable[[], T]) -> T:
         """See `Runner`. The task takes no arguments, since Prefect would walk through them."""
@@ -135,3 +136,8 @@ def server_explained() -> Iterator[None]:
             text = f"cannot use the Prefect server at {url} ({cause}): check PREFECT_API_URL"
             raise ItlError(redact(text)) from None
         raise ItlError(f"Prefect's embedded server did not start: {error}") from None
+
+
+def literal(text: str) -> str:
+    """Markdown that shows this text, which may quote the data, as it is."""
+    return re.sub(r"([\\`*_\[\]])", r"\\\1", html.escape(text, quote=False))

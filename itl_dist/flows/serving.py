@@ -1,4 +1,4 @@
-"""Serve the retraining flow on a schedule."""
+"""Serve the retraining and monitoring flows on a schedule."""
 
 import hashlib
 import os
@@ -16,6 +16,7 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 from prefect.types.entrypoint import EntrypointType
 
 from itl_dist._util.errors import InputError
+from itl_dist.flows.monitoring import monitor
 from itl_dist.flows.retraining import retrain
 from itl_dist.flows.runner import artifact_key
 from itl_dist.flows.server import local_server
@@ -28,28 +29,42 @@ ONE_AT_A_TIME = ConcurrencyLimitConfig(
 
 
 def serve_retraining(
-    config: str, schedule: Schedule, cluster: dict[str, Any], say: Callable[[str], None]
+    config: str,
+    schedule: Schedule,
+    cluster: dict[str, Any],
+    say: Callable[[str], None],
+    monitored: bool = False,
 ) -> None:
-    """Run the flow whenever it is due, until interrupted. Each run reads the config anew."""
+    """Run the flows whenever they are due, until interrupted. Each run reads the config anew."""
     path = os.path.abspath(config)
     # Two folders may each hold a config of this name.
     name = artifact_key(path, hashlib.sha256(os.fsencode(path)).hexdigest()[:6])
-    deployment: Any = retrain.to_deployment(
-        name,
-        schedule=_clock(schedule),
-        parameters={"config": path, **cluster},
-        concurrency_limit=ONE_AT_A_TIME,
-        entrypoint_type=EntrypointType.MODULE_PATH,
-    )
+    flows: list[tuple[Any, dict[str, Any]]] = [
+        (retrain, cluster),
+        *([(monitor, {})] if monitored else []),
+    ]
+    deployments = [
+        flow.to_deployment(
+            name,
+            schedule=_clock(schedule),
+            parameters={"config": path, **parameters},
+            concurrency_limit=ONE_AT_A_TIME,
+            entrypoint_type=EntrypointType.MODULE_PATH,
+        )
+        for flow, parameters in flows
+    ]
     with ExitStack() as stack:
         if not PREFECT_API_URL.value():
             say("Starting a Prefect server")
             url = stack.enter_context(local_server())
             stack.enter_context(temporary_settings({PREFECT_API_URL: url}))
-            _free_slot(deployment)
+            for deployment in deployments:
+                _free_slot(deployment)
             say(f"Its pages are at {url.removesuffix('/api')}")
         say(f"Retraining by {Path(path).name} {schedule}, as itl-retrain/{name}. Ctrl-C stops.")
-        serve(deployment, print_starting_message=False)
+        if monitored:
+            say(f"Monitoring at the same times, as itl-monitor/{name}.")
+        serve(*deployments, print_starting_message=False)
 
 
 def _clock(schedule: Schedule) -> Any:

@@ -144,7 +144,7 @@ def test_the_work_pools_deployments_name_real_flows(ask):
         module, _, name = deployment["entrypoint"].rpartition(".")
         flows[name] = getattr(importlib.import_module(module), name)
         assert set(deployment["parameters"]) <= set(flows[name].parameters.properties)
-    assert set(flows) == {"train", "retrain", "score"}
+    assert set(flows) == {"train", "retrain", "score", "monitor"}
 
 
 def test_a_schedule_fires_and_its_runs_do_not_pile_up(tmp_path, prefect_server, client, ask):

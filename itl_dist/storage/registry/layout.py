@@ -91,7 +91,7 @@ class Fault(Stored):
 
 
 class Figures(Stored):
-    """A batch in brief, from a sample. ``level`` is the target's mean size, and the rest are shares.
+    """A batch in brief, from a sample. ``level`` is the target's mean size, the rest shares.
 
     ``negative`` is among nonzero targets, and ``commonest`` among the values that are present.
     """

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from itl_dist._util.errors import InputError, ItlError
 from itl_dist._util.locations import refuse_credentials
@@ -112,6 +112,4 @@ def _renew(run: Run, runner: Runner, executor: Executor | None) -> RunResult:
         report = runner.run("report", partial(run.report, checked, model, number, version))
     if (keep := config.retrain.keep_versions) is not None:
         runner.run("prune", partial(run.prune, keep))
-    standing = index.versions[number]
-    status: Any = "promoted" if standing == "served" else standing
-    return RunResult(status, number, index.current, version, report)
+    return RunResult.of(index, number, version, report)

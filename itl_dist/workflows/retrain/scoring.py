@@ -1,4 +1,4 @@
-"""The ``score`` section: the current version's predictions, stamped with its number and the time."""
+"""The ``score`` section: predictions of the current version, with its number and the time."""
 
 from contextlib import nullcontext
 from datetime import UTC, datetime
@@ -32,7 +32,8 @@ def score_current(
 ) -> str:
     """Write the predictions, whole or not at all, and say where they are."""
     section, number = config.score, registry.index().current
-    assert section is not None and number is not None
+    assert section is not None
+    assert number is not None
     monitor.stage(f"Scoring with version {number}")
     model, now = registry.model(number), datetime.now(UTC)
     schema, out = Schema.of(model), _destination(section.out, number, now)

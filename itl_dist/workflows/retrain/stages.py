@@ -47,6 +47,15 @@ class RunResult:
     report: str | None = None
     predictions: str | None = None
 
+    @classmethod
+    def of(
+        cls, index: Index, number: int, version: Version, report: str | None = None
+    ) -> "RunResult":
+        """The result of the run that has just entered this version in the index."""
+        standing = index.versions[number]
+        status = "promoted" if standing == "served" else standing
+        return cls(status, number, index.current, version, report)
+
 
 @dataclass(frozen=True)
 class Current:

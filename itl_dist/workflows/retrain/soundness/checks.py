@@ -73,7 +73,7 @@ class Series:
 
     @classmethod
     def of(cls, values: Mapping[float, float], season: int, least: float) -> "Series":
-        """Bounds that lie well beyond all but the rarest changes, and beyond the factor ``least``."""
+        """Bounds well beyond all but the rarest changes, and beyond the factor ``least``."""
         # The offset keeps the ratios of zeros finite.
         offset = 1e-3 * float(np.mean([*values.values()] or [0])) or 1e-300
         series, changes = cls({}, season, offset), []

@@ -1,0 +1,1 @@
+"""Past predictions against their actuals: scores, an alarm on decay, and recalibration."""

@@ -1,0 +1,196 @@
+"""Join the stored predictions to the actuals that have arrived, one row for each key."""
+
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from itl_dist._util.errors import InputError
+from itl_dist._util.progress import Monitor
+from itl_dist._util.records import Array
+from itl_dist.data.columns import Kind, kind_of, require, sortable_times, texts
+from itl_dist.data.rows import Source
+from itl_dist.data.sources.listing import list_files
+from itl_dist.data.sources.request import as_written
+from itl_dist.data.writers.tables import SUFFIXES
+from itl_dist.executors.base import Executor
+from itl_dist.inference.schema import Schema
+from itl_dist.model.fitted import Model
+from itl_dist.workflows.config.data import Data
+from itl_dist.workflows.config.policy import Monitoring
+from itl_dist.workflows.periods import NO_TIME, Periods
+from itl_dist.workflows.retrain.scoring import SCORED_AT, VERSION
+
+MAX_PREDICTIONS = 10_000_000
+"""The join runs in memory, on at most this many predictions."""
+
+KEY, PERIOD, ACTUAL, WEIGHT = "__key__", "__period__", "__actual__", "__weight__"
+TARGET, _ORDER = "__target__", "__order__"
+
+
+@dataclass(frozen=True)
+class Joined:
+    """Predictions with their `TARGET`, its `ACTUAL` value as a float, and their ``levels``.
+
+    ``waiting`` predictions have no actual yet, and ``revised`` ones have had several.
+    """
+
+    rows: pd.DataFrame
+    levels: dict[str, float]
+    waiting: int
+    revised: int
+
+
+@dataclass(frozen=True)
+class Join:
+    """How one config's predictions and actuals are read. ``model`` is the current version's.
+
+    With no ``periods``, each scoring run is a period. ``learned`` gives the last period that each
+    version was fitted on.
+    """
+
+    section: Monitoring
+    data: Data
+    model: Model
+    periods: Periods | None
+    learned: Mapping[int, float]
+    executor: Executor
+    monitor: Monitor
+
+    def run(self, predictions: str, actuals: str, inputs: Sequence[str] = ()) -> Joined:
+        """The newest ``history`` periods that have actuals. ``inputs`` come from either side."""
+        made, levels = self._predictions(predictions, inputs)
+        arrived = self._actuals(actuals, made[KEY].to_numpy(), [c for c in inputs if c not in made])
+        latest = arrived.sort_values(_ORDER, kind="stable", na_position="first")
+        revised = latest.loc[latest.duplicated(KEY), KEY].nunique()
+        latest = latest.drop_duplicates(KEY, keep="last").dropna(subset=ACTUAL)
+        rows = made.merge(latest.drop(columns=_ORDER), on=KEY)
+        waiting, rows = len(made) - len(rows), rows[rows[WEIGHT] > 0]
+        shown = np.unique(rows[PERIOD])[-self.section.history :]
+        return Joined(rows[rows[PERIOD].isin(shown)], levels, waiting, int(revised))
+
+    def _predictions(
+        self, location: str, inputs: Sequence[str]
+    ) -> tuple[pd.DataFrame, dict[str, float]]:
+        """For each key, its last forecast: one by a version that had not learned its period."""
+        whole = location.lower().endswith(SUFFIXES)
+        files = [location] if whole else sorted(file.name for file in list_files(location))
+        frames, levels, count = list[pd.DataFrame](), dict[str, float](), 0
+        for file in reversed(files):
+            frame = self._read_predictions(file, inputs)
+            levels = levels or _levels(self.model, list(frame.columns), file)
+            if set(levels) <= set(frame.columns):
+                frames.append(frame)
+            else:
+                self.monitor.notice(f"{file} has other levels than the newest, and is left out")
+            count += len(frame)
+            if count > MAX_PREDICTIONS and file != files[0]:
+                self.monitor.notice(f"only the newest {len(frames):,} prediction files are read")
+                break
+        made = pd.concat(frames, join="inner", ignore_index=True)
+        made = made[made[PERIOD] != NO_TIME].sort_values(SCORED_AT, kind="stable")
+        # Where no prediction is known to be a forecast, the first is the likeliest to be one.
+        ahead = made[made[PERIOD] > made[VERSION].map(self.learned)]
+        chosen = pd.concat([ahead.drop_duplicates(KEY, keep="last"), made])
+        return chosen.drop_duplicates(KEY), levels
+
+    def _read_predictions(self, file: str, inputs: Sequence[str]) -> pd.DataFrame:
+        time = [self.periods.column] if self.periods else []
+        with self._open(Data(source=file), [*self.section.keys, *time]) as source:
+            require(source.columns, [VERSION, SCORED_AT])
+            if source.rows > MAX_PREDICTIONS:
+                raise InputError(f"{file}: the monitor reads {MAX_PREDICTIONS:,} rows at most")
+            columns = [*source.columns, *self._key_columns]
+            table = source.reader(0, source.rows, list(dict.fromkeys(columns)))()
+        keys, stamps = _keys(self._key_columns, table), sortable_times(table[SCORED_AT], SCORED_AT)
+        if len(np.unique(keys)) < len(keys) and len(np.unique(stamps)) == 1:
+            raise InputError(
+                f"monitor.keys: {', '.join(self.section.keys)} must tell the rows apart, but "
+                f"{file} has several with the same values"
+            )
+        prefix, wanted = self.model.task.prefix, {*self.section.segments, *inputs, VERSION}
+        names = [c for c in table.column_names if c in wanted or c.startswith(prefix)]
+        frame: pd.DataFrame = table.select(names).to_pandas()
+        for name in _levels(self.model, names, file):
+            frame[name] = self.model.task.read(table[name], name)
+        periods = self.periods.locate(table) if self.periods else stamps
+        return frame.assign(**{KEY: keys, PERIOD: periods, SCORED_AT: stamps})
+
+    def _actuals(self, location: str, keys: Array, inputs: list[str]) -> pd.DataFrame:
+        schema, revised = Schema.of(self.model), self.section.revised
+        data = self.data.model_copy(update={"source": location, "drop": [], "weight": None})
+        try:
+            with self._open(data, [*self.section.keys, *inputs], revised) as source:
+                weight = schema.weight if schema.weight in source.columns else None
+                names = [*self._key_columns, *inputs, schema.target, weight, revised]
+                columns = list(dict.fromkeys(name for name in names if name is not None))
+                look = functools.partial(_matching, self._key_columns, pd.Index(keys))
+                found = list(self.executor.scan(source, columns, look))
+        except InputError as error:
+            advice = ". To recalibrate, the actuals or score.keep must hold every input"
+            raise InputError(f"the actuals: {error}{advice if inputs else ''}") from None
+        if not found:
+            return pd.DataFrame(columns=[KEY, ACTUAL, WEIGHT, _ORDER]).astype({KEY: np.uint64})
+        table, target = pa.concat_tables(found), str(schema.target)
+        frame = pd.DataFrame({name: table[name].to_pandas() for name in (KEY, *inputs)})
+        frame[ACTUAL] = self.model.task.read(table[target], target)
+        frame[TARGET] = table[target].to_pandas()
+        frame[WEIGHT] = table[weight].to_numpy() if weight else 1.0
+        frame[_ORDER] = sortable_times(table[revised], f"column {revised!r}") if revised else 0
+        return frame
+
+    def _open(
+        self, data: Data, names: list[str], other: str | None = None
+    ) -> AbstractContextManager[Source]:
+        """The rows, with the named inputs typed as the model's, and other keys as written."""
+        kinds: dict[str, Kind] = {
+            column.name: column.kind
+            for column in self.model.encoder.columns
+            if column.name in names
+        }
+        kinds |= {name: kind for name, kind in data.types.items() if name == data.target}
+        written = [name for name in self.section.keys if name not in kinds]
+        return data.model_copy(update={"types": kinds}).open(self.monitor, None, written, [other])
+
+    @property
+    def _key_columns(self) -> list[str]:
+        inputs = self.model.encoder.names
+        return [name if name in inputs else as_written(name) for name in self.section.keys]
+
+
+def _levels(model: Model, columns: list[str], file: str) -> dict[str, float]:
+    pattern = re.compile(rf"{model.task.prefix}(-?\d+(?:\.\d+)?)")
+    matches = (pattern.fullmatch(name) for name in columns if name not in model.encoder.names)
+    levels = {match[0]: float(match[1]) for match in matches if match}
+    if not levels:
+        raise InputError(f"{file} holds no predictions of a {model.task.name} model")
+    return dict(sorted(levels.items(), key=lambda item: item[1]))
+
+
+def _keys(columns: list[str], table: pa.Table) -> Array:
+    """Equal integers for rows with equal keys, whatever the format of their file."""
+    plain = {}
+    for name in columns:
+        values = table[name]
+        kind = kind_of(name, values.type)
+        if kind == "category" or name.startswith(as_written("")):
+            words = pc.utf8_trim_whitespace(texts(values))
+            # A date that is stored as a time reads as its midnight.
+            words = pc.replace_substring_regex(words, r" 00:00:00(\.0+)?$", "")
+            plain[name] = words.fill_null("").to_numpy()
+        else:
+            scale = 86_400_000 if kind == "timestamp" else 1
+            found = sortable_times(values, f"column {name!r}") * scale
+            plain[name] = (np.rint(found) if kind == "timestamp" else found) + 0.0
+    return np.asarray(pd.util.hash_pandas_object(pd.DataFrame(plain), index=False))
+
+
+def _matching(columns: list[str], wanted: pd.Index, table: pa.Table, start: int) -> pa.Table:
+    keys = _keys(columns, table)
+    return table.append_column(KEY, pa.array(keys)).filter(wanted.get_indexer(keys) >= 0)

@@ -1,0 +1,94 @@
+"""The current version with a calibration on recent actuals, as a candidate for the gate."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow as pa
+
+from itl_dist._util.errors import InputError
+from itl_dist._util.hashing import uniform
+from itl_dist._util.records import Array
+from itl_dist.data.rows import Roles, Rows
+from itl_dist.data.sources.memory import TableSource
+from itl_dist.executors.threads import ThreadExecutor
+from itl_dist.inference.calibration import CALIBRATION_ROWS, FEWEST_ROWS, recalibrate
+from itl_dist.inference.schema import Schema
+from itl_dist.storage.registry.layout import LEDGER, LEDGER_KEYS, SEEN, DataChecks, Verdict
+from itl_dist.storage.registry.versions import Registry
+from itl_dist.training.job import Job
+from itl_dist.training.settings import Settings
+from itl_dist.training.warm import NEW_ROWS
+from itl_dist.workflows.config.policy import Gate
+from itl_dist.workflows.monitoring.join import KEY, PERIOD, TARGET, WEIGHT, Joined
+from itl_dist.workflows.retrain.compare import compare
+from itl_dist.workflows.retrain.gate import judge
+from itl_dist.workflows.retrain.keys import below, row_keys
+from itl_dist.workflows.retrain.split import unseen
+from itl_dist.workflows.retrain.stages import RECALIBRATED, Current, RunResult
+
+
+def recalibrate_current(
+    registry: Registry, current: Current, joined: Joined, window: int, gate: Gate
+) -> RunResult:
+    """Calibrate on half of the window's actuals that it never fitted, and judge on the others."""
+    model, schema, stored = (
+        current.model,
+        Schema.of(current.model),
+        registry.ledger(registry.index()),
+    )
+    frame = joined.rows[joined.rows[PERIOD].isin(np.unique(joined.rows[PERIOD])[-window:])]
+    if stored and schema.time_column:  # A new level is worth following, but a day of zeros is not.
+        faults = [batch for batch in stored[0].batches if batch.fault and not batch.fault.may_last]
+        frame = frame[~frame[PERIOD].isin([batch.position for batch in faults])]
+    frame = frame.iloc[np.argsort(uniform(frame[KEY].to_numpy(), 0))]
+    columns = {name: pa.array(frame[name]) for name in (*schema.inputs, WEIGHT)}
+    table = pa.table(columns | {str(schema.target): pa.array(frame[TARGET])})
+    table = table.filter(_unfitted(current, table, frame[PERIOD].to_numpy()))
+    if len(table) < 2 * FEWEST_ROWS:
+        raise InputError(
+            f"recalibration needs {2 * FEWEST_ROWS} recent actuals that version {current.number} "
+            f"has not fitted, and there are {len(table)}: wait for more, or raise monitor.window"
+        )
+    half, roles = (
+        min(len(table) // 2, CALIBRATION_ROWS),
+        Roles(schema.inputs, schema.target, WEIGHT),
+    )
+    candidate = recalibrate(model, Rows.of(table[:half], roles, model.encoder, model.task))
+    candidate = replace(candidate, conformal=None)
+    rest = table[half:].append_column(NEW_ROWS, pa.repeat(False, len(table) - half))
+    scores = compare(
+        Job(TableSource(rest), roles, model.task, Settings(), ThreadExecutor(1)), candidate, model
+    )
+    # No solver ran, so a verdict on the parent's that a person overruled does not come back.
+    solved = {"stop": "converged", "objective": []}
+    reasons = judge(gate, solved, scores, current.version.scores, schema.time_column is not None)
+    checks, files = current.version.data_checks, {SEEN: current.seen}
+    if stored:
+        files |= {LEDGER: stored[0].model_dump_json().encode(), LEDGER_KEYS: stored[1]}
+    version = current.version.model_copy(
+        update={
+            "created": datetime.now(UTC),
+            "parent": current.number,
+            "start": RECALIBRATED,
+            "new_rows": half,
+            "drift": {},
+            "scores": scores,
+            "data_checks": DataChecks(newest=checks and checks.newest) if stored else None,
+            "verdict": Verdict(reasons=reasons),
+        }
+    )
+    number = registry.write(candidate, version, files)
+    return RunResult.of(registry.commit(number), number, version)
+
+
+def _unfitted(current: Current, table: pa.Table, periods: Array) -> Array:
+    """Which rows are later than the version's data, were not in it, or were kept for its gate."""
+    rule, checks = current.version.gate_rule, current.version.data_checks
+    found = np.zeros(len(table), bool)
+    if checks and checks.newest is not None:
+        found |= periods > checks.newest
+    if rule and not rule.count_copies and set(rule.columns) <= set(table.column_names):
+        keys = row_keys(table, rule.columns)
+        found |= below(keys, rule.share) | unseen(keys, current.seen)
+    return found

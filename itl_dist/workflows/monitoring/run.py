@@ -1,0 +1,176 @@
+"""One monitoring run, stage by stage."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from itl_dist._util.errors import InputError
+from itl_dist._util.locations import refuse_credentials
+from itl_dist._util.threads import thread_count
+from itl_dist.data.writers.tables import check_output, whole_file
+from itl_dist.executors.threads import ThreadExecutor
+from itl_dist.inference.schema import Schema
+from itl_dist.storage.registry.versions import Registry
+from itl_dist.workflows.config.file import Config
+from itl_dist.workflows.config.policy import Monitoring
+from itl_dist.workflows.monitoring import summary
+from itl_dist.workflows.monitoring.decay import Decay
+from itl_dist.workflows.monitoring.join import PERIOD, Join, Joined
+from itl_dist.workflows.monitoring.recalibration import recalibrate_current
+from itl_dist.workflows.monitoring.scores import LOSSES, Outcomes, groups, segments
+from itl_dist.workflows.periods import Periods
+from itl_dist.workflows.retrain.run import Runner
+from itl_dist.workflows.retrain.scoring import VERSION
+from itl_dist.workflows.retrain.stages import Current, RunResult
+
+STAGES = "join", "report", "recalibrate"
+
+
+@dataclass(frozen=True)
+class MonitorResult:
+    """The ``findings`` as plain values, the page's location, and how any recalibration ended."""
+
+    findings: dict[str, Any]
+    report: str | None = None
+    recalibration: RunResult | None = None
+
+    @property
+    def status(self) -> str:
+        """``healthy``, ``decayed``, or ``waiting`` while there are too few actuals to tell."""
+        return str(self.findings["status"])
+
+
+def locations(config: Config, report: str | None = None) -> tuple[Monitoring, str, str]:
+    """The section, the predictions and the actuals of a config that says all that is needed."""
+    if (section := config.monitor) is None:
+        raise InputError(
+            "monitor: name the columns that identify a row, as in {keys: [day, store]}"
+        )
+    if config.registry is None:
+        raise InputError("registry: name the folder that keeps the models")
+    predictions = section.predictions or (config.score.out if config.score else None)
+    if predictions is None:
+        raise InputError("monitor.predictions: say where they are, or add a score section")
+    if (actuals := section.actuals or config.data.source) is None:
+        raise InputError("monitor.actuals: name the data that holds the true values")
+    inputs = [refuse_credentials(location) for location in (predictions, actuals)]
+    check_output(report or section.report, inputs, [".html"])
+    return section, predictions, actuals
+
+
+def monitor(config: Config, runner: Runner, report: str | None = None) -> MonitorResult:
+    """Score the past predictions against their actuals, and write the page if one is named."""
+    section = locations(config, report)[0]
+    runner.stage("Joining predictions to actuals")
+    findings = _findings(section, *runner.run("join", partial(_join, config, runner)))
+    if page := report or section.report:
+        runner.stage("Writing the report")
+        runner.run("report", partial(_write_page, findings, page))
+    return MonitorResult(findings, page)
+
+
+def recalibrate(config: Config, runner: Runner) -> RunResult:
+    """Offer the gate the current version, calibrated on the window's actuals."""
+
+    def stage() -> RunResult:
+        joined, current, _ = _join(config, runner, with_inputs=True)
+        registry, window = Registry.at(str(config.registry)), locations(config)[0].window
+        return recalibrate_current(registry, current, joined, window, config.gate)
+
+    runner.stage("Recalibrating")
+    return runner.run("recalibrate", stage)
+
+
+def _join(
+    config: Config, runner: Runner, with_inputs: bool = False
+) -> tuple[Joined, Current, Periods | None]:
+    section, predictions, actuals = locations(config)
+    current, periods, learned = _load(Registry.at(str(config.registry)))
+    schema = Schema.of(current.model)
+    data = config.data.model_copy(update={"target": schema.target})
+    executor = ThreadExecutor(thread_count(config.estimator().n_jobs))
+    join = Join(section, data, current.model, periods, learned, executor, runner)
+    return join.run(predictions, actuals, schema.inputs if with_inputs else ()), current, periods
+
+
+def _load(registry: Registry) -> tuple[Current, Periods | None, dict[int, float]]:
+    """The current version, its periods, and the last of them that each version learned from."""
+    index = registry.index()
+    if index.current is None:
+        raise InputError(f"{registry} has no current version to monitor")
+    current = Current.of(registry, index.current)
+    if current.model.task.name not in LOSSES:
+        raise InputError(f"a {current.model.task.name} model has no actuals to be monitored by")
+    if (time := Schema.of(current.model).time_column) is None:
+        return current, None, {}
+    stored = registry.ledger(index)
+    dated = any(
+        column.name == time and column.kind != "number" for column in current.model.encoder.columns
+    )
+    width = stored[0].width if stored and stored[0].time_column == time else None if dated else 1.0
+    served = (number for number, standing in index.versions.items() if standing == "served")
+    checks = {number: registry.version(number).data_checks for number in served}
+    learned = {
+        number: own.newest for number, own in checks.items() if own and own.newest is not None
+    }
+    return current, Periods(time, width), learned
+
+
+def _findings(
+    section: Monitoring, joined: Joined, current: Current, periods: Periods | None
+) -> dict[str, Any]:
+    """Levels and segments are scored on the window, and periods over the whole history."""
+    rows, task = joined.rows, current.model.task
+    outcomes, by_period = Outcomes.of(joined, task), groups(rows[PERIOD])
+    decay = Decay(outcomes, list(by_period.values()), section, periods is not None)
+    alarms = decay.alarms()
+    findings: dict[str, Any] = {
+        "status": "decayed" if alarms else "healthy" if decay.possible else "waiting",
+        "alarms": alarms,
+        "task": task.name,
+        "target": Schema.of(current.model).target,
+        "current_version": current.number,
+        "matched": len(rows),
+        "waiting": joined.waiting,
+        "revised": joined.revised,
+        "levels": outcomes.levels.tolist(),
+        "interval": outcomes.levels[list(outcomes.interval)].tolist()
+        if outcomes.interval
+        else None,
+        "window": None,
+        "periods": [],
+        "segments": {},
+    }
+    if not by_period:
+        return findings
+    versions = rows[VERSION].to_numpy()
+    for position, members in by_period.items():
+        name = periods.name(position) if periods else _run_name(position)
+        own = {"period": name, "versions": np.unique(versions[members]).tolist()}
+        findings["periods"].append(own | outcomes.scores(members))
+    window = np.concatenate(list(by_period.values())[-section.window :])
+    names = [period["period"] for period in findings["periods"][-section.window :]]
+    findings["window"] = {"first": names[0], "last": names[-1], "periods": len(names)}
+    findings["window"] |= outcomes.scores(window)
+    for column in section.segments:
+        if column not in rows:
+            raise InputError(f"monitor.segments: not all the predictions have a column {column!r}")
+        findings["segments"][column] = [
+            {"segment": name} | outcomes.scores(window[members])
+            for name, members in segments(rows[column].iloc[window]).items()
+        ]
+    return findings
+
+
+def _run_name(days: float) -> str:
+    return str(np.datetime64(int(days * 86_400), "s")).replace("T", " ")
+
+
+def _write_page(findings: dict[str, Any], location: str) -> None:
+    from itl_dist.reports.monitoring import render  # Matplotlib is slow to import.
+
+    page = render(findings, summary.headline(findings), summary.tables(findings))
+    with whole_file(location) as file:
+        file.write(page.encode())

@@ -1,0 +1,100 @@
+"""Coverage and loss of stored answers: by level, by period and by segment."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from itl_dist._util.records import Array
+from itl_dist.model.tasks import Task
+from itl_dist.workflows.monitoring.join import ACTUAL, WEIGHT, Joined
+
+MOST_SEGMENTS = 50
+"""Of a column's values, those with the most rows are shown, and the rest are pooled."""
+
+LOSSES: dict[str, Callable[[Array, Array, Array], Array]] = {
+    "quantile": lambda y, answer, level: (y - answer) * (level - (y < answer)),
+    "expectile": lambda y, answer, level: np.abs(level - (y < answer)) * (y - answer) ** 2,
+    "svr": lambda y, answer, level: np.maximum(np.abs(y - answer) - level, 0),
+    "cost": lambda y, answer, level: (y != answer) * (1 + y * level) / 2,
+}
+"""Each family's loss (n, k), from targets (n, 1), answers (n, k) and levels (k,)."""
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Each row's weight (n,), its loss (n, k), and for quantiles how its target lay (n, k).
+
+    ``interval`` holds the columns of the pair of levels whose span is nearest to 90%.
+    """
+
+    levels: Array
+    weight: Array
+    loss: Array
+    below: Array | None
+    at_most: Array | None
+    interval: tuple[int, int] | None
+
+    @classmethod
+    def of(cls, joined: Joined, task: Task) -> "Outcomes":
+        """Compare each answer with its actual."""
+        levels, rows = np.array(list(joined.levels.values())), joined.rows
+        y, answers = rows[[ACTUAL]].to_numpy(float), rows[list(joined.levels)].to_numpy(float)
+        loss, weight = LOSSES[task.name](y, answers, levels), rows[WEIGHT].to_numpy(float)
+        if task.name != "quantile" or getattr(task, "huber", False):
+            return cls(levels, weight, loss, None, None, None)
+        pairs = [
+            (i, j)
+            for i, low in enumerate(levels)
+            for j, high in enumerate(levels)
+            if low < 0.5 < high
+        ]
+
+        def distance(pair: tuple[int, int]) -> float:
+            return float(np.abs(levels[list(pair)] - [0.05, 0.95]).sum())
+
+        return cls(
+            levels, weight, loss, y < answers, y <= answers, min(pairs, key=distance, default=None)
+        )
+
+    @property
+    def inside(self) -> Array | None:
+        """Which targets lie in the interval, ends included."""
+        if self.interval is None or self.below is None or self.at_most is None:
+            return None
+        return np.asarray(~self.below[:, self.interval[0]] & self.at_most[:, self.interval[1]])
+
+    def scores(self, rows: Array) -> dict[str, Any]:
+        """Weighted means over some rows. With tied targets, coverage is the nearest to its level."""
+
+        def mean(values: Array) -> Any:
+            return np.average(values[rows], axis=0, weights=self.weight[rows])
+
+        loss = mean(self.loss)
+        scores = {"rows": len(rows), "loss": float(loss.mean()), "loss_by_level": loss.tolist()}
+        if self.below is not None and self.at_most is not None:
+            scores["coverage"] = np.clip(self.levels, mean(self.below), mean(self.at_most)).tolist()
+        if (inside := self.inside) is not None:
+            scores["interval_coverage"] = float(mean(inside))
+        return scores
+
+
+def groups(values: pd.Series) -> dict[Any, Array]:
+    """The row numbers of each value, in the order of the values."""
+    return dict(sorted(values.groupby(values.to_numpy()).indices.items()))
+
+
+def segments(values: pd.Series) -> dict[str, Array]:
+    """The row numbers of each segment: a value, or a quarter of a number that has many."""
+    if pd.api.types.is_float_dtype(values) and values.nunique() > MOST_SEGMENTS:
+        values = pd.qcut(values, 4, duplicates="drop")
+    found = values.groupby(values, observed=True).indices
+    common = set(sorted(found, key=lambda value: -len(found[value]))[:MOST_SEGMENTS])
+    named = {str(value): found[value] for value in sorted(common)}
+    if rest := [rows for value, rows in found.items() if value not in common]:
+        named[f"({len(rest):,} more)"] = np.concatenate(rest)
+    if values.isna().any():
+        named["(missing)"] = np.flatnonzero(values.isna())
+    return named
