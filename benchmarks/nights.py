@@ -175,7 +175,8 @@ def alarms(replay: Replay, count: int) -> None:
         return float((part[panel.target] * factor).between(part["q0.05"], part["q0.95"]).mean())
 
     print(
-        f"Clean nights with an alarm: {len(false)} of {count} {false}; coverage {coverage(rows, 1):.3f}"
+        f"Clean nights with an alarm: {len(false)} of {count} {false}",
+        f"(coverage {coverage(rows, 1):.3f})",
     )
     for name, factors in (("up", np.geomspace(1, 8, 800)), ("down", np.geomspace(1, 0.1, 800))):
         delays = []

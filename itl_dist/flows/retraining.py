@@ -1,6 +1,5 @@
 """The flow that retrains a model, and promotes it unless the gate holds it."""
 
-
 from prefect import flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 from prefect.states import Completed, State

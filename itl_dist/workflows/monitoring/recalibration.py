@@ -74,7 +74,7 @@ def recalibrate_current(
             "new_rows": half,
             "drift": {},
             "scores": scores,
-            "data_checks": DataChecks(newest=checks and checks.newest) if stored else None,
+            "data_checks": DataChecks(newest=checks.newest if checks else None) if stored else None,
             "verdict": Verdict(reasons=reasons),
         }
     )

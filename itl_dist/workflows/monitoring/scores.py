@@ -67,7 +67,7 @@ class Outcomes:
         return np.asarray(~self.below[:, self.interval[0]] & self.at_most[:, self.interval[1]])
 
     def scores(self, rows: Array) -> dict[str, Any]:
-        """Weighted means over some rows. With tied targets, coverage is the nearest to its level."""
+        """Weighted means over some rows. With ties, coverage is the share nearest its level."""
 
         def mean(values: Array) -> Any:
             return np.average(values[rows], axis=0, weights=self.weight[rows])

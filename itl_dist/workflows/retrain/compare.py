@@ -115,7 +115,8 @@ def compare_periods(
         for position, contrast in found:
             each[position] += contrast
     total = sum(each.values(), Contrast())
-    scores = total.scores(candidate, current) | {"periods": len(each)}
+    scores = total.scores(candidate, current)
+    scores["periods"] = len(each)
     if len(each) < 2:
         return scores
     weights = np.array([part.candidate.weight for part in each.values()])

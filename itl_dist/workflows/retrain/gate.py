@@ -36,7 +36,7 @@ def judge(
     recent = _if_enough(scores.get("recent")) or scores
     future = _if_enough(scores.get("future"))
     reasons += _loss(gate, recent, new, timed)
-    reasons += _coverage(gate, future or recent, timed, _when(future))
+    reasons += _coverage(gate, recent, future, timed)
     if collapse := list(_skill(gate, scores, new, record or {})):
         return reasons + collapse
     return reasons + list(_constant(future or recent, _when(future)))
@@ -76,16 +76,30 @@ def _loss(gate: Gate, scores: Scores, new: Scores | None, timed: bool) -> Iterat
             return
 
 
-def _coverage(gate: Gate, scores: Scores, timed: bool, when: str) -> Iterator[str]:
+def _coverage(gate: Gate, recent: Scores, future: Scores | None, timed: bool) -> Iterator[str]:
+    scores, slack = future or recent, 1
+    # A trial fit also misses by a drift that the candidate has since learned.
+    if future and _miss(recent) <= _allowed_miss(gate, recent, timed):
+        slack = 2
+    if (error := _miss(scores)) > (limit := _allowed_miss(gate, scores, timed, slack)):
+        yield (
+            f"its coverage is off by {error:.3f}{_when(future)}, and at most {limit:.3f} is allowed"
+        )
+
+
+def _miss(scores: Scores, model: str = "candidate") -> float:
+    return float(scores.get(model, {}).get("coverage_error", 0))
+
+
+def _allowed_miss(gate: Gate, scores: Scores, timed: bool, slack: int = 1) -> float:
     limit = gate.max_coverage_error
     if limit is None and timed:
         # Times change, and holding a candidate for that would keep a version that misses as much.
-        limit = max(0.15, scores.get("current", {}).get("coverage_error", 0))
-    elif limit is None:
-        limit = 0.05
-    limit += ERRORS * max(0.5 / scores["effective_rows"] ** 0.5, scores.get("coverage_noise", 0))
-    if (error := scores["candidate"].get("coverage_error", 0)) > limit:
-        yield f"its coverage is off by {error:.3f}{when}, and at most {limit:.3f} is allowed"
+        limit = max(0.15 * slack, _miss(scores, "current"))
+    else:
+        limit = (0.05 if limit is None else limit) * slack
+    noise = max(0.5 / scores["effective_rows"] ** 0.5, scores.get("coverage_noise", 0))
+    return float(limit + ERRORS * noise)
 
 
 def _skill(gate: Gate, scores: Scores, new: Scores | None, record: Scores) -> Iterator[str]:

@@ -21,7 +21,7 @@ VERSION, SCORED_AT = "model_version", "scored_at"
 def check_scoring(config: Config) -> None:
     """Refuse, before any fit, a ``score`` section that could not be written."""
     assert config.score is not None
-    inputs = [refuse_credentials(config.score.source), config.data.source, config.registry]
+    inputs = [refuse_credentials(config.score.source), config.data.source]
     check_output(_destination(config.score.out, 0, datetime.now(UTC)), list(filter(None, inputs)))
     if clash := {VERSION, SCORED_AT} & set(_kept(config)):
         raise InputError(f"score.keep: the output has its own column {clash.pop()!r}")

@@ -143,7 +143,7 @@ def longest_gap(positions: Sequence[float]) -> float:
 def agreement_fault(
     target: str | None, found: tuple[float, int], usual: Sequence[float], skill: float
 ) -> Fault | None:
-    """The fault of targets whose rank correlation with the answers has halved, beyond noise.
+    """The fault of targets whose rank correlation with the answers is all but gone, beyond noise.
 
     ``usual`` comes from rows that the model has fitted, and flatters it. Its ``skill`` on unseen
     rows caps that, at the correlation √(1 − (1 − skill)²) which normal errors would give.
@@ -155,7 +155,9 @@ def agreement_fault(
     low, typical = np.clip(np.quantile(sign * np.array(usual), [0.05, 0.5]), -0.999, cap)
     value, rows = sign * found[0], found[1]
     # Fisher's transform of a correlation has the standard error 1 / √(n − 3).
-    if value >= min(typical / 2, math.tanh(math.atanh(low) - 2.5 / math.sqrt(rows - 3))):
+    noise = 2.5 / math.sqrt(rows - 3)
+    gone = min(typical / 2, max(noise, typical / 4))
+    if value >= min(gone, math.tanh(math.atanh(low) - noise)):
         return None
     text = f"no longer follows the inputs: its rank correlation with the answers is {value:.2f}"
     return Fault(column=target, text=f"{text}, against {typical:.2f} before")

@@ -45,20 +45,32 @@ class Inspection:
             sizes = {batch.position: batch.rows for batch in self._additions}
         self._sizes = Series.of(sizes, season, checks.ROWS_FACTOR)
         self._gap = checks.longest_gap(self.sound)
+        # Batches that are left out for their content still show that time has moved on.
+        self._timely = list(self.sound)
+        for position in sorted(self.earlier):
+            if position > self.sound[-1] and self._distance(position) <= self._gap:
+                self._timely.append(position)
         self._references = [self.figures[position] for position in whole or self.sound]
 
     def fault(self, position: float) -> Fault | None:
         """The gravest fault of a batch."""
-        return min(self._faults(position), key=lambda fault: fault.may_last, default=None)
+        fault = min(self._faults(position), key=lambda fault: fault.may_last, default=None)
+        if self._distance(position) <= self._gap:
+            self._timely.append(position)
+        return fault
 
     def admit(self, position: float) -> None:
         """Let a batch be a neighbour of those that are checked after it."""
         self.sound.append(position)
+        self._timely.append(position)
         if position not in self.partial:
             figures = self.figures[position]
             self._sizes.values[position] = figures.rows
             if figures.level is not None:
                 self._levels.values[position] = figures.level
+
+    def _distance(self, position: float) -> float:
+        return min(abs(position - known) for known in self._timely)
 
     def _faults(self, position: float) -> Iterator[Fault]:
         figures, partial = self.figures[position], position in self.partial
@@ -66,7 +78,7 @@ class Inspection:
             if not partial or fault.column in (None, self.target):
                 yield fault
         if self.periods is not None:
-            gap = min(abs(position - known) for known in self.sound)
+            gap = self._distance(position)
             if gap > self._gap:
                 distance = (
                     f"{gap * self.periods.width:,g}" if self.periods.width else f"{gap:,g} days"
@@ -98,7 +110,7 @@ class Inspection:
             yield lost
 
     @cached_property
-    def _additions(self) -> Sequence[Batch]:
+    def _additions(self) -> list[Batch]:
         """The sound batches that runs have added to the first."""
         return [batch for at, batch in sorted(self.earlier.items()) if at > 1 and not batch.fault]
 
