@@ -1,6 +1,7 @@
 """The flows, on a real Prefect server."""
 
 import importlib
+import json
 import sys
 import time
 from pathlib import Path
@@ -18,7 +19,7 @@ from itl_dist.cli.main import app
 from itl_dist.storage.registry.versions import Registry
 from itl_dist.workflows.retrain.stages import Run
 from tests.fixtures.processes import running
-from tests.fixtures.project import Project, sales
+from tests.fixtures.project import Project, daily, sales
 
 ITL = [sys.executable, "-c", "from itl_dist.cli.main import main; main()"]
 PATIENCE = 400
@@ -76,6 +77,29 @@ def test_a_run_shows_its_stages_and_a_held_candidate_shows_as_held(project, clie
     assert run["state_name"] == "Held"
     assert "collapsed" in run["state"]["message"]
     assert itl_run(project, client).stdout.startswith("Skipped")
+
+
+def test_decay_gives_exit_code_4_and_an_event(project, ask, prefect_server):
+    project.configure(
+        model={"time_column": "day"},
+        score={"source": "ahead.parquet", "out": "predictions"},
+        monitor={"keys": ["day", "store"], "actuals": "ahead.parquet"},
+    )
+    project.put(daily(0, 40))
+    daily(40, 7).eval("units = units + 5").to_parquet(project.folder / "ahead.parquet")
+    project.run()
+    words = ["monitor", str(project.config), "--json", "--recalibrate"]
+    done = CliRunner().invoke(app, words, catch_exceptions=False)
+    found = json.loads(done.stdout)
+    assert (done.exit_code, found["recalibration"]) == (4, {"version": 2, "status": "promoted"})
+    assert latest_run(ask)[0]["state_name"] == "Decayed"
+
+    def events():
+        url = f"{prefect_server['PREFECT_API_URL']}/events/filter"
+        named = {"filter": {"event": {"name": ["itl.monitor.decayed"]}}}
+        return httpx.post(url, json=named, timeout=60, trust_env=False).json()["events"]
+
+    assert eventually(events)[0]["payload"]["alarms"] == found["alarms"]
 
 
 def test_storage_is_retried_and_bad_data_is_not(project, client, ask, monkeypatch):

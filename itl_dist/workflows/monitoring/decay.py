@@ -1,8 +1,8 @@
 """Whether the newest periods miss by more than noise.
 
 The rows of one period share its weather, so the noise is measured between periods, and is never
-taken below that of independent rows. The window's worst period is set aside, since one holiday is
-no decay.
+taken below that of independent rows. The window's worst period counts only as much as its
+second worst, since one holiday is no decay.
 """
 
 import math
@@ -15,7 +15,7 @@ from itl_dist._util.records import Array
 from itl_dist.workflows.config.policy import Monitoring
 from itl_dist.workflows.monitoring.scores import Outcomes
 
-ERRORS = 3.0
+ERRORS = 2.5
 """A miss is beyond noise at this many standard errors."""
 FEWEST_PERIODS = 4
 """Fewer periods of a time column cannot tell decay from one unusual day."""
@@ -80,19 +80,21 @@ class Decay:
             yield f"the loss is {now:.4g}, against {usual:.4g} in the {len(earlier)} periods before"
 
     def _recent(self, values: Array, spread: float) -> tuple[float, float]:
-        """The window's mean without its highest period, and the standard error of that."""
+        """The window's mean, with its highest period capped at the next, and a standard error."""
+        size = self.section.window
         means = np.array([self._mean(values, rows) for rows in self.periods])
-        window = list(self.periods[-self.section.window :])
+        weights = [self.outcomes.weight[rows] for rows in self.periods[-size:]]
+        window = means[-size:]
         if len(window) >= FEWEST_PERIODS:
-            del window[int(means[-len(window) :].argmax())]
-        rows = np.concatenate(window)
-        weight = self.outcomes.weight[rows]
-        error = spread * float(np.linalg.norm(weight) / weight.sum())
-        if len(means) >= FEWEST_PERIODS:
+            window = np.minimum(window, np.sort(window)[-2])
+        each = np.concatenate(weights)
+        error = spread * float(np.linalg.norm(each) / each.sum())
+        calm = means[:-size] if len(means) >= size + max(size, FEWEST_PERIODS) else means
+        if len(calm) >= FEWEST_PERIODS:
             # Steps between periods measure their noise, and a shift is only one step among them.
-            between = float(np.median(np.abs(np.diff(means)))) / _NORMAL_MEDIAN_STEP
+            between = float(np.median(np.abs(np.diff(calm)))) / _NORMAL_MEDIAN_STEP
             error = max(error, between / math.sqrt(len(window)))
-        return self._mean(values, rows), error
+        return float(np.average(window, weights=[part.sum() for part in weights])), error
 
     def _mean(self, values: Array, rows: Array) -> float:
         return float(np.average(values[rows], weights=self.outcomes.weight[rows]))

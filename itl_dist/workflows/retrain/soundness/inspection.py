@@ -1,6 +1,6 @@
 """Put each new batch through the checks, against the sound ones and those that pass before it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
