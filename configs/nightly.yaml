@@ -11,8 +11,17 @@ retrain:
   keep_versions: 30      # The current version and its rollback target stay in any case.
 gate:
   max_loss_increase: 0.005   # Hold a loss that is beyond noise, and over 0.5%, above the current.
-  max_coverage_error: 0.15   # Hold quantiles that miss their share of the rows by more.
   max_skill_drop: 0.5        # Hold a model that has lost half the current version's skill.
+  accept: [2026-12-25]       # Learn from these days, however unusual they look.
+  accept_after: 7            # Take a new level as real once it has lasted this many days.
+score:
+  source: tomorrow.csv   # Predicted by the current version after each run, held or not.
+  out: predictions/      # Gains a file each run.
+  levels: [0.05, 0.5, 0.95]
+monitor:
+  keys: [day, store]     # Join the predictions to the actuals, which are data.source by default.
+  segments: [store]
+  report: monitor.html
 registry: models/units
 schedule:
   cron: "0 2 * * *"      # Or, in seconds: interval: 86400

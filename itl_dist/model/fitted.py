@@ -140,10 +140,6 @@ class Model:
         inner = self.group_maps(curves, X).values[:, 1:-1]
         return self.monotone.with_tails(self.anchors.grid, inner)
 
-    def curves_from(self, features: Features) -> Curves:
-        """`unconstrained`, from the features Φ alone."""
-        return adjust(self.ordered(features), self.calibration)
-
     def answer(self, X: Array, levels: Array) -> Array:
         """Predictions (n, k) for encoded rows, at levels (k,) or (n, k)."""
         return self.task.answer(self.curves(X), levels)

@@ -86,6 +86,11 @@ class Config(Section):
         """The executor of ``cluster``, on at most ``model.n_jobs`` cores by default."""
         return open_executor(self.cluster, distributed, self.estimator().n_jobs)
 
+    def data_at(self, source: str) -> Data:
+        """Another source, read in the way of ``data``, but whole: with no filter and no roles."""
+        unset = dict.fromkeys(("target", "weight", "where", "snapshot"))
+        return self.data.model_copy(update={"source": source, **unset})
+
     def open_training_rows(self, monitor: Monitor) -> AbstractContextManager[Source]:
         """The rows of ``data``, with the columns that ``model`` names."""
         estimator = self.estimator()

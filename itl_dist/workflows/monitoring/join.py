@@ -56,14 +56,13 @@ class Join:
     """
 
     section: Monitoring
-    data: Data
     model: Model
     periods: Periods | None
     learned: Mapping[int, float]
     executor: Executor
     monitor: Monitor
 
-    def run(self, predictions: str, actuals: str, inputs: Sequence[str] = ()) -> Joined:
+    def run(self, predictions: str, actuals: Data, inputs: Sequence[str] = ()) -> Joined:
         """The newest ``history`` periods that have actuals. ``inputs`` come from either side."""
         made, levels = self._predictions(predictions, inputs)
         arrived = self._actuals(actuals, made[KEY].to_numpy(), [c for c in inputs if c not in made])
@@ -122,9 +121,8 @@ class Join:
         periods = self.periods.locate(table) if self.periods else stamps
         return frame.assign(**{KEY: keys, PERIOD: periods, SCORED_AT: stamps})
 
-    def _actuals(self, location: str, keys: Array, inputs: list[str]) -> pd.DataFrame:
+    def _actuals(self, data: Data, keys: Array, inputs: list[str]) -> pd.DataFrame:
         schema, revised = Schema.of(self.model), self.section.revised
-        data = self.data.model_copy(update={"source": location, "drop": [], "weight": None})
         try:
             with self._open(data, [*self.section.keys, *inputs], revised) as source:
                 weight = schema.weight if schema.weight in source.columns else None

@@ -1,6 +1,5 @@
 """The current version with a calibration on recent actuals, as a candidate for the gate."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -12,7 +11,12 @@ from itl_dist._util.records import Array
 from itl_dist.data.rows import Roles, Rows
 from itl_dist.data.sources.memory import TableSource
 from itl_dist.executors.threads import ThreadExecutor
-from itl_dist.inference.calibration import CALIBRATION_ROWS, FEWEST_ROWS, recalibrate
+from itl_dist.inference.calibration import (
+    CALIBRATION_ROWS,
+    FEWEST_ROWS,
+    grouping_column,
+    recalibrate,
+)
 from itl_dist.inference.schema import Schema
 from itl_dist.storage.registry.layout import LEDGER, LEDGER_KEYS, SEEN, DataChecks, Verdict
 from itl_dist.storage.registry.versions import Registry
@@ -54,8 +58,8 @@ def recalibrate_current(
         min(len(table) // 2, CALIBRATION_ROWS),
         Roles(schema.inputs, schema.target, WEIGHT),
     )
-    candidate = recalibrate(model, Rows.of(table[:half], roles, model.encoder, model.task))
-    candidate = replace(candidate, conformal=None)
+    rows = Rows.of(table[:half], roles, model.encoder, model.task)
+    candidate = recalibrate(model, rows, grouping_column(model))
     rest = table[half:].append_column(NEW_ROWS, pa.repeat(False, len(table) - half))
     scores = compare(
         Job(TableSource(rest), roles, model.task, Settings(), ThreadExecutor(1)), candidate, model

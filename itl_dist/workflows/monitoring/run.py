@@ -89,10 +89,10 @@ def _join(
     section, predictions, actuals = locations(config)
     current, periods, learned = _load(Registry.at(str(config.registry)))
     schema = Schema.of(current.model)
-    data = config.data.model_copy(update={"target": schema.target})
+    data = config.data_at(actuals).model_copy(update={"target": schema.target, "drop": []})
     executor = ThreadExecutor(thread_count(config.estimator().n_jobs))
-    join = Join(section, data, current.model, periods, learned, executor, runner)
-    return join.run(predictions, actuals, schema.inputs if with_inputs else ()), current, periods
+    join = Join(section, current.model, periods, learned, executor, runner)
+    return join.run(predictions, data, schema.inputs if with_inputs else ()), current, periods
 
 
 def _load(registry: Registry) -> tuple[Current, Periods | None, dict[int, float]]:

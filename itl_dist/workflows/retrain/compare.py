@@ -186,7 +186,7 @@ def _contrast(roles: Roles, candidate: Model, current: Model | None, table: pa.T
 def _score(roles: Roles, model: Model, table: pa.Table) -> tuple[Rows, Curves, Totals]:
     rows = Rows.of(table, roles, model.encoder, model.task)
     features = model.basis.features(rows.X)
-    curves = model.curves_from(features)
+    curves = model.curves(rows.X, features)
     return rows, curves, Totals.of_curves(model, curves, rows, features)
 
 

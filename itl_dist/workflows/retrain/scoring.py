@@ -42,7 +42,7 @@ def score_current(
         keep = list(dict.fromkeys([str(schema.time_column), *keep]))
     # Inputs are kept as the model reads them, so that a date is a date however it was written.
     as_written = [name for name in keep if name not in schema.inputs]
-    data = config.data.model_copy(update={"source": section.source, "target": None, "weight": None})
+    data = config.data_at(section.source)
     levels = section.levels or model.task.score_levels.tolist()
     stamps = {VERSION: pa.scalar(number), SCORED_AT: pa.scalar(now, pa.timestamp("us", "UTC"))}
 
