@@ -10,17 +10,22 @@ from itl_dist._util.errors import InputError
 from itl_dist._util.hashing import uniform
 from itl_dist._util.records import Array
 from itl_dist.data.columns import texts, times_of
+from itl_dist.data.keys import row_keys
 from itl_dist.training import defaults
 from itl_dist.training.settings import Settings
 
 
 @dataclass(frozen=True)
 class Holdout:
-    """Gives each row a key. Rows are held out in the order of their keys, ties together."""
+    """Gives each row a key. Rows are held out in the order of their keys, ties together.
+
+    Rows that are equal in the columns ``repeats`` are a group that no column names.
+    """
 
     seed: int
     time_column: str | None
     group_column: str | None
+    repeats: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, settings: Settings, seed: int) -> "Holdout":
@@ -33,7 +38,7 @@ class Holdout:
     @property
     def random(self) -> bool:
         """Whether rows are held out one by one, by chance."""
-        return self.time_column is None and self.group_column is None
+        return self.time_column is None and self.group_column is None and not self.repeats
 
     def keys(self, table: pa.Table, numbers: Array) -> Array:
         """The keys of a table's rows, which have these row numbers."""
@@ -43,7 +48,7 @@ class Holdout:
         if self.group_column is not None:
             groups = texts(table[self.group_column]).fill_null("").to_numpy()
             return uniform(pd.util.hash_array(groups), self.seed)
-        return uniform(numbers, self.seed)
+        return uniform(row_keys(table, self.repeats) if self.repeats else numbers, self.seed)
 
     def cutoffs(self, keys: Array, rows: int, fraction: float | None) -> Array:
         """The last key of each fold, from the ``keys`` of a sample of ``rows`` rows.

@@ -7,18 +7,20 @@ import numpy as np
 import pyarrow as pa
 
 from itl_dist._util.records import Array
-from itl_dist.data.columns import Encoder, Field
+from itl_dist.data.columns import Encoder, Field, listing
 from itl_dist.data.rows import Roles, Rows
 from itl_dist.executors.arrays import encoded_array
 from itl_dist.executors.base import BlockSet
 from itl_dist.executors.blocks import ROW_FIELDS, row_matrix
 from itl_dist.model.bases.base import SumBasis
 from itl_dist.model.tasks import Task
+from itl_dist.model.tasks.constraints import signs_by_field
 from itl_dist.training import defaults
 from itl_dist.training.job import Job
 from itl_dist.training.sampling.column_warnings import column_warnings
 from itl_dist.training.sampling.holdout import Holdout
-from itl_dist.training.sampling.survey import survey
+from itl_dist.training.sampling.repeats import find_repeats
+from itl_dist.training.sampling.survey import Survey, survey
 
 _SLICE_CELLS = 2**20
 
@@ -46,8 +48,9 @@ class Sample:
         for text in column_warnings(found.sample, roles.inputs, found.categories):
             job.monitor.notice(text)
         encoder = Encoder.learn(found.sample, roles.inputs, found.categories)
+        signs_by_field(task.monotonic_cst, encoder)  # Refuses a category now, not after the fit.
         rows = Rows.of(found.sample, roles, encoder, task)
-        holdout = Holdout.of(job.settings, seed)
+        holdout = _holdout(job, found, seed)
         keys = holdout.keys(found.sample, found.numbers)
         cutoffs = holdout.cutoffs(keys, found.rows, job.settings.validation_fraction)
         unit = float(rows.weight.mean())
@@ -109,3 +112,16 @@ class _Encode:
         X, y = self.encoder.encode(table)[0], self.roles.targets(table, self.task)
         matrix[used] = row_matrix(Rows(X, y, weight[used] / self.weight_unit), self.task)
         matrix[used, -1] = self.holdout.keys(table, start + used) <= self.cutoff
+
+
+def _holdout(job: Job, found: Survey, seed: int) -> Holdout:
+    """The settings' rule, or where they leave it to chance, one that keeps repeats together."""
+    holdout, roles = Holdout.of(job.settings, seed), job.roles
+    if not holdout.random or job.settings.validation_fraction == 0:
+        return holdout
+    if repeats := find_repeats(found.sample, roles.inputs, roles.target, found.rows):
+        job.monitor.notice(
+            f"many rows are equal in {listing([repr(name) for name in repeats], 5)}, as copies or "
+            "one subject's rows are, so they are held out together"
+        )
+    return replace(holdout, repeats=repeats)
