@@ -9,13 +9,26 @@ import typer
 from itl_dist import __version__
 from itl_dist._util.errors import ItlError
 from itl_dist._util.signals import shutdown_deadline
-from itl_dist.cli import backtest, fit, models, run, score
+from itl_dist.cli import backtest, explain, fit, models, monitor, run, score, serve
 
 SHUTDOWN_SECONDS = 20
 """Prefect tries for minutes to tell a server about a stop, though the same signal has ended it."""
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (fit.fit, score.predict, score.evaluate, backtest.backtest, run.run, run.schedule):
+for command in (
+    fit.fit,
+    score.predict,
+    score.evaluate,
+    score.calibrate,
+    explain.explain,
+    explain.rates,
+    explain.importance,
+    backtest.backtest,
+    run.run,
+    run.schedule,
+    monitor.monitor,
+    serve.serve,
+):
     app.command()(command)
 app.add_typer(models.app, name="models")
 
