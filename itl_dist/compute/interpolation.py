@@ -14,7 +14,7 @@ def _between(low: float, high: float, share: float) -> float:
 
 
 @jit
-def _piece(knots: Array, x: float) -> int:
+def find_piece(knots: Array, x: float) -> int:
     """The last piece whose first knot is at most ``x``, or the first piece."""
     low, size = 0, len(knots) - 1
     while size > 1:
@@ -49,7 +49,7 @@ def interpolate(knots: Array, values: Array, x: Array) -> Array:
         k = guide[_cell(x[i], origin, scale, cells)]
         k += np.uintp(ends[k] <= x[i])
         if ends[k] <= x[i]:
-            k = np.uintp(_piece(knots, x[i]))
+            k = np.uintp(find_piece(knots, x[i]))
         share = (x[i] - knots[k]) / (knots[k + one] - knots[k])
         out[i] = _between(values[k], values[k + one], share)
     return out
@@ -63,7 +63,7 @@ def interpolate_rows(knots: Array, values: Array, x: Array) -> Array:
     for i in range(len(values)):
         if i < len(x):
             for j in range(x.shape[1]):
-                k = _piece(knots, x[i, j])
+                k = find_piece(knots, x[i, j])
                 piece[j], share[j] = k, (x[i, j] - knots[k]) / (knots[k + 1] - knots[k])
         for j in range(x.shape[1]):
             out[i, j] = _between(values[i, piece[j]], values[i, piece[j] + np.uintp(1)], share[j])
@@ -75,7 +75,7 @@ def invert_rows(knots: Array, values: Array, y: Array) -> Array:
     """Where each row's increasing map reaches ``y`` (n,): infinite if it never does."""
     out = np.empty(len(y))
     for i in range(len(y)):
-        k = _piece(values[i], y[i])
+        k = find_piece(values[i], y[i])
         gap = y[i] - values[i, k]
         share = gap / (values[i, k + 1] - values[i, k]) if gap else 0.0
         out[i] = knots[k] + share * (knots[k + 1] - knots[k])

@@ -109,3 +109,14 @@ def collect_contrasts(children: Array, steps: Array, values: Array, out: Array) 
                     below = load(inner, child * width + lane)
                 store(inner, at, add(load(inner, at), below))
                 store(out, at, multiply_add(splat(steps, 2 * node + side), below, load(out, at)))
+
+
+@jit
+def subtree_sums(children: Array, values: Array) -> Array:
+    """For each split, the sum of ``values`` over itself and all splits below it."""
+    sums = values.copy()
+    for node in range(len(children) - 1, -1, -1):
+        for child in children[node]:
+            if child >= 0:
+                sums[node] += sums[child]
+    return sums

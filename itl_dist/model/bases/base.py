@@ -94,10 +94,16 @@ class Features:
 
 @record("sum_basis")
 class SumBasis:
-    """The features of a sum of kernels, side by side. Sparse parts come first."""
+    """The features of a sum of kernels, side by side. Sparse parts come first.
+
+    If the model is an average of members that were solved apart, ``members`` says which of them
+    each part belongs to, and ``shares`` has their weights in the average.
+    """
 
     parts: tuple[Basis, ...]
     dtype: str = "float32"
+    members: tuple[int, ...] = ()
+    shares: tuple[float, ...] = ()
 
     @property
     def size(self) -> int:
@@ -109,6 +115,10 @@ class SumBasis:
         """The first feature of each tree."""
         counts = [count for part in self.parts for count in getattr(part, "leaf_counts", ())]
         return np.cumsum([0, *counts], dtype=np.int64)[:-1]
+
+    def by_part(self, coefficients: Array) -> list[Array]:
+        """Each part's rows of W."""
+        return np.split(coefficients, np.cumsum([part.size for part in self.parts], dtype=int))[:-1]
 
     def leaves(self, X: Array) -> Array:
         """Each row's leaf in every tree, shaped (trees, n)."""

@@ -63,6 +63,18 @@ class PartitionBasis:
     shares: Annotated[Array, "split side"]
     amplitudes: Annotated[Array, "split"]
 
+    def with_splits(self, keep: Array) -> "PartitionBasis":
+        """Only the splits to ``keep``, among which must be the roots and each one's parent."""
+        tree = np.repeat(np.arange(len(self.leaf_counts)), self.leaf_counts - 1)[keep, None]
+        kept_before = np.r_[0, np.cumsum(keep)]
+        starts, splits = kept_before[self.starts], self.splits[keep]
+        child = np.maximum(splits[:, 2:], 0) + self.starts[tree]
+        is_leaf = (splits[:, 2:] < 0) | ~keep[child]
+        leaf = np.cumsum(is_leaf).reshape(-1, 2) - 1 - (starts[tree] + tree)
+        splits[:, 2:] = np.where(is_leaf, ~leaf, kept_before[child] - starts[tree])
+        shares, amplitudes = self.shares[keep], self.amplitudes[keep]
+        return PartitionBasis(self.bins, splits, starts, self.masks, shares, amplitudes)
+
     @cached_property
     def leaf_counts(self) -> Array:
         """The leaves of each tree."""

@@ -1,0 +1,82 @@
+"""The network against plain NumPy, and its gradient against finite differences."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from itl_dist.compute import network
+from itl_dist.model import losses
+from itl_dist.model.tasks.expectile import asymmetric_square
+
+WIDTHS = np.array([32, 16, 32, 16])
+CARRY = np.array([0, 0.8, 0.8, 0.8, 0, 0, 0, 0, 0], np.float32)
+SIZE = 16 * len(CARRY) + 33 * 32 + 17 * 64 + 33 * 16
+
+
+def oracle(parameters, positions, keep=None):
+    table, rest = np.split(parameters.astype(float), [16 * len(CARRY)])
+    table, row = table.reshape(-1, 16), positions.astype(int)
+    share = (positions - row)[..., None]
+    x = ((1 - share) * table[row] + share * table[row + 1]).reshape(len(row), -1)
+    for k, width in enumerate([*(2 * WIDTHS[1:-1]), WIDTHS[-1]]):
+        layer, rest = np.split(rest, [(x.shape[1] + 1) * width])
+        x = np.c_[x, np.ones(len(x))] @ layer.reshape(-1, width)
+        if len(rest):
+            a, b = np.hsplit(x, 2)
+            u = a * b * (0.5 + 0.5 * b / np.sqrt(b**2 + 4))
+            x = u / np.sqrt(1 + (u**2).mean(axis=1, keepdims=True) / 32)
+            x = x if keep is None else x * keep[k : k + len(x), : x.shape[1]]
+    return x
+
+
+def inputs(rows):
+    rng = np.random.default_rng(0)
+    positions = np.c_[rng.uniform(0, 3, rows), rng.integers(5, 8, rows)].astype(np.float32)
+    return rng.normal(0, 0.4, SIZE).astype(np.float32), positions
+
+
+@pytest.mark.parametrize("rows", [0, 1, 7, 300])
+def test_the_forward_pass_matches_numpy_and_ignores_the_batch(rows):
+    parameters, positions = inputs(rows)
+    found = network.forward(parameters, WIDTHS, positions)
+    assert found.shape == (rows, 16)
+    if rows:
+        assert_allclose(found, oracle(parameters, positions), atol=2e-4)
+        assert_array_equal(network.forward(parameters, WIDTHS, positions[-1:]), found[-1:])
+
+
+def test_values_are_placed_between_their_knots():
+    X = np.array([[-5, 0], [0.5, 1], [4, 7], [np.inf, np.nan], [np.nan, 0]])
+    knots = np.array([0, 1, 5, np.nan, 0, 1, np.nan])
+    found = network.table_positions(X, np.array([0, 1]), np.array([0, 4, 7]), knots)
+    assert found.tolist() == [[0, 4], [0.5, 5], [1.75, 5], [2, 6], [3, 4]]
+
+
+def test_the_gradient_matches_finite_differences():
+    (free, positions), rng = inputs(12), np.random.default_rng(1)
+    psi, y, weight = rng.normal(size=(3, 8)), rng.normal(size=12), rng.uniform(0.5, 2, 12)
+    anchors = np.c_[[0.2, 0.5, 0.9], [0.3, 0.3, 0.4], np.zeros(3)]
+    keep = (rng.random((16, 32)) > 0.2).astype(np.float32)
+
+    def loss(free):
+        table = free[: 16 * len(CARRY)].reshape(-1, 16) * np.sqrt(1 - CARRY**2.0)[:, None]
+        for r in range(1, len(table)):
+            table[r] += CARRY[r] * table[r - 1]
+        h = oracle(np.r_[table.ravel(), free[table.size :]], positions, keep)[:, :8] @ psi.T
+        side = np.abs(anchors[:, 0] - (y[:, None] < h))
+        return weight @ (side * (h - y[:, None]) ** 2) @ anchors[:, 1] / 12
+
+    state = np.vstack([free, np.zeros((2, SIZE), np.float32)])
+    found = network.train(
+        *(state, WIDTHS, CARRY, positions, np.array([y, 0 * y, weight]), np.arange(12)[None]),
+        *(np.zeros((1, 2)), np.zeros(2), keep, psi.astype(np.float32), anchors),
+        np.array([losses.address(asymmetric_square, state.dtype)], np.intp),
+        0.1,
+    )
+    assert found == pytest.approx(loss(free), rel=1e-4)
+    gradient = 10 * state[1]  # After one step, the first moment is a tenth of it.
+    for span in (slice(0, 144), slice(144, 1200), slice(1200, None)):
+        step = np.zeros(SIZE)
+        step[span] = 1e-6 * rng.normal(size=SIZE)[span]
+        change = (loss(free + step) - loss(free - step)) / 2
+        assert gradient @ step == pytest.approx(change, rel=2e-3)
