@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Context, Option, echo
 
 from itl_dist.cli import options
+from itl_dist.cli.fit import EFFORT
 
 _SHOWN = "origin", "training_rows", "rows", "loss", "constant_loss", "skill", "coverage_error"
 
@@ -35,6 +36,7 @@ def backtest(
     seed: Annotated[
         int | None, Option(metavar="N", help="The seed of every random choice.")
     ] = None,
+    effort: Annotated[str | None, EFFORT] = None,
     config: Annotated[str | None, Option(metavar="FILE", help="YAML settings. Flags win.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print every score as JSON.")] = False,
     types: options.Types = None,
@@ -55,7 +57,7 @@ def backtest(
     settings = Config.read(
         config,
         data=options.data_section(context.params) | roles,
-        model={"task": task, "time_column": time, "random_state": seed},
+        model={"task": task, "time_column": time, "random_state": seed, "effort": effort},
         cluster=options.cluster_section(context.params),
     )
     with (

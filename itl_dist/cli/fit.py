@@ -6,6 +6,8 @@ from typer import Context, Option
 
 from itl_dist.cli import options
 
+EFFORT = Option(metavar="NAME", help="How long to train: fast, normal (the default) or thorough.")
+
 
 @options.reads_data
 def fit(
@@ -29,6 +31,7 @@ def fit(
     seed: Annotated[
         int | None, Option(metavar="N", help="The seed of every random choice: 0 by default.")
     ] = None,
+    effort: Annotated[str | None, EFFORT] = None,
     config: Annotated[str | None, Option(metavar="FILE", help="YAML settings. Flags win.")] = None,
     checkpoints: Annotated[
         str | None,
@@ -54,7 +57,7 @@ def fit(
     settings = Config.read(
         config,
         data=options.data_section(context.params) | roles,
-        model={"task": task, "time_column": time, "random_state": seed},
+        model={"task": task, "time_column": time, "random_state": seed, "effort": effort},
         cluster=options.cluster_section(context.params),
     )
     check_destination(out)

@@ -1,12 +1,13 @@
 """What training asks of an executor."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Protocol, Self, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 import pyarrow as pa
 
 from itl_dist.data.rows import Source
 from itl_dist.executors.blocks import Chunked
+from itl_dist.executors.memory import GrowthLimits
 from itl_dist.model.bases.base import SumBasis
 
 if TYPE_CHECKING:
@@ -42,6 +43,20 @@ class BlockSet(Protocol):
         """Free the blocks."""
 
 
+GatherJob = tuple[Callable[[Chunked], list[Any]], Callable[[list[Any]], T]]
+"""An operation that draws from one block, and the work to do on all that is drawn."""
+
+
+class GrowingBlockSet(BlockSet, Protocol):
+    """Blocks that keep their inputs, with their rows in random order."""
+
+    def use(self, basis: SumBasis) -> None:
+        """Have these features from now on. Those of a part that is in use already are kept."""
+
+    def gather(self, jobs: Sequence[GatherJob[T]]) -> list[T]:
+        """Run each job on one worker, on what it draws from every block, in the blocks' order."""
+
+
 class Executor(Protocol):
     """Runs operations over blocks of rows, on threads or on a cluster."""
 
@@ -58,6 +73,11 @@ class Executor(Protocol):
 
         ``inform`` hears where they will be kept.
         """
+
+    def load_growing(
+        self, rows: "da.Array", growth: GrowthLimits, inform: Callable[[str], None]
+    ) -> GrowingBlockSet:
+        """Like `load`, with no features yet, and room for those that may come."""
 
 
 def add_siblings(nodes: Iterable[tuple[Node, A]]) -> dict[Node, A]:

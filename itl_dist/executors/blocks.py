@@ -49,17 +49,32 @@ def in_memory(arrays: Arrays) -> Callable[[], Arrays]:
 
 @dataclass(frozen=True)
 class Chunk:
-    """A few rows, kept as (rows, leaves, dense features), or if ``lean`` (rows, leaves, inputs)."""
+    """A few rows, kept as (rows, leaves, dense features), or if ``lean`` (rows, leaves, inputs).
+
+    ``source`` is a lean chunk of the same rows, if this one is not lean and there is one.
+    """
 
     basis: SumBasis
     lean: bool
     fetch: Callable[[], Arrays]
+    rows: int
+    source: "Chunk | None" = None
 
     def open(self) -> tuple[Array, Features]:
         """Target, half-width and weight (3, n), and the features."""
         rows, leaves, last = self.fetch()
         dense = self.basis.dense(last) if self.lean else last
         return rows, Features(leaves, self.basis.offsets, dense)
+
+    def targets(self) -> Array:
+        """Target, half-width and weight (3, n)."""
+        return (self.source or self).fetch()[0]
+
+    def inputs(self) -> Array:
+        """The encoded inputs (n, fields), which only a lean chunk keeps."""
+        source = self.source or self
+        assert source.lean
+        return source.fetch()[2]
 
 
 class Chunked(Protocol):
@@ -99,7 +114,12 @@ class Block:
         def chunks_of(selected: Array) -> list[Chunk]:
             index = np.flatnonzero(selected & (matrix[:, -2] > 0))
             return [
-                Chunk(basis, lean, keep(arrays(part)) if keep else functools.partial(arrays, part))
+                Chunk(
+                    basis,
+                    lean,
+                    keep(arrays(part)) if keep else functools.partial(arrays, part),
+                    len(part),
+                )
                 for part in chunks(index)
             ]
 

@@ -11,15 +11,17 @@ import threading
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from itl_dist._util.records import Array
-from itl_dist.executors.blocks import Arrays, Block, Chunk
+from itl_dist.executors.blocks import Arrays, Block, Chunk, Keeper, in_memory
 from itl_dist.executors.memory import Allowance
 from itl_dist.model.bases.base import SumBasis
+
+T = TypeVar("T")
 
 _ALIGNMENT = 64
 
@@ -87,22 +89,29 @@ class CachedBlock:
         return CachedBlock, (self._read, self._allowance, self._basis)
 
     def chunks(self, with_held: bool) -> list[Chunk]:
-        with self._lock:
-            if (block := self._block) is None:
-                matrix = self._read()
-                pa.default_memory_pool().release_unused()
-                if not self._tried:
-                    self._block, self._tried = self._keep(matrix), True
-                block = self._block or Block.build(matrix, self._basis, False, None)
-        return block.chunks(with_held)
+        return self.built().chunks(with_held)
 
-    def _keep(self, matrix: Array) -> Block | None:
-        allowed = self._allowance
-        count = len(matrix) * allowed.row_bytes
-        if _MEMORY.reserve(self, count, allowed.memory):
-            return Block.build(matrix, self._basis, allowed.lean)
-        if _DISK.reserve(self, count, allowed.disk):
-            with suppress(OSError):  # Something else has filled the disk.
-                spill_file = _SPILL_FILES.setdefault(allowed, SpillFile(allowed.folder))
-                return Block.build(matrix, self._basis, allowed.lean, spill_file.keep)
-        return None
+    def built(self) -> Block:
+        """The kept block, or a new one if there is nowhere to keep it."""
+        with self._lock:
+            if self._block is not None:
+                return self._block
+            matrix, allowed = self._read(), self._allowance
+            pa.default_memory_pool().release_unused()
+            build = functools.partial(Block.build, matrix, self._basis)
+            if not self._tried:
+                count, self._tried = len(matrix) * allowed.row_bytes, True
+                self._block = reserve(self, count, allowed, functools.partial(build, allowed.lean))
+            return self._block or build(not self._basis.parts, None)
+
+
+def reserve(
+    owner: object, count: int, allowed: Allowance, build: Callable[[Keeper], T]
+) -> T | None:
+    """Build something of ``count`` bytes in memory, or else on disk, if either has room."""
+    if _MEMORY.reserve(owner, count, allowed.memory):
+        return build(in_memory)
+    if _DISK.reserve(owner, count, allowed.disk):
+        with suppress(OSError):  # Something else has filled the disk.
+            return build(_SPILL_FILES.setdefault(allowed, SpillFile(allowed.folder)).keep)
+    return None

@@ -9,7 +9,7 @@ import math
 import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import cycle, islice
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -19,14 +19,16 @@ import pyarrow as pa
 from distributed import Client, Future
 
 from itl_dist._util.errors import ClusterError
+from itl_dist._util.records import Array
 from itl_dist.data.rows import Source
 from itl_dist.executors.arrays import chunk_readers, table_tasks
-from itl_dist.executors.base import PATIENCE, A, Node, add_siblings, add_up
+from itl_dist.executors.base import PATIENCE, A, GatherJob, Node, add_siblings, add_up
 from itl_dist.executors.blocks import Chunked
 from itl_dist.executors.cache import CachedBlock
-from itl_dist.executors.memory import Footprint, Plan, WorkerResources
+from itl_dist.executors.growing import GrowingBlock, shuffled
+from itl_dist.executors.memory import Allowance, Footprint, GrowthLimits, Plan, WorkerResources
 from itl_dist.executors.workers import ATTEMPTS, Interrupted, WorkerPool
-from itl_dist.model.bases.base import SumBasis
+from itl_dist.model.bases.base import Basis, SumBasis
 
 T = TypeVar("T")
 
@@ -71,87 +73,132 @@ class ClusterExecutor:
     def load(
         self, rows: da.Array, basis: SumBasis, inform: Callable[[str], None]
     ) -> "ClusterBlocks":
-        return ClusterBlocks(self._pool, rows, basis, inform)
+        footprint = Footprint.of(rows.chunks[0], rows.shape[1], basis)
+        return ClusterBlocks(self._pool, rows, basis, footprint, inform)
+
+    def load_growing(
+        self, rows: da.Array, growth: GrowthLimits, inform: Callable[[str], None]
+    ) -> "ClusterBlocks":
+        footprint = Footprint.growing(rows.chunks[0], rows.shape[1], growth)
+        return ClusterBlocks(self._pool, shuffled(rows), None, footprint, inform)
 
 
 class ClusterBlocks:
-    """A `BlockSet` whose blocks are assigned to workers, and assigned again when those change."""
+    """Blocks that are assigned to workers, and assigned again when those change.
+
+    With a ``basis`` this is a `BlockSet`, and with None a `GrowingBlockSet`.
+    """
 
     def __init__(
         self,
         pool: WorkerPool,
         rows: da.Array,
-        basis: SumBasis,
+        basis: SumBasis | None,
+        footprint: Footprint,
         inform: Callable[[str], None],
     ) -> None:
-        self._pool, self._basis, self._inform = pool, basis, inform
+        self._pool, self._basis, self._footprint, self._inform = pool, basis, footprint, inform
         self._submit = functools.partial(_submit, pool.client)
-        self._footprint = Footprint.of(rows.chunks[0], rows.shape[1], basis)
         self._readers = chunk_readers(rows)
         self._shares: dict[str, list[int]] = {}
-        self._blocks: dict[int, Future[CachedBlock]] = {}
+        self._blocks: dict[int, Future[CachedBlock | GrowingBlock]] = {}
+        self._parts: dict[Basis, tuple[str, Future[tuple[str, Basis]] | None]] = {}
         self._assign(pool.workers())
 
+    def use(self, basis: SumBasis) -> None:
+        self._parts = {part: self._parts.get(part, (uuid4().hex, None)) for part in basis.parts}
+
     def reduce(self, operation: Callable[[Chunked], A]) -> A:
-        """A pass that loses a worker starts again, so no row can count twice."""
+        """The driver sends one operation and gets one sum, however many workers there are."""
+
+        def start(workers: Mapping[str, WorkerResources]) -> "Future[dict[Node, A]]":
+            level = self._map(operation, workers)
+            while len(level) > 1:
+                groups = [level[k : k + FAN_IN] for k in range(0, len(level), FAN_IN)]
+                level = [
+                    (own[0][0], self._submit("add", own[0][0], _add, *(part for _, part in own)))
+                    for own in groups
+                ]
+            return level[0][1]
+
+        nodes = self._run(start)
+        assert sum(2**level for level, _ in nodes) == len(self._readers)
+        return add_up(nodes.items())
+
+    def gather(self, jobs: Sequence[GatherJob[T]]) -> list[T]:
+        """What a job draws goes straight from worker to worker, and only its result comes back."""
+
+        def start(workers: Mapping[str, WorkerResources]) -> "Future[list[T]]":
+            # Every draw is submitted first, or one would wait behind another job's long work.
+            drawn = [[part for _, part in self._map(draw, workers)] for draw, _ in jobs]
+            places = cycle(workers)
+            results = [
+                self._submit("job", next(places), functools.partial(_work, work), *parts)
+                for (_, work), parts in zip(jobs, drawn, strict=True)
+            ]
+            return self._submit("results", next(iter(workers)), _listed, *results)
+
+        return self._run(start)
+
+    def release(self) -> None:
+        self._blocks, self._shares, self._readers, self._parts = {}, {}, [], {}
+
+    def _run(self, start: Callable[[Mapping[str, WorkerResources]], "Future[T]"]) -> T:
+        """Work that loses a worker starts again from nothing, so no row can count twice."""
         losses: Counter[int] = Counter()
         while True:
             workers = self._pool.workers()
             if workers.keys() != self._shares.keys():
                 self._assign(workers)
-            busy = [address for address, share in self._shares.items() if share]
             try:
-                nodes = self._pool.result(self._start(operation, workers), busy)
+                return self._pool.result(start(workers), workers)
             except Interrupted as lost:
                 self._inform(f"Lost the worker at {', '.join(sorted(lost.addresses))}")
-                losses.update(k for address in lost.addresses for k in self._shares.pop(address))
-                if max(losses.values()) == ATTEMPTS:
+                # A worker with no blocks may still have died of a job, which counts as block -1.
+                losses.update(k for name in lost.addresses for k in self._shares.pop(name) or [-1])
+                if max(losses.values()) >= ATTEMPTS:
                     raise self._pool.exhausted() from None
                 self._assign(self._pool.workers())
-            else:
-                assert sum(2**level for level, _ in nodes) == len(self._readers)
-                return add_up(nodes.items())
-
-    def release(self) -> None:
-        self._blocks, self._shares, self._readers = {}, {}, []
 
     def _assign(self, workers: Mapping[str, WorkerResources]) -> None:
         self.plan = plan = Plan.of(self._footprint, list(workers.values()))
         self._inform(plan.describe())
         threads = {address: worker.threads for address, worker in workers.items()}
-        before, self._shares = (
-            self._shares,
-            assign_blocks(len(self._readers), threads, self._shares),
-        )
-        basis = self._submit("basis", next(iter(workers)), functools.partial(_same, self._basis))
+        before = self._shares
+        self._shares = assign_blocks(len(self._readers), threads, before)
+        self._parts = {part: (name, None) for part, (name, _) in self._parts.items()}
+        basis = self._send("basis", self._basis)
         for address, share in self._shares.items():
             allowance = plan.allowance(workers[address])
             for k in set(share) - set(before.get(address, ())):
-                block = functools.partial(CachedBlock, self._readers[k], allowance)
+                block = functools.partial(_block, self._readers[k], allowance)
                 self._blocks[k] = self._submit("block", address, block, basis)
 
-    def _start(
+    def _map(
         self, operation: Callable[[Chunked], A], workers: Mapping[str, WorkerResources]
-    ) -> "Future[dict[Node, A]]":
-        """Submit a pass. The driver sends one operation and gets one sum, however many workers."""
-        runs = [
-            (address, run.tolist())
+    ) -> list[tuple[str, "Future[dict[Node, A]]"]]:
+        """One task for each thread that has blocks, with its address, in the blocks' order."""
+        runs = sorted(
+            (run.tolist(), address)
             for address, share in self._shares.items()
             if share
             for run in np.array_split(share, min(len(share), workers[address].threads))
+        )
+        self._parts = {
+            part: (name, sent or self._send("part", (name, part)))
+            for part, (name, sent) in self._parts.items()
+        }
+        shared: list[Any] = [self._send("operation", operation)]
+        shared += [sent for _, sent in self._parts.values()]
+        return [
+            (address, self._submit("pass", address, functools.partial(_pass, run), *inputs))
+            for run, address in runs
+            for inputs in [(*(self._blocks[k] for k in run), *shared)]
         ]
-        shared = self._submit("operation", runs[0][0], functools.partial(_same, operation))
-        level = []
-        for address, run in sorted(runs, key=lambda pair: pair[1]):
-            task, blocks = functools.partial(_pass, run), [self._blocks[k] for k in run]
-            level.append((address, self._submit("pass", address, task, shared, *blocks)))
-        while len(level) > 1:
-            groups = [level[k : k + FAN_IN] for k in range(0, len(level), FAN_IN)]
-            level = [
-                (group[0][0], self._submit("add", group[0][0], _add, *(part for _, part in group)))
-                for group in groups
-            ]
-        return level[0][1]
+
+    def _send(self, name: str, value: T) -> "Future[T]":
+        """Put a value on one worker, from which the others fetch it."""
+        return self._submit(name, next(iter(self._shares)), functools.partial(_same, value))
 
 
 def assign_blocks(
@@ -191,11 +238,25 @@ def _same(value: T) -> T:
     return value
 
 
-def _pass(
-    numbers: Sequence[int], operation: Callable[[Chunked], A], *blocks: CachedBlock
-) -> dict[Node, A]:
-    pairs = zip(numbers, blocks, strict=True)
-    return add_siblings(((0, k), operation(block)) for k, block in pairs)
+def _listed(*values: T) -> list[T]:
+    return list(values)
+
+
+def _block(
+    read: Callable[[], Array], allowance: Allowance, basis: SumBasis | None
+) -> CachedBlock | GrowingBlock:
+    return GrowingBlock(read, allowance) if basis is None else CachedBlock(read, allowance, basis)
+
+
+def _pass(numbers: Sequence[int], *inputs: Any) -> dict[Node, Any]:
+    """``inputs`` are the blocks with these numbers, the operation, and any named parts."""
+    blocks, (operation, *parts) = inputs[: len(numbers)], inputs[len(numbers) :]
+    ready = (own.under(dict(parts)) if isinstance(own, GrowingBlock) else own for own in blocks)
+    return add_siblings(((0, k), operation(block)) for k, block in zip(numbers, ready, strict=True))
+
+
+def _work(work: Callable[[list[Any]], T], *drawn: dict[Node, list[Any]]) -> T:
+    return work(add_up(_add(*drawn).items()))
 
 
 def _add(*parts: dict[Node, A]) -> dict[Node, A]:

@@ -74,14 +74,28 @@ class WorkerResources:
 
 
 @dataclass(frozen=True)
+class GrowthLimits:
+    """The most trees, dense columns and features that a basis will reach, and a job's bytes."""
+
+    trees: int
+    dense: int
+    features: int
+    job: int
+
+
+@dataclass(frozen=True)
 class Footprint:
-    """Bytes a row with all features and with lean ones, and the bytes of a thread at work."""
+    """Bytes a row with all features and with lean ones, and the bytes of a thread at work.
+
+    ``growth`` is the bytes a row that later features may add.
+    """
 
     rows: int
     blocks: int
     full: int
     lean: int
     working: int
+    growth: int = 0
 
     @classmethod
     def of(cls, lengths: Sequence[int], width: int, basis: SumBasis) -> "Footprint":
@@ -90,9 +104,18 @@ class Footprint:
         common = 3 * 8 + 2 * len(basis.offsets)
         full, lean = common + dense_bytes(basis), common + 8 * (width - ROW_FIELDS)
         # A block's table and row matrix, a chunk's features, and the gradients in the tree.
-        gradients = (4 + 2 * blocks.bit_length()) * 32 * basis.size
+        gradients = _gradient_bytes(blocks, basis.size)
         working = 16 * longest * width + 2 * min(longest, CHUNK_ROWS) * full + gradients
         return cls(rows, blocks, full, lean, working)
+
+    @classmethod
+    def growing(cls, lengths: Sequence[int], width: int, limits: GrowthLimits) -> "Footprint":
+        """For blocks that keep their inputs, and gain features up to these limits."""
+        bare = cls.of(lengths, width, SumBasis(()))
+        # A worker builds its blocks, runs jobs and makes passes at different times.
+        working = max(bare.working, limits.job, _gradient_bytes(bare.blocks, limits.features))
+        growth = 2 * limits.trees + 4 * limits.dense
+        return cls(bare.rows, bare.blocks, bare.lean, bare.lean, working, growth)
 
 
 @dataclass(frozen=True)
@@ -141,13 +164,17 @@ class Plan:
     @property
     def row_bytes(self) -> int:
         """The bytes kept for each row."""
-        return self.footprint.lean if self.lean else self.footprint.full
+        footprint = self.footprint
+        return (footprint.lean if self.lean else footprint.full) + footprint.growth
 
     def allowance(self, worker: WorkerResources) -> Allowance:
         """A worker's bounds. They hold even if it inherits the blocks of others."""
         room = int(_CACHE_SHARE * worker.memory) - _in_use(self.footprint, worker)
         memory = max(room, 0) if self.place == "memory" else 0
-        return Allowance(self.lean, self.row_bytes, memory, worker.disk, worker.folder)
+        lean, row_bytes = self.lean or self.footprint.growth > 0, self.row_bytes
+        return Allowance(
+            lean, row_bytes - self.footprint.growth, memory, worker.disk, worker.folder
+        )
 
     def describe(self) -> str:
         """The plan in one line."""
@@ -158,10 +185,11 @@ class Plan:
             "source": "recomputed from the source in each pass, as far as the disk is too small",
         }[self.place]
         dense = ", with the dense ones recomputed" if self.lean and self.place != "source" else ""
+        most = "up to " if self.footprint.growth else ""
         least = size(min(worker.memory for worker in self.workers))
         return (
             f"Memory plan for {rows:,} rows on {count} worker{'s' * (count > 1)} of {least}: "
-            f"{size(rows * self.row_bytes)} of features ({self.row_bytes} bytes a row) "
+            f"{most}{size(rows * self.row_bytes)} of features ({self.row_bytes} bytes a row) "
             f"{where}{dense}"
         )
 
@@ -173,6 +201,10 @@ class Plan:
             <= (self.allowance(worker).memory if self.place == "memory" else worker.disk)
             for worker in self.workers
         )
+
+
+def _gradient_bytes(blocks: int, features: int) -> int:
+    return (4 + 2 * blocks.bit_length()) * 32 * features
 
 
 def _in_use(footprint: Footprint, worker: WorkerResources) -> int:

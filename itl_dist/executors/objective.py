@@ -1,5 +1,6 @@
 """The data term of the objective, block by block. Workers return sums; the driver divides."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,8 +8,9 @@ import numpy as np
 from itl_dist._util.records import Array
 from itl_dist.compute.fused import TILE, fused_pass
 from itl_dist.compute.products import aligned
-from itl_dist.executors.blocks import Chunked
+from itl_dist.executors.blocks import Chunk, Chunked
 from itl_dist.model import losses
+from itl_dist.model.bases.base import Features
 from itl_dist.model.fitted import CHUNK_ROWS
 
 
@@ -46,31 +48,46 @@ class Sums:
         )
 
 
+class _Pass:
+    """The fused pass at one query, with its scratch space and the sums so far."""
+
+    def __init__(self, query: Query) -> None:
+        (size, rank), dtype = query.coefficients.shape, query.coefficients.dtype
+        addresses = np.array([losses.address(loss, dtype) for loss in query.losses], np.intp)
+        # Arrays that crossed the network are read-only, and Numba would compile again for those.
+        shared = query.coefficients, query.level_features, query.anchors
+        w, psi, anchors = (array if array.flags.writeable else array.copy() for array in shared)
+        self._arguments = w, psi, anchors, addresses, query.smoothing
+        self.latent = aligned((CHUNK_ROWS + TILE, rank), dtype)
+        self.gradient, self.bias_gradient = (
+            aligned((size, rank), dtype),
+            np.zeros(len(query.anchors)),
+        )
+
+    def add(self, rows: Array, features: Features) -> float:
+        """The rows' loss. ``latent`` is left with each row's weighted gradient in ΦW."""
+        inputs = features.leaves, features.offsets, features.dense, rows
+        arguments = *inputs, *self._arguments, self.latent, self.gradient, self.bias_gradient
+        return fused_pass(*arguments)
+
+
 def block_sums(block: Chunked, query: Query) -> Sums:
     """One pass over a block, for threads and Dask workers alike."""
-    (size, rank), dtype = query.coefficients.shape, query.coefficients.dtype
-    addresses = np.array([losses.address(loss, dtype) for loss in query.losses], np.intp)
-    latent, gradient = aligned((CHUNK_ROWS + TILE, rank), dtype), aligned((size, rank), dtype)
-    bias_gradient = np.zeros(len(query.anchors))
-    # Arrays that crossed the network are read-only, and Numba would compile again for those.
-    shared = query.coefficients, query.level_features, query.anchors
-    coefficients, level_features, anchors = (a if a.flags.writeable else a.copy() for a in shared)
-    weight = loss = 0.0
+    fused, weight, loss = _Pass(query), 0.0, 0.0
     for chunk in block.chunks(query.with_held):
         rows, features = chunk.open()
         weight += rows[2].sum()
-        loss += fused_pass(
-            features.leaves,
-            features.offsets,
-            features.dense,
-            rows,
-            coefficients,
-            level_features,
-            anchors,
-            addresses,
-            query.smoothing,
-            latent,
-            gradient,
-            bias_gradient,
-        )
-    return Sums(weight, loss, gradient, bias_gradient)
+        loss += fused.add(rows, features)
+    return Sums(weight, loss, fused.gradient, fused.bias_gradient)
+
+
+def row_gradients(
+    selected: Iterable[tuple[Chunk, Array]], query: Query
+) -> Iterator[tuple[Array, Array]]:
+    """For some rows of each chunk, their weights (n,) and their loss's gradient in ΦW (n, r)."""
+    fused = _Pass(query)
+    for chunk, some in selected:
+        rows, features = chunk.open()
+        rows, leaves = rows.take(some, axis=1), features.leaves.take(some, axis=1)
+        fused.add(rows, Features(leaves, features.offsets, features.dense[some]))
+        yield rows[2], fused.latent[: rows.shape[1]] / rows[2][:, None]

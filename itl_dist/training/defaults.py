@@ -3,6 +3,12 @@
 They depend on the shape of the data alone. docs/method.md describes their effect.
 """
 
+from dataclasses import dataclass
+
+import numpy as np
+
+from itl_dist._util.records import Array
+
 # The driver's sample.
 
 SAMPLE_ROWS = 1_100_000
@@ -23,7 +29,7 @@ MAX_VALIDATION_ROWS = 100_000
 
 def validation_fraction(rows: int) -> float:
     """The share of the rows in one fold."""
-    return 0.2 if rows < 20_000 else 0.15 if rows < 100_000 else 0.1
+    return min(max(0.2 * (12_500 / rows) ** 0.3, 0.1), 0.2)
 
 
 # Trees.
@@ -33,6 +39,7 @@ FEWEST_TREE_ROWS = 400
 TREE_ROWS = 600_000
 """The most rows on which the driver grows trees."""
 BINS = 255
+BINNED_ROWS = 200_000
 SPREAD_TREES = 16
 TREND_STEPS = 16
 """Periods into which trees may cut time. With more, the last few days decide every forecast."""
@@ -41,7 +48,7 @@ MAX_LEAVES = 1023
 
 def leaves(rows: int) -> int:
     """The size of tree that tuning starts from."""
-    return MAX_LEAVES if rows >= TREE_ROWS else max(4, int(rows**0.5 / 2))
+    return min(max(int(rows**0.5 / 2 * max(rows / 50_000, 1) ** 0.25), 4), MAX_LEAVES)
 
 
 def spread_leaves(rows: int) -> int:
@@ -50,8 +57,8 @@ def spread_leaves(rows: int) -> int:
 
 
 def most_trees(rows: int) -> int:
-    """The limit for early stopping. On many rows it is lower, as every tree slows each pass."""
-    return 32 if rows < 1000 else 128 if 5000 <= rows < TREE_ROWS else 64
+    """The limit for early stopping."""
+    return min(max(int(1.5 * rows**0.5), 32), 128)
 
 
 # Smooth kernels.
@@ -63,9 +70,112 @@ RIDGE_CENTERS = 320
 """With `RIDGE_ROWS`, the size of the quick ridge fits that choose bandwidth and metric."""
 
 
+DENSE_FIELDS = 64
+"""Of a wider table, a default kernel's dense parts see only the fields that say most."""
+
+
 def centers(rows: int) -> int:
     """Fewer on many rows, where dense features take most of the time of a pass."""
-    return 512 if rows < 100_000 else 256
+    return min(max(8 * int(64 * (50_000 / rows) ** 0.5), 256), 512)
+
+
+# Rounds.
+
+ROUND_LEAF_ROWS = 10
+ROUND_STEP = 3.0
+"""The sum of the learning rates of a round's trees, which takes them most of the way."""
+ROUND_REGULARIZATION = 0.15
+"""A factor on the first guess at λ. Each round starts from shrunk values, and stops early."""
+ROUND_TOL = 3e-3
+"""Solving further than this fits the training rows more closely, and the others no better."""
+MINOR = False
+PRUNED_SHARE = 1e-3
+"""The share of all splits' effects that pruning may drop."""
+_JOB_CELLS = 2**23
+
+
+def round_leaves(rows: int) -> int:
+    """The most leaves of a round's trees. Held-out rows cut them back where that is too many."""
+    return int(np.clip(rows // 600, leaves(rows), 4096))
+
+
+def tree_jobs(rows: int, fields: int) -> tuple[int, float]:
+    """How many jobs grow a round's trees side by side, and the share of rows that they take."""
+    most = min(TREE_ROWS, _JOB_CELLS / fields)
+    jobs = int(np.clip(2 ** round(np.log2(rows / most)), 2, 8))
+    return jobs, min(jobs * most / rows, 1.0)
+
+
+# Networks.
+
+FEWEST_NETWORK_ROWS = 1000
+"""On fewer rows a network seldom adds to the smooth kernel."""
+NETWORK_FIELDS = 48
+"""The first layer costs as much for each field as a quarter of a hidden layer does."""
+
+
+@dataclass(frozen=True)
+class NetworkDesign:
+    """A network's sizes, and how it is trained.
+
+    A number's embedding has ``knots`` knots, and is correlated over 1 / ``bends`` of them.
+    ``roughness`` is the size of its random start. The table's learning rate is ``table_rate``
+    times the layers' ``rate``.
+    """
+
+    epochs: float
+    batch: int
+    width: int
+    depth: int
+    knots: int
+    bends: float
+    roughness: float
+    rate: float
+    table_rate: float
+    decay: float
+    table_decay: float
+    dropout: float
+
+
+def network_design(rows: int, training: float, number: int) -> NetworkDesign:
+    """More rows bear finer detail and need less regularisation. Every other network has less."""
+    many = float(np.clip(np.log10(rows / 30_000) / 1.5, 0, 1))
+
+    def between(few_rows: float, many_rows: float) -> float:
+        return float(few_rows * (many_rows / few_rows) ** many)
+
+    epochs = training * min(20 * (30_000 / rows) ** 0.55, 20)
+    cautious = number % 2 == 0
+    return NetworkDesign(
+        epochs=max(epochs, 1.0),
+        batch=int(np.clip(rows // 200 * 4, 32, 256)),
+        width=64,
+        depth=3,
+        knots=48,
+        bends=between(6, 12),
+        roughness=between(0.2, 0.5),
+        rate=between(5e-3, 3e-3),
+        table_rate=8.0,
+        decay=between(0.5 if cautious else 0.25, 0.05),
+        table_decay=between(0.05, 0.005),
+        dropout=0.05 * (1 - many) * cautious,
+    )
+
+
+def replicas(rows: int) -> int:
+    """Copies of a network that train side by side. Each further one learns less from a row."""
+    return int(np.clip(2 ** round(np.log2(max(rows / 5e6, 1))), 2, 64))
+
+
+def averaging_times(steps: float) -> Array:
+    """When replicas that take so many steps are averaged, as shares of their training.
+
+    At first they drift apart quickly, so the gaps start short.
+    """
+    times = [0.0]
+    while times[-1] < steps:
+        times.append(times[-1] + min(max(times[-1] / 3, 50), 600))
+    return np.array(times) / times[-1]
 
 
 # Tuning.

@@ -1,19 +1,28 @@
-"""The fit on all rows, which ends cold fits and warm starts alike."""
+"""The solves on all rows, which end cold fits and warm starts alike."""
 
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
 from itl_dist._util.errors import ItlError
 from itl_dist.data.rows import Rows
 from itl_dist.model.fitted import Model, Penalty
 from itl_dist.training import defaults
+from itl_dist.training.averaging.members import average
 from itl_dist.training.job import Job
 from itl_dist.training.sampling.sample import Sample
 from itl_dist.training.solver.initial_point import initial_point
 from itl_dist.training.solver.problem import Point, Problem
 from itl_dist.training.solver.solver import Solution, Solver
-from itl_dist.training.tuning.search import Search, scale_regularization
-from itl_dist.training.tuning.trials import Attempt, Trial
+
+
+@dataclass(frozen=True)
+class Member:
+    """Features to solve for, under a penalty, from a start if there is one."""
+
+    problem: Problem
+    penalty: Penalty
+    start: Point | None = None
 
 
 @dataclass(frozen=True)
@@ -23,52 +32,61 @@ class FinalFit:
     job: Job
     sample: Sample
     solver: Solver
+    default_tol: float = defaults.FINAL_TOL
 
-    def run(
-        self,
-        problem: Problem,
-        penalty: Penalty,
-        start: Solution | Point | None = None,
-        validation: Rows | None = None,
-    ) -> tuple[Model, Attempt | None]:
-        """The model for a problem's features, and how it did on the ``validation`` rows.
+    @property
+    def tol(self) -> float:
+        """The tolerance of these solves."""
+        return self.default_tol if self.job.settings.tol is None else self.job.settings.tol
 
-        With those rows, which the features must not have seen, the search for λ goes on.
+    def run(self, members: Iterable[Member], shares: Sequence[float]) -> Model:
+        """The average of the members, each solved on all rows. The summary is the first one's."""
+        models, solutions = list[Model](), list[Solution]()
+        for member in members:
+            with self.loaded(member.problem, quiet=bool(models)) as problem:
+                penalty = member.penalty
+                start = member.start or initial_point(problem, penalty, self.solver, with_held=True)
+                solutions.append(self.solver.solve(problem, penalty, start, self.tol, True))
+            models.append(problem.model_at(solutions[-1].point, penalty))
+        return self.summarized(average(models, shares), solutions)
+
+    def learns_from(self, validation: Rows) -> bool:
+        """Whether the validation rows should join the others, once they have served.
+
+        Random rows that are few add little, and the calibration is exact without them.
         """
-        model, settings = problem.model, self.job.settings
-        tol = defaults.FINAL_TOL if settings.tol is None else settings.tol
-        problem = replace(problem, blocks=self.sample.load(self.job, model.task, model.basis))
-        try:
-            best = None
-            if validation is not None:
-                trials = [Trial.of(problem, validation)]
-                search = Search(trials, self.solver, settings.calibration, tol, 0.9)
-                moves = [scale_regularization] if settings.regularization is None else []
-                best = search.improve(search.attempt(penalty, [start]), moves, 0.003)
-                start = solution = best.solutions[0]
-                penalty = solution.penalty
-            if validation is None or self._learns_from(validation, model):
-                start = start or initial_point(problem, penalty, self.solver, with_held=True)
-                solution = self.solver.solve(problem, penalty, start, tol, with_held=True)
-        finally:
-            problem.blocks.release()
-        fitted = problem.model_at(solution.point, penalty)
-        return replace(fitted, summary=fitted.summary | self._summary(solution)), best
-
-    def _learns_from(self, validation: Rows, model: Model) -> bool:
-        """Random rows that are few add little, and the calibration is exact without them."""
         many = len(validation) > 0.05 * self.sample.total
-        return (many and model.task.calibration_carries_over) or not self.sample.holdout.random
+        return (
+            many and self.sample.task.calibration_carries_over
+        ) or not self.sample.holdout.random
 
-    def _summary(self, solution: Solution) -> dict[str, Any]:
-        """The rows and the last solve. A solve that ended badly is reported here."""
-        if solution.stop == "not_finite":
+    def conclude(self, problem: Problem, solution: Solution, validation: Rows | None) -> Model:
+        """The model of a solution that has not seen the validation rows, or of one that has."""
+        if validation is None or self.learns_from(validation):
+            solution = self.solver.solve(problem, solution.penalty, solution, self.tol, True)
+        return self.summarized(problem.model_at(solution.point, solution.penalty), [solution])
+
+    @contextmanager
+    def loaded(self, problem: Problem, quiet: bool = False) -> Iterator[Problem]:
+        """The problem on blocks of all rows. Unless ``quiet``, this tells the memory plan."""
+        model, inform = problem.model, self.job.monitor.inform
+        rows = self.sample.encoded(self.job, model.task)
+        blocks = self.job.executor.load(rows, model.basis, (lambda _: None) if quiet else inform)
+        try:
+            yield replace(problem, blocks=blocks, rows=self.sample.total)
+        finally:
+            blocks.release()
+
+    def summarized(self, model: Model, solutions: Sequence[Solution]) -> Model:
+        """The model with the rows and the solve in its summary. A bad end is reported here."""
+        if any(solution.stop == "not_finite" for solution in solutions):
             raise ItlError("the objective is not finite: look for extreme values in the data")
-        if solution.stop != "converged":
-            self.job.monitor.notice(f"the solver stopped before it converged: {solution.stop}")
-        return {
+        if (stop := solutions[0].stop) != "converged":
+            self.job.monitor.notice(f"the solver stopped before it converged: {stop}")
+        summary = {
             "rows": self.sample.total,
             "dropped_rows": self.sample.dropped,
-            "solver": solution.summary() | {"passes": self.solver.passes},
+            "solver": solutions[0].summary() | {"passes": self.solver.passes},
             "seconds": self.solver.budget.elapsed,
         }
+        return replace(model, summary=model.summary | summary)

@@ -13,6 +13,7 @@ from itl_dist._util.errors import InputError
 from itl_dist.training.builders import PARTS
 from itl_dist.training.builders.metric import Metric
 from itl_dist.training.builders.smooth import BasisName
+from itl_dist.training.effort import EffortName
 
 
 def kernel_names(kernel: str) -> list[str]:
@@ -46,6 +47,11 @@ class Settings:
     n_leaves: Annotated[int, Field(ge=2, le=32_768)] | None = None
     trend_steps: Annotated[int, Field(ge=1, le=1000)] | None = None
 
+    effort: EffortName = "normal"
+    n_rounds: Annotated[int, Field(ge=1, le=100)] | None = None
+    n_members: Annotated[int, Field(ge=1, le=32)] | None = None
+    network_share: Annotated[float, Field(ge=0, lt=1)] | None = None
+
     regularization: Positive | None = None
     smoothing: Positive | None = None
     crossing_penalty: NotNegative = 0.0
@@ -69,6 +75,11 @@ class Settings:
     unseen: Literal["missing", "error"] = "missing"
     n_jobs: Annotated[int, Field(ge=-1)] | None = None
     random_state: Annotated[int, Field(ge=0, lt=2**63)] | None = 0
+
+    @property
+    def kernel_is_free(self) -> bool:
+        """Whether the parts of the kernel are left to the fit."""
+        return self.kernel is None and self.kernel_weights is None and self.level_weights is None
 
 
 def checked(owner: type, values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """What to fit: the kernel's parts and the penalty. Settings are the request that it answers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -106,8 +106,11 @@ class Spec:
             "smoothing": self.smoothing,
         }
 
-    def idle_settings(self, settings: Settings) -> Iterator[str]:
-        """A notice for each setting that was given and that nothing in this spec reads."""
+    def idle_settings(self, settings: Settings, chosen: Mapping[str, Any]) -> Iterator[str]:
+        """A notice for each setting that was given and that nothing in this spec reads.
+
+        ``chosen`` has the choices of the fit that lie outside the spec.
+        """
         acting = {name for part in self.parts for name in part.setting_names()}
         reasons = {
             name: f"on the kernel {self.kernel!r}"
@@ -122,6 +125,9 @@ class Spec:
             reasons["n_anchors"] = "with a list of anchors"
         if {settings.level_kernel, settings.bias_kernel} <= {"identity", "none", None}:
             reasons["level_bandwidth"] = "with level_kernel='identity'"
+        for name in ("n_rounds", "n_members", "network_share"):
+            if getattr(settings, name) and not chosen.get(name):
+                reasons[name] = "on this task, kernel and these other settings"
         for name, reason in reasons.items():
             if (value := getattr(settings, name)) != getattr(Settings, name):
                 yield f"{name}={value!r} has no effect {reason}"

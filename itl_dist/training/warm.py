@@ -21,7 +21,8 @@ from itl_dist.data.rows import Rows
 from itl_dist.data.spelling import MISSING, value_matcher
 from itl_dist.model.fitted import Model
 from itl_dist.training import defaults
-from itl_dist.training.final import FinalFit
+from itl_dist.training.averaging.members import members_of
+from itl_dist.training.final import FinalFit, Member
 from itl_dist.training.finish import finish_warm
 from itl_dist.training.fit import fit
 from itl_dist.training.job import Job
@@ -168,14 +169,24 @@ def _check_target(previous: Model, rows: Rows) -> None:
 
 
 def _solve(job: Job, start: Model, sample: Sample, budget: TimeBudget) -> Model:
-    settings, penalty = job.settings, start.penalty
+    settings, shares = job.settings, start.basis.shares
+    factor = 1.0
     if settings.regularization is None and job.roles.target is not None:
-        penalty = scale_regularization(
-            penalty, sample.total / start.summary["rows"]
-        )  # λ n stays as tuned.
+        factor = sample.total / start.summary["rows"]  # λ n stays as tuned.
+
+    def member(model: Model) -> Member:
+        problem, penalty = (
+            build_problem(model, sample.rows),
+            scale_regularization(model.penalty, factor),
+        )
+        point = problem.point_of(model)
+        return Member(
+            problem, penalty, problem.start(penalty, point.coordinates) if shares else point
+        )
+
+    tol = defaults.ROUND_TOL if "n_rounds" in start.summary["chosen"] else defaults.FINAL_TOL
     solver = Solver(settings.max_iter, job.monitor, job.journal, budget)
-    problem = build_problem(start, sample.rows)
-    model, _ = FinalFit(job, sample, solver).run(problem, penalty, problem.point_of(start))
-    chosen = start.summary["chosen"] | {"regularization": penalty.regularization}
+    model = FinalFit(job, sample, solver, tol).run(map(member, members_of(start)), shares)
+    chosen = start.summary["chosen"] | {"regularization": model.penalty.regularization}
     # ``constant`` stays as it was: later runs check the target's scale against it.
     return replace(model, conformal=None, summary=model.summary | {"chosen": chosen})

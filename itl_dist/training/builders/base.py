@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 from itl_dist._util.progress import TimeBudget
@@ -18,7 +18,8 @@ T = TypeVar("T")
 class BuildContext:
     """The rows from which features are built, and a cache of what several parts share.
 
-    With ``validation`` rows, trees stop growing once they no longer help on those.
+    With ``validation`` rows, trees stop growing once they no longer help on those. If it
+    ``screens``, dense parts leave out the weak fields of a wide table.
     """
 
     rows: Rows
@@ -28,7 +29,12 @@ class BuildContext:
     threads: int = 1
     validation: Rows | None = None
     budget: TimeBudget = field(default_factory=TimeBudget)
+    screens: bool = False
     _cache: dict[Hashable, Any] = field(default_factory=dict)
+
+    def reseeded(self, rows: Rows, number: int) -> "BuildContext":
+        """A context for another member of an average, which shares nothing with this one."""
+        return replace(self, rows=rows, seed=self.seed + 1009 * number, _cache={})
 
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
         """The result of ``build``, computed once for each key."""

@@ -1,7 +1,7 @@
 """Partitions grown by LightGBM. Only their shapes are kept: the solver fits the leaves."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,6 @@ from itl_dist.model.bases.partition import MAX_BINS, Bins, PartitionBasis
 # Every numeric split reads this one mask, from the offset that puts the step at its threshold.
 _STEP_MASK = np.repeat(np.array([0, 255], np.uint8), MAX_BINS // 8)
 _FEWEST = 4
-_TIME_SHARE = 0.25
 _ROUND = 16
 _LEAST_GAIN = 0.006
 
@@ -30,13 +29,22 @@ class Grower:
     threads: int
     seed: int
     budget: TimeBudget = field(default_factory=TimeBudget)
+    time_share: float = 0.25
+
+    def restarted(self) -> "Grower":
+        """The same grower with its budget counted from now, as on another machine's clock."""
+        return replace(self, budget=TimeBudget(self.budget.budget))
 
     def dataset(self, rows: Rows, like: Any = None) -> Any:
         """LightGBM's form of some encoded rows."""
+        return self.binned_dataset(self.bins(rows.X), rows.y, rows.weight, like)
+
+    def binned_dataset(self, bins: Array, y: Array, weight: Array, like: Any = None) -> Any:
+        """LightGBM's form of rows that are already binned."""
         return _lightgbm().Dataset(
-            self.bins(rows.X).astype(np.float32),
-            rows.y,
-            weight=None if np.ptp(rows.weight) == 0 else rows.weight / rows.weight.mean(),
+            bins.astype(np.float32),
+            y,
+            weight=None if np.ptp(weight) == 0 else weight / weight.mean(),
             reference=like,
             categorical_feature=[j for j, own in enumerate(self.fields) if own.categories],
             params=self._common,
@@ -51,7 +59,7 @@ class Grower:
         last = np.inf
         for grown in range(1, trees + 1):
             booster.update()
-            if grown >= _FEWEST and self.budget.past(_TIME_SHARE):
+            if grown >= _FEWEST and self.budget.past(self.time_share):
                 break
             if validation is not None and grown % _ROUND == 0:
                 loss = booster.eval_valid()[0][2]
@@ -73,10 +81,16 @@ class Grower:
 
     def partition(self, booster: Any) -> PartitionBasis:
         """The booster's trees as plain arrays."""
+        return self.partition_and_values(booster)[0]
+
+    def partition_and_values(self, booster: Any) -> tuple[PartitionBasis, Array]:
+        """The booster's trees, and the values of their leaves. None has no trees."""
+        leaf_values = [np.empty(0)]
         splits, shares, amplitudes = [np.empty((0, 4))], [np.empty((0, 2))], [np.empty(0)]
         masks, sizes = [_STEP_MASK], [0]
         used = len(_STEP_MASK)
-        for text in booster.model_to_string().split("end of trees")[0].split("\nTree=")[1:]:
+        dumped = "" if booster is None else booster.model_to_string()
+        for text in dumped.split("end of trees")[0].split("\nTree=")[1:]:
             tree = dict(line.split("=", 1) for line in text.splitlines() if "=" in line)
             if tree["num_leaves"] == "1":
                 continue
@@ -106,7 +120,8 @@ class Grower:
             shares.append(counts[children] / counts[0])
             amplitudes.append(_amplitudes(counts[children], values[children]))
             sizes.append(len(column))
-        return PartitionBasis(
+            leaf_values.append(values[: len(column) - 1 : -1])
+        basis = PartitionBasis(
             self.bins,
             np.vstack(splits).astype(np.int32),
             np.cumsum(sizes),
@@ -114,6 +129,7 @@ class Grower:
             np.vstack(shares).astype(np.float32),
             np.concatenate(amplitudes).astype(np.float32),
         )
+        return basis, np.concatenate(leaf_values)
 
     @property
     def _common(self) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """The coordinates in which the smooth and linear parts see the rows."""
 
+from dataclasses import replace
 from typing import Literal, cast
 
 from itl_dist.model.bases.embedding import Embedding, Scaling
 from itl_dist.training import defaults
 from itl_dist.training.builders.base import BuildContext
 from itl_dist.training.builders.ridge import learn_metric
+from itl_dist.training.builders.screening import strongest_fields
 
 Metric = Literal["learned", "rank", "standard", "raw"]
 
@@ -16,7 +18,13 @@ def embedding(context: BuildContext, metric: str) -> Embedding:
     def learn() -> Embedding:
         if metric != "learned":
             rows = context.rows[: defaults.EMBEDDING_ROWS]
-            return Embedding.learn(rows.X, rows.weight, context.fields, cast(Scaling, metric))
+            most = defaults.DENSE_FIELDS if context.screens else len(context.fields)
+            chosen = strongest_fields(context, most).tolist()
+            fields = [context.fields[j] for j in chosen]
+            axes = Embedding.learn(
+                rows.X[:, chosen], rows.weight, fields, cast(Scaling, metric)
+            ).axes
+            return Embedding(tuple(replace(axis, field=chosen[axis.field]) for axis in axes))
         rows, plain = context.rows[: defaults.RIDGE_ROWS], embedding(context, "rank")
         target = context.task.encode(rows.y)[0]
         learned = learn_metric(plain(rows.X), target, rows.weight, defaults.RIDGE_CENTERS)

@@ -48,6 +48,13 @@ class TreePart(Part):
             trend_steps=self.trend_steps or (defaults.TREND_STEPS if forecasting else None),
         )
 
+    def bins(self, context: BuildContext) -> Bins:
+        """The bins between which trees may split."""
+        steps = self.trend_steps and self.trend_steps + 1
+        counts = [(field.trend and steps) or defaults.BINS for field in context.fields]
+        X = context.rows.X[: defaults.BINNED_ROWS]
+        return context.cached(("bins", steps), lambda: Bins.learn(X, context.fields, counts))
+
     def _boosted(self, context: BuildContext) -> _Boosted:
         key = "trees", self.n_trees, self.n_leaves, self.trend_steps
         return context.cached(key, lambda: self._boost(context))
@@ -55,12 +62,9 @@ class TreePart(Part):
     def _boost(self, context: BuildContext) -> _Boosted:
         binary = context.task.tree_objective == "binary"
         rows = _with_labels(context, context.rows[: defaults.TREE_ROWS], binary)
-        steps = self.trend_steps and self.trend_steps + 1
-        counts = [(field.trend and steps) or defaults.BINS for field in context.fields]
-        bins = Bins.learn(rows.X[:200_000], context.fields, counts)
         # OpenMP threads spin while they wait, which on a busy machine swamps small trees.
         threads = context.threads if len(rows) > 30_000 else 1
-        grower = Grower(bins, context.fields, threads, context.seed, context.budget)
+        grower = Grower(self.bins(context), context.fields, threads, context.seed, context.budget)
         data, validation = grower.dataset(rows), None
         if context.validation is not None and not self.n_trees:
             validation = grower.dataset(_with_labels(context, context.validation, binary), data)

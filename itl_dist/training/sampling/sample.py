@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +11,7 @@ from itl_dist._util.records import Array
 from itl_dist.data.columns import Encoder, Field, listing
 from itl_dist.data.rows import Roles, Rows
 from itl_dist.executors.arrays import encoded_array
-from itl_dist.executors.base import BlockSet
 from itl_dist.executors.blocks import ROW_FIELDS, row_matrix
-from itl_dist.model.bases.base import SumBasis
 from itl_dist.model.tasks import Task
 from itl_dist.model.tasks.constraints import signs_by_field
 from itl_dist.training import defaults
@@ -21,6 +20,9 @@ from itl_dist.training.sampling.column_warnings import column_warnings
 from itl_dist.training.sampling.holdout import Holdout
 from itl_dist.training.sampling.repeats import find_repeats
 from itl_dist.training.sampling.survey import Survey, survey
+
+if TYPE_CHECKING:
+    import dask.array as da
 
 _SLICE_CELLS = 2**20
 
@@ -79,13 +81,12 @@ class Sample:
             : defaults.MAX_VALIDATION_ROWS
         ]
 
-    def load(self, job: Job, task: Task, basis: SumBasis) -> BlockSet:
-        """Blocks of every row of the source, with those of the first fold held apart."""
+    def encoded(self, job: Job, task: Task) -> "da.Array":
+        """The lazy row matrix of every row of the source, with the first fold held out."""
         cutoff = self.cutoffs[0] if len(self.cutoffs) else -np.inf
         encode = _Encode(job.roles, self.encoder, task, self.holdout, cutoff, self.weight_unit)
         width = len(self.encoder.fields) + ROW_FIELDS
-        rows = encoded_array(job.source, job.roles.columns, encode, width)
-        return job.executor.load(rows, basis, job.monitor.inform)
+        return encoded_array(job.source, job.roles.columns, encode, width)
 
 
 @dataclass(frozen=True)

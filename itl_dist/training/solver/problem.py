@@ -31,6 +31,8 @@ class Problem:
     whitenings: tuple[Whitening, ...]
     blocks: BlockSet
     probe: Block
+    rows: int = 0
+    """How many rows the blocks hold, if they are those of the whole source."""
 
     @cached_property
     def dtype(self) -> np.dtype:
@@ -77,7 +79,7 @@ class Problem:
     def point_of(self, model: Model) -> Point:
         """The coordinates of a model with these bases."""
         found = [whitening.coordinates(model.coefficients[w]) for whitening, _, w in self.parts]
-        return Point(np.vstack(found).astype(self.dtype), model.bias)
+        return Point(np.vstack([model.coefficients[:0], *found]).astype(self.dtype), model.bias)
 
     def model_at(self, point: Point, penalty: Penalty) -> Model:
         """The model with these coordinates."""
@@ -152,7 +154,7 @@ class Objective:
             rotation, values = _diagonalize(psi, curvature, prior)
             rotations.append(rotation.astype(problem.dtype))
             scales.append((np.outer(whitening.overlap * whitening.spectrum, values) + 1) ** -0.5)
-        self.rotations, self.scale = rotations, np.vstack(scales).astype(problem.dtype)
+        self.rotations, self.scale = rotations, np.vstack([psi[:0], *scales]).astype(problem.dtype)
         prior = np.full(self.bias_features.shape[1], 1 / bias_ridge)
         self.bias_rotation, values = _diagonalize(self.bias_features, curvature, prior)
         self.bias_scale = (values + 1) ** -0.5

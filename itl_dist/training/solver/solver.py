@@ -1,10 +1,12 @@
 """One solve after another, each warm-started, checkpointed and accounted for."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from itl_dist._util.journal import Journal
 from itl_dist._util.progress import Monitor, TimeBudget
@@ -38,7 +40,6 @@ class Solver:
     monitor: Monitor = field(default_factory=Monitor)
     journal: Journal = field(default_factory=Journal)
     budget: TimeBudget = field(default_factory=TimeBudget)
-    solves: int = 0
     passes: int = 0
 
     def solve(
@@ -52,15 +53,18 @@ class Solver:
         max_iter: int | None = None,
     ) -> Solution:
         """Minimise, until ``time_share`` of the time budget is spent at the latest."""
-        self.solves += 1
-        key = f"solve-{self.solves}-{_digest(problem, penalty, start, tol, with_held)}"
+        point = start.point if isinstance(start, Solution) else start
+        scale = start.scale if isinstance(start, Solution) else 0.1
+        most = min(max_iter or self.max_iter, self.max_iter)
+        request = np.hstack([*astuple(penalty), scale, tol, with_held, most])
+        origin = () if point is None else (point.coordinates, point.bias)
+        key = f"solve-{digest(request, *origin, *_fingerprint(problem))}"
         kept = self.journal.recall(key)
         if not isinstance(kept, Solution):
-            scale = start.scale if isinstance(start, Solution) else 0.1
-            point = start.point if isinstance(start, Solution) else start or problem.start(penalty)
+            point = point or problem.start(penalty)
             objective = Objective(problem, penalty, problem.curvature(point, penalty), with_held)
             first = kept or lbfgs.State.at(objective, objective.pack(point), scale)
-            state, most = first, min(max_iter or self.max_iter, self.max_iter)
+            state = first
             for state in lbfgs.iterate(objective, first, tol, most):
                 self.journal.keep(key, state, final=False)
                 self.monitor.step(state.values[-1])
@@ -73,17 +77,17 @@ class Solver:
         return replace(kept, penalty=penalty)
 
 
-def _digest(
-    problem: Problem, penalty: Penalty, start: Solution | Point | None, *options: float
-) -> str:
-    """Tells a solve from one that had the same turn in an earlier run.
+def digest(*values: ArrayLike) -> str:
+    """A short name for some numbers, under which a result that follows from them is kept."""
+    found = hashlib.sha256()
+    for value in values:
+        found.update(np.ascontiguousarray(value).data)
+    return found.hexdigest()[:16]
 
-    They can differ under a time budget, or if another processor built the bases.
-    """
-    reached = start.values[-1] if isinstance(start, Solution) else 0.0
-    numbers = np.hstack([*astuple(penalty), reached, *options, problem.model.basis.size])
-    digest = hashlib.sha256(numbers.tobytes())
+
+def _fingerprint(problem: Problem) -> Iterator[ArrayLike]:
+    """Enough of a problem's rows and features to tell it from the others of a fit."""
+    yield problem.rows, problem.model.basis.size
     for chunk in problem.probe.chunks(True)[:1]:
-        _, features = chunk.open()
-        digest.update(features.leaves[:, :32].tobytes() + features.dense[:4].tobytes())
-    return digest.hexdigest()[:16]
+        rows, features = chunk.open()
+        yield from (rows, features.leaves[:, :32], features.dense[:4])

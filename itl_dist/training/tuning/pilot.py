@@ -22,6 +22,7 @@ from itl_dist.training.builders.metric import Metric, embedding
 from itl_dist.training.builders.ridge import Ridge, RidgeFit, typical_distance
 from itl_dist.training.builders.smooth import SmoothPart
 from itl_dist.training.builders.trees import PartitionPart
+from itl_dist.training.effort import Effort
 from itl_dist.training.spec import Spec
 from itl_dist.training.tuning.trials import clear_gain
 
@@ -43,10 +44,15 @@ class Pilot:
 
     @classmethod
     def run(
-        cls, context: BuildContext, variants: Sequence[Task], spec: Spec, any_kernel: bool
+        cls,
+        context: BuildContext,
+        variants: Sequence[Task],
+        spec: Spec,
+        any_kernel: bool,
+        effort: Effort,
     ) -> "Pilot":
         """Judge each variant by its residuals on rows that a point model did not see."""
-        rows = context.rows[: defaults.PILOT_ROWS]
+        rows = context.rows[: defaults.PILOT_ROWS // (4 if effort.search == "none" else 1)]
         context = replace(context, rows=rows)
         linear = spec.first(LinearPart)
         smooth = spec.first(SmoothPart) or SmoothPart(

@@ -78,6 +78,7 @@ class Search:
     calibrate: bool
     tol: float
     time_share: float
+    max_iter: int | None = None
 
     def attempt(self, penalty: Penalty, starts: Sequence[Solution | Point | None]) -> Attempt:
         """Solve every trial at one penalty."""
@@ -88,6 +89,7 @@ class Search:
                 start or initial_point(trial.problem, penalty, self.solver),
                 self.tol,
                 time_share=self.time_share,
+                max_iter=self.max_iter,
             )
             for trial, start in zip(self.trials, starts, strict=True)
         ]

@@ -1,7 +1,7 @@
 """Problems on the driver's sample, and the scores of their solutions on held-out rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import norm
@@ -15,6 +15,7 @@ from itl_dist.executors.threads import LocalBlocks
 from itl_dist.model.bases.base import Basis, Features, Whitening
 from itl_dist.model.curves import Adjustment, Curves, adjust
 from itl_dist.model.fitted import Model
+from itl_dist.model.tasks import Task
 from itl_dist.training import defaults
 from itl_dist.training.solver.problem import Problem
 from itl_dist.training.solver.solver import Solution
@@ -89,15 +90,18 @@ class Attempt:
         cls, trials: Sequence[Trial], solutions: Sequence[Solution], calibrate: bool
     ) -> "Attempt":
         """Pool the held-out rows, calibrate on them, and score them."""
-        task, validation = (
-            trials[0].problem.model.task,
-            Rows.join([trial.validation for trial in trials]),
-        )
+        validation = Rows.join([trial.validation for trial in trials])
         each = [trial.curves(found) for trial, found in zip(trials, solutions, strict=True)]
         curves = Curves(each[0].grid, np.vstack([fold.values for fold in each]))
+        scored = cls.of_curves(trials[0].problem.model.task, curves, validation, calibrate)
+        return replace(scored, solutions=solutions)
+
+    @classmethod
+    def of_curves(cls, task: Task, curves: Curves, validation: Rows, calibrate: bool) -> "Attempt":
+        """Calibrate and score curves that come from no single solution, such as an average's."""
         calibration = task.calibrate(curves, validation.y, validation.weight) if calibrate else ()
         losses = task.criterion(adjust(curves, calibration), validation.y)
-        return cls(solutions, calibration, curves, validation, losses)
+        return cls((), calibration, curves, validation, losses)
 
     @property
     def score(self) -> float:

@@ -11,6 +11,7 @@ from itl_dist.training import defaults
 from itl_dist.training.builders.base import BuildContext
 from itl_dist.training.builders.linear import LinearPart
 from itl_dist.training.builders.trees import PartitionPart
+from itl_dist.training.effort import EFFORTS
 from itl_dist.training.job import Job
 from itl_dist.training.solver.solver import Solver
 from itl_dist.training.spec import Spec
@@ -55,12 +56,18 @@ class Tuner:
     folds: Sequence[BuildContext]
     blank: Callable[[SumBasis], Model]
     solver: Solver
+    networks: bool = False
     _whitenings: dict[Basis, Whitening] = field(default_factory=dict)
 
     def run(self, candidates: Sequence[Spec]) -> Tuned:
         """Follow the main directions of the penalty, try other features there, and do the rest."""
         full, sparse = candidates[0], self._sparse_first(candidates[0])
-        best = self._improve(self._try(sparse), self._moves(sparse).main)
+        search, best = EFFORTS[self.job.settings.effort].search, self._try(sparse)
+        if search == "none" and len(self.folds) == 1:
+            return best
+        best = self._improve(best, self._moves(sparse).main)
+        if search == "none":
+            return best
         if sparse is full:
             rivals = [spec.with_penalty(best.spec.penalty) for spec in candidates[1:]]
             best = self._challenge(best, rivals, 0.0)
@@ -70,18 +77,18 @@ class Tuner:
             tuned = {part.name: part for part in best.spec.parts}
             parts = tuple(tuned.get(part.name, part) for part in full.parts)
             best = self._challenge(best, [replace(best.spec, parts=parts)], 2 * _LEAST_GAIN)
-        best = self._improve(best, self._moves(best.spec).minor)
-        if self._any_kernel and full.first(LinearPart) and self.rows < defaults.LINEAR_TRIAL_ROWS:
+        if search == "all" or not self.networks or defaults.MINOR:
+            best = self._improve(best, self._moves(best.spec).minor)
+        if (
+            self.job.settings.kernel_is_free
+            and full.first(LinearPart)
+            and self.rows < defaults.LINEAR_TRIAL_ROWS
+        ):
             # On a nearly linear target, the search can stop before it has shrunk the other parts.
             line = full.only(lambda part: isinstance(part, LinearPart))
             rival = self._improve(self._try(line), self._moves(line).main)
             return rival if rival.attempt.score < best.attempt.score else best
         return best
-
-    @property
-    def _any_kernel(self) -> bool:
-        asked = self.job.settings
-        return asked.kernel is None and asked.kernel_weights is None and asked.level_weights is None
 
     def _moves(self, spec: Spec) -> Moves:
         return Moves.of(self.folds[0].task, spec, self.job.settings, self.rows)
@@ -89,7 +96,7 @@ class Tuner:
     def _sparse_first(self, spec: Spec) -> Spec:
         """On many rows dense parts cost most, so tuning starts with none but a linear trend."""
         large = self.rows > defaults.SPARSE_FIRST_ROWS
-        if not (self._any_kernel and large and spec.first(PartitionPart)):
+        if not (self.job.settings.kernel_is_free and large and spec.first(PartitionPart)):
             return spec
         trend = self.job.forecasts
         return spec.only(lambda part: part.sparse or (trend and isinstance(part, LinearPart)))

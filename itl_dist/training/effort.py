@@ -1,0 +1,34 @@
+"""What each value of the setting ``effort`` spends its time on."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+EffortName = Literal["fast", "normal", "thorough"]
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How far a fit goes. Small sets are tuned and averaged, and large ones grown in rounds."""
+
+    search: Literal["none", "main", "all"]
+    """Which directions of the penalty, and which other features, tuning tries."""
+    members: int
+    """Kernel models in the average, each with its own trees and centres."""
+    networks: int
+    """Networks in the average."""
+    training: float
+    """A factor on the rows that each network sees."""
+    rounds: int
+    """The most rounds of trees."""
+    round_trees: int
+    least_gain: float
+    """Rounds end with the first that lowers the held-out loss by less than this share."""
+    round_iterations: int
+    """The iterations of L-BFGS after each round."""
+
+
+EFFORTS: dict[EffortName, Effort] = {
+    "fast": Effort("none", 1, 0, 0, 1, 24, 0.01, 3),
+    "normal": Effort("main", 1, 2, 1, 3, 24, 0.004, 2),
+    "thorough": Effort("all", 4, 6, 4, 10, 32, 0.001, 4),
+}

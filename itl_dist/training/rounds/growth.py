@@ -1,0 +1,184 @@
+"""The rounds of a large fit. Each adds features, L-BFGS goes on, and held-out rows judge it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from itl_dist.executors.memory import GrowthLimits
+from itl_dist.model.bases.base import SumBasis
+from itl_dist.model.bases.network import NetworkBasis
+from itl_dist.model.fitted import Model
+from itl_dist.training import defaults
+from itl_dist.training.builders.base import BuildContext
+from itl_dist.training.builders.network import OUTPUTS, NetworkTrainer
+from itl_dist.training.builders.trees import TreePart
+from itl_dist.training.final import FinalFit
+from itl_dist.training.rounds.pruning import pruned
+from itl_dist.training.rounds.replicas import train_replicas
+from itl_dist.training.rounds.stage import TIME_SHARE, Stage, Stages, Term
+from itl_dist.training.rounds.trees import TreeRound, booster_for
+from itl_dist.training.setup import Setup, Trained
+from itl_dist.training.spec import Spec
+from itl_dist.training.tuning.search import scale_regularization
+from itl_dist.training.tuning.trials import Attempt
+
+
+def grow_in_rounds(setup: Setup) -> Trained:
+    """The model of a set whose kernel is grown on the workers."""
+    job, sample, effort = setup.job, setup.sample, setup.effort
+    spec = setup.candidates[0]
+    spec = spec.with_settings(
+        n_trees=job.settings.n_trees or effort.round_trees,
+        n_leaves=job.settings.n_leaves or defaults.round_leaves(sample.total),
+    )
+    if job.settings.regularization is None:
+        spec = replace(spec, regularization=spec.regularization * defaults.ROUND_REGULARIZATION)
+    validated = len(sample.cutoffs) > 0
+    rows, validation = sample.split(0) if validated else (sample.rows, sample.rows[:1000])
+    job.monitor.stage("Growing the kernel")
+    encoded = sample.encoded(job, setup.task)
+    blocks = job.executor.load_growing(encoded, _limits(setup, spec), job.monitor.inform)
+    try:
+        count = sample.total * len(rows) // len(sample.rows)
+        growth = _Growth(setup, setup.context(rows), Stages(setup, blocks, validation), count)
+        spec, stage, rounds = growth.run(spec)
+        job.monitor.stage("Fitting all rows")
+        blocks.use(stage.model.basis)
+        final = FinalFit(job, sample, setup.solver, defaults.ROUND_TOL)
+        search = replace(stage.search, tol=final.tol, time_share=0.9, max_iter=None)
+        if validated and not final.learns_from(validation):
+            stage = Stage(search, search.attempt(stage.solution.penalty, [stage.solution]))
+        model = final.conclude(stage.problem, stage.solution, validation if validated else None)
+    finally:
+        blocks.release()
+    networks = any(isinstance(part, NetworkBasis) for part in model.basis.parts)
+    chosen = {"n_rounds": rounds, "network_share": 0.5 * networks, "effort": job.settings.effort}
+    spec = replace(
+        spec, regularization=model.penalty.regularization, smoothing=model.penalty.smoothing
+    )
+    model = pruned(model, defaults.PRUNED_SHARE)
+    return Trained(model, spec, chosen, stage.attempt if validated else None)
+
+
+@dataclass(frozen=True)
+class _Growth:
+    """``context`` holds a sample of the blocks' training rows, which number about ``rows``."""
+
+    setup: Setup
+    context: BuildContext
+    stages: Stages
+    rows: int
+
+    def run(self, spec: Spec) -> tuple[Spec, Stage, int]:
+        """The spec as it was used, the last stage that paid, and its rounds of trees."""
+        setup, settings, history = self.setup, self.setup.job.settings, self.setup.history
+        start = self._start(spec)
+        # Trees answer for the future as for the last days that they saw, which can mislead.
+        free_trend = (
+            setup.job.forecasts and settings.trend_steps is None and len(setup.sample.cutoffs)
+        )
+        specs = [spec, spec.with_settings(trend_steps=1)] if free_trend else [spec]
+        firsts = [(own, *self._with_trees(start, own, None)) for own in specs]
+        spec, stage, sizes = min(firsts, key=lambda first: first[1].attempt.score)
+        stage, rounds = self._tuned(stage), 1
+        history.add("trees", stage.model.basis.size, stage.attempt.score)
+        if setup.tries_network and not setup.solver.budget.past(0.4):
+            stage = self._with_network(start, stage, spec)
+            rounds = int(stage.model.basis.size > start.model.basis.size + OUTPUTS)
+        while rounds < (settings.n_rounds or setup.effort.rounds):
+            if setup.solver.budget.past(TIME_SHARE - 0.15):
+                break
+            grown, sizes = self._with_trees(stage, spec, sizes)
+            grown = grown if rounds else self._tuned(grown)
+            gain = 1 - grown.attempt.score / stage.attempt.score if stage.attempt.score else 0.0
+            kept = settings.n_rounds is not None or grown.attempt.beats(stage.attempt, 0.0)
+            history.add("trees", grown.model.basis.size, grown.attempt.score, kept)
+            if kept:
+                stage, rounds = grown, rounds + 1
+            if settings.n_rounds is None and gain < setup.effort.least_gain:
+                break
+        return spec, stage, max(rounds, 1)
+
+    def _start(self, spec: Spec) -> Stage:
+        """The parts that are not trees, which are built once, on the driver."""
+        terms = []
+        for part in spec.only(lambda part: not isinstance(part, TreePart)).parts:
+            basis = part.build(self.context)
+            zeros = np.zeros((basis.size, self.setup.anchors.basis.rank), np.float32)
+            terms.append(Term(basis, part.weight, part.level_weight, zeros))
+        return self.stages.solve(terms, spec.penalty, None, 3 if terms else 1)
+
+    def _tuned(self, stage: Stage) -> Stage:
+        """Search for λ, which is cheapest while the trees are few."""
+        if self.setup.job.settings.regularization or self.setup.effort.search != "all":
+            return stage
+        if len(self.setup.sample.cutoffs) == 0:
+            return stage
+        return Stage(
+            stage.search, stage.search.improve(stage.attempt, [scale_regularization], 0.003)
+        )
+
+    def _with_trees(
+        self, stage: Stage, spec: Spec, sizes: list[float] | None
+    ) -> tuple[Stage, list[float]]:
+        """The stage with one more round of trees, and the sizes of tree for the round after."""
+        parts = [part for part in spec.parts if isinstance(part, TreePart)]
+        trees = TreeRound(self.stages, stage, self.context, parts, len(self.setup.history.rounds))
+        terms, next_sizes = trees.run(sizes or [1.0] * len(parts))
+        # The first trees explain much, so the best b is then far from the last.
+        bias = stage.solution.point.bias if self.setup.history.rounds else None
+        return self._solve([*stage.terms, *terms], stage, bias), next_sizes
+
+    def _with_network(self, start: Stage, trees: Stage, spec: Spec) -> Stage:
+        """The better of a network alone and one beside the first trees, unless neither pays.
+
+        A network that beats those trees replaces them: what they found, it has found more
+        smoothly, and later trees can follow what it has missed.
+        """
+        setup = self.setup
+        design = defaults.network_design(self.rows, setup.effort.training or 1, 0)
+        trainer = NetworkTrainer.of(self.context, design, start.problem, spec)
+        basis = train_replicas(trainer, self.stages.blocks, self.rows, setup.solver)
+        head = np.diag(trainer.head)
+        alone = self._attempt(
+            replace(setup.blank(SumBasis((basis,))), coefficients=head.astype(np.float32))
+        )
+        share = 1.0 if alone.score < trees.attempt.score else 0.5
+        others = start if share == 1 else trees
+        terms = [
+            replace(term, coefficients=(1 - share) * term.coefficients) for term in others.terms
+        ]
+        terms.append(Term(basis, 1.0, 1.0, share * head))
+        stage = self._solve(terms, trees, (1 - share) * trees.solution.point.bias)
+        kept = bool(setup.job.settings.network_share) or stage.attempt.beats(trees.attempt, 1.0)
+        setup.history.add("network", stage.model.basis.size, stage.attempt.score, kept)
+        return stage if kept else trees
+
+    def _solve(self, terms: list[Term], before: Stage, bias: np.ndarray | None) -> Stage:
+        penalty = before.solution.penalty
+        return self.stages.solve(terms, penalty, bias, self.setup.effort.round_iterations)
+
+    def _attempt(self, model: Model) -> Attempt:
+        validation = self.stages.validation
+        curves = model.ordered(model.basis.features(validation.X))
+        return Attempt.of_curves(
+            model.task, curves, validation, self.setup.job.settings.calibration
+        )
+
+
+def _limits(setup: Setup, spec: Spec) -> GrowthLimits:
+    """The most that the rounds can add, for the memory plan."""
+    rows, fields = setup.sample.total, setup.sample.fields
+    jobs, share = defaults.tree_jobs(rows, len(fields))
+    rounds = setup.job.settings.n_rounds or setup.effort.rounds
+    boosters = [booster_for(part) for part in spec.parts if isinstance(part, TreePart)]
+    fixed = spec.only(lambda part: not isinstance(part, TreePart)).build(
+        setup.context(setup.sample.rows[:1000])
+    )
+    return GrowthLimits(
+        trees=len(fixed.offsets) + rounds * sum(own.trees for own in boosters),
+        dense=OUTPUTS + sum(part.size for part in fixed.parts if not part.sparse),
+        features=fixed.size + rounds * sum(own.trees * own.leaves for own in boosters),
+        # A job has its bins twice, LightGBM's copies of them, and a few numbers for each row.
+        job=int(share * rows / jobs * (10 * len(fields) + 80)),
+    )

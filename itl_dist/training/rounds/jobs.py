@@ -1,0 +1,90 @@
+"""The workers' side of a round: each job boosts trees on the loss's gradient in its own region."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from itl_dist._util.records import Array, record
+from itl_dist.compute.products import product
+from itl_dist.executors.base import GrowingBlockSet
+from itl_dist.executors.blocks import Chunked
+from itl_dist.executors.growing import RowRange
+from itl_dist.executors.objective import Query, row_gradients
+from itl_dist.model.bases.partition import PartitionBasis
+from itl_dist.training import defaults
+from itl_dist.training.builders.boosting import Grower
+from itl_dist.training.rounds.regions import Regions
+
+Drawn = tuple[Array, Array, Array]
+"""Some rows' bins, their targets for each booster, and their weights."""
+
+
+@record("grown_trees")
+class GrownTrees:
+    """Trees, the value that boosting gave each leaf, and how late each split came, from 0 to 1."""
+
+    basis: PartitionBasis
+    values: Annotated[Array, "leaf"]
+    ranks: Annotated[Array, "split"]
+
+
+@dataclass(frozen=True)
+class Booster:
+    """A number of trees, and their leaves over all regions."""
+
+    trees: int
+    leaves: int
+
+
+@dataclass(frozen=True)
+class TreeJobs:
+    """``to_targets`` (r, k) turns a row's gradient in ΦW into the target of each of k boosters."""
+
+    grower: Grower
+    regions: Regions
+    rows: RowRange
+    boosters: Sequence[Booster]
+    to_targets: Array
+
+    def run(self, blocks: GrowingBlockSet, query: Query) -> tuple[GrownTrees, ...]:
+        """Each booster's trees, for the gradient at ``query``."""
+        jobs = [
+            (functools.partial(self._draw, query, region), self._grow)
+            for region in range(len(self.regions))
+        ]
+        by_booster = zip(*blocks.gather(jobs), strict=True)
+        return tuple(GrownTrees(*self.regions.join(grown)) for grown in by_booster)
+
+    def _draw(self, query: Query, region: int, block: Chunked) -> list[Drawn]:
+        selected, binned = [], []
+        for chunk, span in self.rows.of(block):
+            bins = self.grower.bins(chunk.inputs()[span])
+            inside = np.flatnonzero(self.regions(bins) == region)
+            selected.append((chunk, span.start + inside))
+            binned.append(bins[inside])
+        return [
+            (bins, product(gradient, self.to_targets).astype(np.float32), weight)
+            for bins, (weight, gradient) in zip(binned, row_gradients(selected, query), strict=True)
+        ]
+
+    def _grow(self, drawn: list[Drawn]) -> list[tuple[PartitionBasis, Array]]:
+        if sum(len(bins) for bins, _, _ in drawn) < 2 * defaults.ROUND_LEAF_ROWS:
+            return [self.grower.partition_and_values(None)] * len(self.boosters)
+        bins, targets, weight = map(np.concatenate, zip(*drawn, strict=True))
+        targets, grower = np.ascontiguousarray(targets.T), self.grower.restarted()
+        data, grown = grower.binned_dataset(bins, targets[0], weight).construct(), []
+        for booster, target in zip(self.boosters, targets, strict=True):
+            data.set_label(target)
+            boosted = grower.boost(
+                data,
+                booster.trees,
+                num_leaves=max(booster.leaves // len(self.regions), 2),
+                learning_rate=min(defaults.ROUND_STEP / booster.trees, 0.4),
+                min_data_in_leaf=defaults.ROUND_LEAF_ROWS,
+                boost_from_average=False,
+            )
+            grown.append(grower.partition_and_values(boosted))
+        return grown
