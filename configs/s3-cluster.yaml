@@ -3,6 +3,7 @@
 data:
   source: s3://bucket/flights/
   target: delay
+  staging: s3://bucket/staging/   # Only CSV needs it: a place that the workers can read.
 model:
   task: quantile
   time_budget: 3600      # Seconds. A fit that is still improving by then is held.

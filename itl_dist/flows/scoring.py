@@ -22,6 +22,8 @@ def score(
 ) -> int:
     """Predict ``data`` into ``out`` with the config's registry and cluster, and count the rows."""
     settings = Config.read(config, data={"source": data})
+    # The config's filter and snapshot choose the training rows, and say nothing of these.
+    reading = settings.data.model_copy(update={"where": None, "snapshot": None})
     if (registry := settings.registry) is None:
         raise InputError("registry: name the folder that keeps the models")
     check_output(out, [data, registry])
@@ -29,7 +31,7 @@ def score(
     model, kept = runner.run("load model", lambda: load_current(registry)), keep or []
     with ExitStack() as stack:
         source = runner.run(
-            "find data", lambda: stack.enter_context(settings.data.open(runner, model, kept))
+            "find data", lambda: stack.enter_context(reading.open(runner, model, kept))
         )
         executor = runner.run(
             "start cluster", lambda: stack.enter_context(settings.open_executor())

@@ -137,6 +137,14 @@ def test_dates_ahead_do_not_move_the_window(timed):
     assert version.rows + version.scores["rows"] == 50 * 20
 
 
+def test_a_corrected_day_returns_with_a_new_export_of_the_whole_history(timed):
+    timed.put(daily(DAYS).assign(units=0.0), "night1")
+    held = screened(timed)
+    timed.put(daily(0, DAYS).round({"units": 1}))
+    timed.put(daily(DAYS), "night1")
+    assert screened(timed, held).left_out is None
+
+
 def test_a_person_accepts_a_holiday(timed):
     timed.put(daily(DAYS).eval("units = units / 10"), "night1")
     held = screened(timed)

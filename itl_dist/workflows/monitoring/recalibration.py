@@ -26,10 +26,11 @@ from itl_dist.training.warm import NEW_ROWS
 from itl_dist.workflows.config.policy import Gate
 from itl_dist.workflows.monitoring.join import KEY, PERIOD, TARGET, WEIGHT, Joined
 from itl_dist.workflows.retrain.compare import compare
+from itl_dist.workflows.retrain.current import Current
 from itl_dist.workflows.retrain.gate import judge
 from itl_dist.workflows.retrain.keys import below, row_keys
 from itl_dist.workflows.retrain.split import unseen
-from itl_dist.workflows.retrain.stages import RECALIBRATED, Current, RunResult
+from itl_dist.workflows.retrain.stages import RECALIBRATED, RunResult
 
 
 def recalibrate_current(

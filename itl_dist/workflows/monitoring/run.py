@@ -21,9 +21,10 @@ from itl_dist.workflows.monitoring.join import PERIOD, Join, Joined
 from itl_dist.workflows.monitoring.recalibration import recalibrate_current
 from itl_dist.workflows.monitoring.scores import LOSSES, Outcomes, groups, segments
 from itl_dist.workflows.periods import Periods
+from itl_dist.workflows.retrain.current import Current
 from itl_dist.workflows.retrain.run import Runner
 from itl_dist.workflows.retrain.scoring import VERSION
-from itl_dist.workflows.retrain.stages import Current, RunResult
+from itl_dist.workflows.retrain.stages import RunResult
 
 STAGES = "join", "report", "recalibrate"
 

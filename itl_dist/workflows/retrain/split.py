@@ -14,6 +14,8 @@ import pyarrow as pa
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
 from itl_dist.data.columns import require, times_of
+from itl_dist.data.rows import Source
+from itl_dist.data.sources.filters.narrowing import skip_old_groups
 from itl_dist.storage.registry.layout import GateRule
 from itl_dist.training.job import Job
 from itl_dist.training.warm import NEW_ROWS
@@ -183,6 +185,19 @@ def unseen(keys: Array, seen: bytes | None) -> Array:
         return np.zeros(len(keys), bool)
     place = keys % np.uint64(8 * len(seen))
     return np.asarray((np.frombuffer(seen, np.uint8)[place >> 3] >> (7 - (place & 7))) & 1 == 0)
+
+
+def recent(job: Job, window: float | None) -> tuple[Job, float]:
+    """The job without the row groups before the window, and the latest time in those."""
+    time = str(job.settings.time_column)
+    if window is None or time not in job.source.columns:
+        return job, -np.inf
+
+    def newest(source: Source) -> float:
+        return max(job.executor.scan(source, [time], functools.partial(_newest, time)))
+
+    source, skipped = skip_old_groups(job.source, time, window, newest)
+    return replace(job, source=source), skipped
 
 
 def _newest(time: str, table: pa.Table, start: int) -> float:

@@ -24,12 +24,20 @@ from itl_dist.workflows.config.file import Config
 from itl_dist.workflows.report import write_report
 from itl_dist.workflows.retrain import drift
 from itl_dist.workflows.retrain.compare import compare, compare_periods
+from itl_dist.workflows.retrain.current import Current
 from itl_dist.workflows.retrain.future import Timeline
 from itl_dist.workflows.retrain.gate import FEWEST_ROWS, judge
-from itl_dist.workflows.retrain.row_masks import Bits
+from itl_dist.workflows.retrain.new_rows import NewRows
 from itl_dist.workflows.retrain.soundness import wording
-from itl_dist.workflows.retrain.soundness.screen import Known, Screening, screen
-from itl_dist.workflows.retrain.split import GATE_ROWS, TRAINING_ROWS, Scope, Split, split, unseen
+from itl_dist.workflows.retrain.soundness.screen import Screening
+from itl_dist.workflows.retrain.split import (
+    GATE_ROWS,
+    TRAINING_ROWS,
+    Scope,
+    Split,
+    recent,
+    split,
+)
 from itl_dist.workflows.train import train
 
 RECALIBRATED = "recalibrated"
@@ -55,33 +63,6 @@ class RunResult:
         standing = index.versions[number]
         status = "promoted" if standing == "served" else standing
         return cls(status, number, index.current, version, report)
-
-
-@dataclass(frozen=True)
-class Current:
-    """The version that was being served when the run began."""
-
-    number: int
-    version: Version
-    model: Model
-    seen: bytes
-
-    @classmethod
-    def of(cls, registry: Registry, number: int) -> "Current":
-        """A version, read whole."""
-        return cls(
-            number, registry.version(number), registry.model(number), registry.file(number, SEEN)
-        )
-
-    def unseen_rows(self, job: Job) -> Bits | None:
-        """Flags on the rows that were certainly not in its data, if the job's columns can tell."""
-        rule = self.version.gate_rule
-        if rule is None or not set(rule.columns) <= set(job.source.columns):
-            return None
-        flags = Bits(job.source.rows)
-        for rows, keys in Scope(job).keys(rule):
-            flags.put(rows, unseen(keys, self.seen))
-        return flags
 
 
 @dataclass(frozen=True)
@@ -145,11 +126,13 @@ class Run:
     def check(self, job: Job, index: Index) -> Checked:
         """Check the columns and the new rows, set the gate's rows aside, and measure drift."""
         self.monitor.stage("Checking the data")
+        whole, window = job, self.config.retrain.window
+        job, skipped = recent(whole, window)
         Scope.of(job, None)  # Refuses a source that lacks rows or columns.
         current, obstacles = self._current(job, index.current)
-        screening = self.screen(job, index, None if obstacles else current)
-        scope = Scope.of(job, self.config.retrain.window, screening.left_out)
-        fraction = self.config.gate.fraction
+        rows = NewRows(self.config, self.registry, index, None if obstacles else current)
+        job, screening = rows.check(whole, job, skipped)
+        scope, fraction = Scope.of(job, window, screening.left_out), self.config.gate.fraction
         if current is None:
             row_split = split(scope, fraction, None, None)
             return Checked(row_split, screening, None, *drift.measure(row_split, {}))
@@ -181,23 +164,6 @@ class Run:
             obstacles.append("the task or the target is another")
         return current, obstacles
 
-    def screen(self, job: Job, index: Index, current: Current | None) -> Screening:
-        """Whether the new rows are sound. This needs no candidate, and says nothing about one."""
-        config, known = self.config, Known()
-        if current is not None and config.gate.check_data:
-            skill = current.version.scores.get("candidate", {}).get("skill", 0.0)
-            known = Known(model=current.model, skill=skill)
-            stored, time = self.registry.ledger(index), job.settings.time_column
-            if stored and stored[0].time_column == (None if time is None else str(time)):
-                known = replace(known, ledger=stored[0], keys=stored[1])
-            else:
-                known = replace(known, unseen=current.unseen_rows(job))
-        screening = screen(job, config.gate, config.retrain.window, known)
-        if current is None and index.current is not None:  # Other data, unless it is promoted.
-            outcome = screening.outcome.model_copy(update={"rewritten": True})
-            return replace(screening, outcome=outcome)
-        return screening
-
     def start_from(self, checked: Checked) -> Model | None:
         """The model to warm-start from, if its past cannot leak into this run's gate."""
         if checked.current is None or checked.obstacles or not self.config.retrain.warm_start:
@@ -209,6 +175,12 @@ class Run:
             self.monitor.inform("Fitting afresh: the current version was recalibrated")
         elif checked.current.version.config.get("retrain") != self.settings.get("retrain"):
             self.monitor.inform("Fitting afresh: the window has changed")
+        elif any(
+            checked.current.version.config.get("data", {}).get(key)
+            != self.settings["data"].get(key)
+            for key in ("where", "snapshot")
+        ):
+            self.monitor.inform("Fitting afresh: the filter or the snapshot has changed")
         else:
             return checked.current.model
         return None

@@ -1,6 +1,6 @@
 """Put each new batch through the checks, against the sound ones and those that pass before it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -52,14 +52,24 @@ class Inspection:
                 self._timely.append(position)
         self._references = [self.figures[position] for position in whole or self.sound]
 
-    def fault(self, position: float) -> Fault | None:
-        """The gravest fault of a batch."""
+    def run(
+        self, positions: Sequence[float], accepted: Callable[[float], bool]
+    ) -> dict[float, Fault | None]:
+        """The fault of each batch that is not ``accepted``, outwards from the sound ones."""
+        last, faults = self.sound[-1], {}
+        for position in sorted(positions, key=lambda position: abs(position - last)):
+            faults[position] = None if accepted(position) else self._gravest(position)
+            if faults[position] is None:
+                self._admit(position)
+        return faults
+
+    def _gravest(self, position: float) -> Fault | None:
         fault = min(self._faults(position), key=lambda fault: fault.may_last, default=None)
         if self._distance(position) <= self._gap:
             self._timely.append(position)
         return fault
 
-    def admit(self, position: float) -> None:
+    def _admit(self, position: float) -> None:
         """Let a batch be a neighbour of those that are checked after it."""
         self.sound.append(position)
         self._timely.append(position)

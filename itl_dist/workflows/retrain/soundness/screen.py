@@ -48,46 +48,48 @@ class Known:
 
 @dataclass(frozen=True)
 class Screening:
-    """The ``outcome`` of the checks, the next ledger, and a flag on each row to leave out."""
+    """The ``outcome`` of the checks, the next ledger, and a flag on each row to leave out.
+
+    ``references`` counts the sound batches that new ones were compared with, if any were new.
+    """
 
     outcome: DataChecks
     ledger: Ledger
     keys: bytes
     periods: Periods | None
     left_out: Bits | None = None
+    references: int | None = None
     notes: list[str] = field(default_factory=list)
 
 
-def screen(job: Job, gate: Gate, window: float | None, known: Known) -> Screening:
-    """Check the batches that are new or have changed."""
+def screen(
+    job: Job, gate: Gate, window: float | None, known: Known, skipped: float = -math.inf
+) -> Screening:
+    """Check the batches that are new or have changed. Rows up to ``skipped`` may be unread."""
     columns, target, ledger = job.roles.columns, job.roles.target, known.ledger
     # Rows keep their keys when an input is added or dropped, while the files have the old ones.
     keyed = ledger.columns if ledger and set(ledger.columns) <= set(job.source.columns) else columns
     periods, batches = _cut(job, keyed, known)
     earlier = _earlier(job, batches, known, periods)
-    rewritten = _rewritten(batches, earlier, periods)
+    # One more period, since days are counted on the column's clock, and ``skipped`` in UTC.
+    edge = skipped / (periods.width or 1) + 1 if periods else -math.inf
+    rewritten = _rewritten(batches, {at: earlier[at] for at in earlier if at > edge}, periods)
     due = [
-        position
-        for position, digest in sorted(batches.digests.items())
-        if position not in earlier or (earlier[position].digest != digest and not rewritten)
+        at
+        for at in sorted(batches.digests)
+        if at > edge and _is_due(batches.digests[at], earlier.get(at), rewritten)
     ]
-    faults = {
-        at: batch.fault for at, batch in earlier.items() if at in batches.digests and at not in due
-    }
-    sound = list(batches.slices) or [
-        at for at in sorted(faults) if not faults[at] and at != NO_TIME
-    ]
-    if rewritten and periods is None:
-        sound = []
+    faults = {at: earlier[at].fault for at in batches.digests if at in earlier and at not in due}
+    sound = [at for at in sorted(faults) if not faults[at] and edge < at != NO_TIME]
+    if periods is None:
+        sound = [] if rewritten else list(batches.slices)
     sound = sound[-MAX_REFERENCES:] if due else []
+
     drawn, whole = samples.draw(job, batches, columns, [*sound, *due] if sound else [])
     figures = {
         at: samples.measure(rows, batches.rows[at], columns, target) for at, rows in drawn.items()
     }
-    table = samples.measure(whole, job.source.rows, columns, target)
-
-    def name(position: float) -> str:
-        return periods.name(position) if periods else f"batch {position:g}"
+    name = periods.name if periods else "batch {:g}".format
 
     def agreement(position: float) -> tuple[float, int] | None:
         if known.model is None or target is None:
@@ -95,61 +97,67 @@ def screen(job: Job, gate: Gate, window: float | None, known: Known) -> Screenin
         return samples.agreement(known.model, job.roles, drawn[position])
 
     faults |= dict.fromkeys(due)
-    if sound := [position for position in sound if position in figures]:
+    if references := [position for position in sound if position in figures]:
         inspection = Inspection(
-            figures, sound, earlier, batches.partial, periods, target, agreement, known.skill
+            figures, references, earlier, batches.partial, periods, target, agreement, known.skill
         )
-        last = sound[-1]
-        for position in sorted(set(due) & set(figures), key=lambda at: abs(at - last)):
-            if position == NO_TIME:
-                faults[position] = _no_time_fault(job, batches, earlier)
-            elif fault := None if gate.accepts(name(position)) else inspection.fault(position):
-                faults[position] = fault
-            else:
-                inspection.admit(position)
+        dated = [position for position in due if position in figures and position != NO_TIME]
+        faults |= inspection.run(dated, lambda position: gate.accepts(name(position)))
+        if NO_TIME in due:
+            faults[NO_TIME] = _no_time_fault(job, batches, earlier)
     lasting = _lasting(faults, due, gate.accept_after)
-    notes = (
-        [f"the change from {name(lasting[0])} on has lasted, and is taken as real"]
-        if lasting
-        else []
-    )
-    faults = {
+    found = {
         position: fault.model_copy(update={"batch": name(position), "rows": batches.rows[position]})
         for position, fault in sorted(faults.items())
         if fault and position not in lasting and not gate.accepts(name(position))
     }
-    found = {position: fault for position, fault in faults.items() if fault}
+
+    table = samples.measure(whole, job.source.rows, columns, target)
     overall = _table_faults(table, ledger, batches, periods, window, rewritten, target)
-    levels = {at: batch.level for at, batch in earlier.items()} | {
-        at: own.level for at, own in figures.items()
-    }
-    entries = [
+    times = [position for position in batches.digests if position not in (*found, NO_TIME)]
+    return Screening(
+        outcome=DataChecks(
+            faults=[*overall, *(fault for position, fault in found.items() if position in due)],
+            left_out=[fault for position, fault in found.items() if position not in due],
+            rewritten=rewritten or bool(overall),
+            newest=max(times, default=None) if periods else None,
+        ),
+        ledger=Ledger(
+            columns=keyed,
+            time_column=periods.column if periods else None,
+            width=periods.width if periods else None,
+            key_share=batches.key_share,
+            batches=_entries(batches, {**earlier, **figures}, found),
+            table=table,
+        ),
+        keys=batches.keys,
+        periods=periods,
+        left_out=_flag(job, batches.locate, list(found), periods) if found else None,
+        references=len(sound) if due else None,
+        notes=[
+            f"the change from {name(at)} on has lasted, and is taken as real" for at in lasting[:1]
+        ],
+    )
+
+
+def _is_due(digest: int, before: Batch | None, rewritten: bool) -> bool:
+    """A source that was rewritten is checked as a whole, and not each sound batch again."""
+    return before is None or (before.digest != digest and (bool(before.fault) or not rewritten))
+
+
+def _entries(
+    batches: Batches, measured: Mapping[float, Batch | Figures], faults: Mapping[float, Fault]
+) -> list[Batch]:
+    return [
         Batch(
-            position=at,
-            rows=batches.rows[at],
+            position=position,
+            rows=batches.rows[position],
             digest=digest,
-            level=levels.get(at),
-            fault=found.get(at),
+            level=measured[position].level if position in measured else None,
+            fault=faults.get(position),
         )
-        for at, digest in sorted(batches.digests.items())
+        for position, digest in sorted(batches.digests.items())
     ]
-    times = [entry.position for entry in entries if not entry.fault and entry.position != NO_TIME]
-    outcome = DataChecks(
-        faults=[*overall, *(fault for position, fault in found.items() if position in due)],
-        left_out=[fault for position, fault in found.items() if position not in due],
-        rewritten=rewritten or bool(overall),
-        newest=max(times, default=None) if periods else None,
-    )
-    ledger = Ledger(
-        columns=keyed,
-        time_column=periods.column if periods else None,
-        width=periods.width if periods else None,
-        key_share=batches.key_share,
-        batches=entries,
-        table=table,
-    )
-    left_out = _flag(job, batches.locate, list(found), periods) if found else None
-    return Screening(outcome, ledger, batches.keys, periods, left_out, notes)
 
 
 def _cut(job: Job, keyed: list[str], known: Known) -> tuple[Periods | None, Batches]:
