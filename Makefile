@@ -6,7 +6,7 @@ export DO_NOT_TRACK := 1
 export PREFECT_SERVER_ANALYTICS_ENABLED := false
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/build/minio/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint lowest
 
 demo: .venv/installed
 	$(BIN)/python flows/demo.py build/demo
@@ -19,6 +19,9 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+lowest: .venv/installed
+	PYTHON=$(PYTHON) .ci/lowest build/lowest
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-_POLL_SECONDS = 0.5
+_POLL_SECONDS = 1
 _STOP_SECONDS = 5
 
 

@@ -55,7 +55,7 @@ def test_nothing_outlives_a_killed_process(tmp_path):
         try:
             (watcher,) = (process for process in run.children() if process != child)
             wait_for(
-                lambda: all(time.sleep(0.2) or watcher.status() == "sleeping" for _ in range(5))
+                lambda: all(time.sleep(0.2) or watcher.status() == "sleeping" for _ in range(8))
             )
             assert any(temporary.iterdir())
             run.kill()
