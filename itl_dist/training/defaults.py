@@ -38,6 +38,10 @@ FEWEST_TREE_ROWS = 400
 """On fewer rows, smooth kernels alone do better."""
 TREE_ROWS = 600_000
 """The most rows on which the driver grows trees."""
+LABELS_A_ROW = 4
+"""A class label says less than a number does, so trees are sized as if for fewer rows."""
+LABEL_RIDGE = 3.0
+"""On a leaf's log-odds. Without it, small pure leaves take most of the splits."""
 BINS = 255
 BINNED_ROWS = 200_000
 SPREAD_TREES = 16
@@ -88,7 +92,6 @@ ROUND_REGULARIZATION = 0.15
 """A factor on the first guess at λ. Each round starts from shrunk values, and stops early."""
 ROUND_TOL = 3e-3
 """Solving further than this fits the training rows more closely, and the others no better."""
-MINOR = False
 PRUNED_SHARE = 1e-3
 """The share of all splits' effects that pruning may drop."""
 _JOB_CELLS = 2**23
@@ -196,6 +199,8 @@ FULL_SEARCH_ROWS = 10_000
 """Below this size solves are cheap, so the weights of every part are searched."""
 SPARSE_FIRST_ROWS = 100_000
 """Above this size, tuning starts without the dense parts, and adds them only if they pay."""
+QUICK_SEARCH_ROWS = 3000
+"""Below this size, even the least effort can afford the main directions of the search."""
 TUNING_TOL = 1e-3
 
 # The final fit.

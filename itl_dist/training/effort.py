@@ -10,8 +10,9 @@ EffortName = Literal["fast", "normal", "thorough"]
 class Effort:
     """How far a fit goes. Small sets are tuned and averaged, and large ones grown in rounds."""
 
-    search: Literal["none", "main", "all"]
+    search: Literal["quick", "main", "all"]
     """Which directions of the penalty, and which other features, tuning tries."""
+    tuning_tol: float
     members: int
     """Kernel models in the average, each with its own trees and centres."""
     networks: int
@@ -28,7 +29,7 @@ class Effort:
 
 
 EFFORTS: dict[EffortName, Effort] = {
-    "fast": Effort("none", 1, 0, 0, 1, 24, 0.01, 3),
-    "normal": Effort("main", 1, 2, 1, 3, 24, 0.004, 2),
-    "thorough": Effort("all", 4, 6, 4, 10, 32, 0.001, 4),
+    "fast": Effort("quick", 3e-3, 1, 0, 0, 1, 24, 0.01, 3),
+    "normal": Effort("main", 1e-3, 1, 2, 1, 3, 24, 0.004, 2),
+    "thorough": Effort("all", 1e-3, 4, 6, 4, 10, 32, 0.001, 4),
 }

@@ -11,6 +11,7 @@ from itl_dist.model.fitted import Penalty
 from itl_dist.model.tasks import Task
 from itl_dist.training.builders import PARTS
 from itl_dist.training.builders.base import BuildContext, Part
+from itl_dist.training.defaults import LABELS_A_ROW
 from itl_dist.training.settings import Settings, kernel_names
 
 P = TypeVar("P", bound=Part)
@@ -39,7 +40,7 @@ class Spec:
             if PARTS[name].suits(fields, rows) and not (exact and _grows_trees(name))
         ]
         names = kernel_names(settings.kernel) if settings.kernel else names
-        parts = [_part(name, settings, len(names) == 1, rows) for name in names]
+        parts = [_part(name, settings, task, len(names) == 1, rows) for name in names]
         for key, weight in (("kernel_weights", "weight"), ("level_weights", "level_weight")):
             if (given := getattr(settings, key)) is None:
                 continue
@@ -137,8 +138,10 @@ def _grows_trees(name: str) -> bool:
     return "n_trees" in PARTS[name].setting_names()
 
 
-def _part(name: str, settings: Settings, alone: bool, rows: int) -> Part:
+def _part(name: str, settings: Settings, task: Task, alone: bool, rows: int) -> Part:
     kind = PARTS[name]
+    if _grows_trees(name) and task.tree_objective == "binary":
+        rows //= LABELS_A_ROW
     part = kind(name=name, **{key: getattr(settings, key) for key in kind.setting_names()})
     return replace(
         part.with_defaults(rows, settings.time_column is not None),

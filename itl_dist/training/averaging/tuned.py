@@ -37,7 +37,7 @@ def tune_and_average(setup: Setup) -> Trained:
     if len(sample.cutoffs) == 0:
         return _refit(setup, setup.candidates[0], mix, None)
     most = defaults.REFIT_ROWS if setup.task.calibration_carries_over else defaults.SCARCE_ROWS
-    quick = setup.effort.search == "none" and len(sample.cutoffs) == 1 and not setup.job.forecasts
+    quick = setup.effort.search == "quick" and len(sample.cutoffs) == 1 and not setup.job.forecasts
     refits = mix != _Mix(1, 0.0) or (len(sample.rows) == sample.total <= most and not quick)
     setup.job.monitor.stage("Tuning on held-out rows")
     folds = [

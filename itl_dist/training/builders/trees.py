@@ -78,6 +78,7 @@ class TreePart(Part):
             # Larger trees take smaller steps, and so come closer to a forest.
             learning_rate=0.1 * min(1.0, 1.2 * defaults.leaves(len(rows)) / leaves),
             min_data_in_leaf=5,
+            lambda_l2=defaults.LABEL_RIDGE * binary,
         )
         return _Boosted(grower.partition(booster), rows.y - grower.fitted(booster), grower, data)
 

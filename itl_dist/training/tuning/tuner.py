@@ -15,7 +15,7 @@ from itl_dist.training.effort import EFFORTS
 from itl_dist.training.job import Job
 from itl_dist.training.solver.solver import Solver
 from itl_dist.training.spec import Spec
-from itl_dist.training.tuning.search import Move, Moves, Search
+from itl_dist.training.tuning.search import Move, Moves, Search, scale_regularization
 from itl_dist.training.tuning.trials import Attempt, Trial, build_problem, local_blocks
 
 TIME_SHARE = 0.5
@@ -63,11 +63,9 @@ class Tuner:
         """Follow the main directions of the penalty, try other features there, and do the rest."""
         full, sparse = candidates[0], self._sparse_first(candidates[0])
         search, best = EFFORTS[self.job.settings.effort].search, self._try(sparse)
-        if search == "none" and len(self.folds) == 1:
-            return best
+        if search == "quick":
+            return self._quick(best)
         best = self._improve(best, self._moves(sparse).main)
-        if search == "none":
-            return best
         if sparse is full:
             rivals = [spec.with_penalty(best.spec.penalty) for spec in candidates[1:]]
             best = self._challenge(best, rivals, 0.0)
@@ -77,7 +75,7 @@ class Tuner:
             tuned = {part.name: part for part in best.spec.parts}
             parts = tuple(tuned.get(part.name, part) for part in full.parts)
             best = self._challenge(best, [replace(best.spec, parts=parts)], 2 * _LEAST_GAIN)
-        if search == "all" or not self.networks or defaults.MINOR:
+        if search == "all" or not self.networks:
             best = self._improve(best, self._moves(best.spec).minor)
         if (
             self.job.settings.kernel_is_free
@@ -89,6 +87,15 @@ class Tuner:
             rival = self._improve(self._try(line), self._moves(line).main)
             return rival if rival.attempt.score < best.attempt.score else best
         return best
+
+    def _quick(self, first: Tuned) -> Tuned:
+        """Search only where the first guess is often far off: on few rows, or little noise."""
+        moves = self._moves(first.spec).main
+        if len(self.folds) > 1 and len(self.folds[0].rows) < defaults.QUICK_SEARCH_ROWS:
+            return self._improve(first, moves)
+        if first.spec.first(PartitionPart) and not self._unfinished(first):
+            return first
+        return self._improve(first, [move for move in moves if move is scale_regularization])
 
     def _moves(self, spec: Spec) -> Moves:
         return Moves.of(self.folds[0].task, spec, self.job.settings, self.rows)
@@ -151,7 +158,8 @@ class Tuner:
 
         trials = list(ordered_map(trial, self.folds, self.folds[0].threads))
         calibrate = self.job.settings.calibration
-        search = Search(trials, self.solver, calibrate, defaults.TUNING_TOL, TIME_SHARE)
+        tol = EFFORTS[self.job.settings.effort].tuning_tol
+        search = Search(trials, self.solver, calibrate, tol, TIME_SHARE)
         return Tuned(spec, search, search.attempt(spec.penalty, [None] * len(trials)))
 
     def _improve(self, tuned: Tuned, moves: Sequence[Move]) -> Tuned:
