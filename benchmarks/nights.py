@@ -24,7 +24,6 @@ from itl_dist.workflows.monitoring.run import monitor
 from itl_dist.workflows.retrain.run import Runner, retrain
 from itl_dist.workflows.retrain.stages import RunResult
 
-CHEAP = {"kernel": "partition", "n_trees": 16, "regularization": 1e-4, "n_anchors": 8}
 WEEK = 7
 
 
@@ -204,7 +203,7 @@ def main() -> None:
     parser.add_argument("--history", type=int, default=520, help="periods before the first night")
     parser.add_argument("--nights", type=int, default=60, help="clean nights")
     parser.add_argument("--skip", type=int, default=0, help="periods to drop from the panel's end")
-    parser.add_argument("--cheap", action="store_true", help="a small, untuned model")
+    parser.add_argument("--effort", default="normal", help="passed to each fit")
     parser.add_argument("--keep", type=Path, help="work in this new folder, and keep it")
     arguments = parser.parse_args()
     count, total = arguments.nights, arguments.nights + 20
@@ -216,7 +215,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.keep or Path(scratch)
         folder.mkdir(exist_ok=True)
-        replay = Replay(panel, folder, CHEAP if arguments.cheap else {})
+        replay = Replay(panel, folder, {"effort": arguments.effort})
         clean(replay, count)
         spoiled(replay, iter(panel.nights[count:]))
         alarms(replay, count)

@@ -15,7 +15,7 @@ from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.workflows.config.file import Config
 from itl_dist.workflows.train import plan, train
 from tests.fixtures.lake import Delta, commit_deletes, iceberg_catalog, sales
-from tests.fixtures.project import CHEAP, Project
+from tests.fixtures.project import CHEAP
 
 
 def fitted(executor, **data):
@@ -51,8 +51,8 @@ def test_workers_alone_read_a_table_and_give_the_model_of_its_live_rows(
         assert model.summary["snapshot"] == {"format": form, "table": table, "version": version}
 
 
-def test_runs_follow_the_rows_that_pass_the_filter(tmp_path):
-    project, where = Project(tmp_path), "region != 'east'"
+def test_runs_follow_the_rows_that_pass_the_filter(project):
+    where = "region != 'east'"
     table = Delta(str(project.data))
     table.write(sales(0, 600), partition_by=["region"])
     project.configure(data={"where": where, "drop": ["day"]}, gate={"check_data": False})

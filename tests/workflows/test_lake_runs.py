@@ -6,12 +6,11 @@ import pytest
 from itl_dist import load
 from itl_dist.data.sources import parquet_pieces
 from tests.fixtures.lake import Delta
-from tests.fixtures.project import Project, daily
+from tests.fixtures.project import daily
 
 
 @pytest.fixture
-def project(tmp_path):
-    project = Project(tmp_path)
+def project(project):
     project.table = Delta(str(project.data))
     for first in range(0, 120, 30):
         project.table.write(daily(first, 30))
