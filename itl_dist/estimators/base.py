@@ -30,6 +30,7 @@ from itl_dist.inference.effects import EFFECT_ROWS, check_effect_levels, rate_ta
 from itl_dist.inference.importance import IMPORTANCE_ROWS, permutation_importance
 from itl_dist.inference.notices import Notices
 from itl_dist.inference.predictor import Predictor, check_levels
+from itl_dist.inference.rates import exposure_name
 from itl_dist.inference.schema import Schema, with_schema
 from itl_dist.inference.shapley import MAX_BACKGROUND_ROWS, ORDERS, Explainer, explanation_columns
 from itl_dist.model.fitted import Model, chunks
@@ -268,6 +269,8 @@ def job_for(estimator: InfiniteEstimator, source: Source, roles: Roles, executor
     task = estimator.task_type(**options)
     _check_level(task, values.pop("level"))
     signs_by_name(task.monotonic_cst, roles.inputs)  # A wrong name need not wait for the rows.
+    if task.exposure_column is not None:
+        exposure_name(task.exposure_column, roles.inputs)
     return Job(source, roles, task, Settings(**values), executor)
 
 

@@ -28,6 +28,7 @@ class InfiniteQuantileRegressor(LevelScoreMixin, RegressorMixin, InfiniteEstimat
     target_transform: Transform = "auto"
     huber: bool = False
     monotonic_cst: Signs | None = None
+    exposure_column: str | int | None = None
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
         """The ends (n, 2) of the central interval, at levels (1 ∓ coverage) / 2.

@@ -17,8 +17,11 @@ from itl_dist._util.records import Array
 from itl_dist.data.columns import match_columns
 from itl_dist.data.rows import Rows
 from itl_dist.inference.distribution import distributions, require_quantiles
-from itl_dist.model.curves import Adjustment, Curves, GroupMaps
+from itl_dist.inference.rates import group_factors
+from itl_dist.inference.shapes import fit_floor, fit_shape, fit_tails, floor_of
+from itl_dist.model.curves import Curves, GroupMaps, adjust
 from itl_dist.model.fitted import Conformal, Model, chunks
+from itl_dist.model.refinements import ParetoTail
 from itl_dist.model.tasks.quantile import QuantileTask
 
 CALIBRATION_ROWS = 100_000
@@ -26,6 +29,9 @@ CALIBRATION_ROWS = 100_000
 FEWEST_ROWS = 30
 """Adjustments fitted to fewer rows would be mostly noise."""
 MAX_GROUPS = 1000
+_TAIL_ROWS = 16_000
+_NEW_TAIL_ROWS = 2000
+"""With fewer fresh rows than this, a model keeps its tails."""
 
 
 def ordered_curves(model: Model, X: Array) -> Curves:
@@ -69,6 +75,8 @@ def _group_field(model: Model, X: Array, by: str) -> int:
     field = [field.column for field in encoder.fields].index(name)
     if encoder.columns[encoder.names.index(name)].kind == "timestamp":
         raise InputError(f"by: column {name!r} holds times, not groups")
+    if model.exposure and field == model.exposure.field:
+        raise InputError(f"by: column {name!r} is the exposure, to which means are in proportion")
     if model.monotone and field in [each.field for each in model.monotone.constraints]:
         raise InputError(
             f"by: column {name!r} is in monotonic_cst, and calibrating its values apart would "
@@ -87,11 +95,24 @@ def _group_values(X: Array, field: int | None) -> Array:
 
 
 def _adjusted(model: Model, rows: Rows, field: int | None) -> Model:
-    adjustments = model.task.calibrate(ordered_curves(model, rows.X), rows.y, rows.weight)
+    summary = model.summary | {"calibration_rows": len(rows)}
+    if model.exposure is not None:
+        # Moving levels would undo the mean's proportion to exposure, so only rates move.
+        values = _group_values(rows.X, field)
+        maps = GroupMaps(field, values, np.tile(model.anchors.grid, (len(values) + 1, 1)))
+        factors = group_factors(model, rows, maps.groups(rows.X), len(values) + 1)
+        exposure = replace(model.exposure, factors=factors)
+        return replace(model, exposure=exposure, group_maps=maps, summary=summary)
+    curves = ordered_curves(model, rows.X)
+    adjustments = model.task.calibrate(curves, rows.y, rows.weight)
     if not adjustments:
         raise InputError("this model's levels have nothing to calibrate on these rows")
-    summary = model.summary | {"calibration_rows": len(rows)}
+    tails = tuple(step for step in model.calibration if isinstance(step, ParetoTail))
     model = replace(model, calibration=adjustments, group_maps=None, summary=summary)
+    model = refined(model, curves, rows)
+    if tails and len(rows) < _NEW_TAIL_ROWS:
+        steps = tuple(step for step in model.calibration if not isinstance(step, ParetoTail))
+        model = replace(model, calibration=steps + tails)
     if field is None and model.monotone is None:
         return model
     return replace(model, group_maps=_group_maps(model, rows, field))
@@ -114,18 +135,41 @@ def _group_maps(model: Model, rows: Rows, field: int | None) -> GroupMaps:
 
 def _all_curves(model: Model, X: Array) -> Curves:
     parts = [model.curves(chunk) for chunk in chunks(X)]
-    return Curves(parts[0].grid, np.vstack([part.values for part in parts]))
+    return Curves(parts[0].grid, np.vstack([part.values for part in parts]), parts[0].plain)
 
 
-def caught_up(model: Model, before: Curves, rows: Rows) -> tuple[Adjustment, ...]:
-    """Adjustments for a model that has learned the newest rows since it gave them ``before``.
+def caught_up(model: Model, before: Curves, rows: Rows) -> Curves:
+    """The curves on which to calibrate a model that has learned the rows since it gave ``before``.
 
     Those curves give out-of-sample errors, but the errors include a drift that the model has since
     learned. To avoid correcting it twice, they are first shifted by the model's mean change.
     """
     moves = ordered_curves(model, rows.X).values - before.values
     moved = Curves(before.grid, before.values + np.average(moves, axis=0, weights=rows.weight))
-    return model.task.calibrate(moved.rearranged(), rows.y, rows.weight)
+    return moved.rearranged()
+
+
+def refined(model: Model, curves: Curves, rows: Rows, sample: Rows | None = None) -> Model:
+    """A calibrated model of quantiles, with the shape and the tails of some fresh rows.
+
+    ``curves`` are those rows', before calibration. Where most targets lie on a floor, few fresh
+    rows are left for the tail, and it is fitted to the training rows in ``sample``.
+    """
+    task = model.task
+    if not (isinstance(task, QuantileTask) and model.calibration):
+        return model
+    curves = adjust(curves, model.calibration)
+    shape = fit_floor(task.scale, curves, rows) or fit_shape(task, curves, rows)
+    model = replace(model, calibration=model.calibration + shape)
+    if task.exposure_column is not None:
+        return model  # Its tail is that of its claims.
+    curves, seen = adjust(curves, shape), rows if sample is None else sample
+    above = np.flatnonzero(seen.y > task.scale.low)
+    if floor_of(task.scale) is not None and 0 < len(above) < len(seen) / 2:
+        rows = seen[above[:_TAIL_ROWS]]
+        curves = model.unconstrained(rows.X)
+    tails = fit_tails(task.scale, curves, rows, seen.y)
+    return replace(model, calibration=model.calibration + tails)
 
 
 def before_fresh_rows(model: Model) -> Model:

@@ -167,7 +167,9 @@ def require_quantiles(model: Model, asker: str) -> None:
 
 def distributions(model: Model, curves: Curves) -> Distributions:
     """The distributions for some curves of a model of quantiles."""
-    return Distributions(curves, cast(QuantileTask, model.task).scale, model.monotone is not None)
+    return Distributions(
+        curves, cast(QuantileTask, model.task).scale_of(curves), model.monotone is not None
+    )
 
 
 def _last_position(curves: Curves, u: Array) -> Array:

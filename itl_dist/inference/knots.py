@@ -48,7 +48,7 @@ def _constraint(model: Model, sample: Rows, field: int, sign: int, most: int) ->
     probes = np.repeat(sample.X[None, :_PROBE_ROWS], len(points), axis=0)
     probes[:, :, field] = sign * points[:, None]
     curves = model.unconstrained(probes.reshape(-1, probes.shape[2]))
-    inner = curves.at(np.quantile(curves.grid, [0.25, 0.5, 0.75]))
+    inner = curves.at(np.quantile(model.anchors.grid, [0.25, 0.5, 0.75]))
     profile = _Profile(inner.reshape(len(points), -1), shares)
     knots = profile.knots(most, _CLOSE_ENOUGH * float(inner.std(axis=1).mean()))
     places = np.zeros(len(points))

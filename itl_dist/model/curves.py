@@ -15,11 +15,13 @@ class Curves:
     """Piecewise-linear functions of the warped level z, straight beyond the grid.
 
     ``grid`` (G,) is increasing and belongs to the model, so the value at one level never
-    depends on which others are asked. ``values`` is (n, G).
+    depends on which others are asked. ``values`` is (n, G): on the scale of the fit, or if
+    ``plain`` in the target's own units.
     """
 
     grid: Array
     values: Array
+    plain: bool = False
 
     def at(self, z: Array) -> Array:
         """Values (n, k) at shared positions (k,) or at each row's own (n, k)."""
@@ -34,7 +36,7 @@ class Curves:
         return Curves(self.grid, np.sort(self.values, axis=1))
 
     def __getitem__(self, rows: Array | slice) -> "Curves":
-        return Curves(self.grid, np.ascontiguousarray(self.values[rows]))
+        return Curves(self.grid, np.ascontiguousarray(self.values[rows]), self.plain)
 
 
 class Adjustment(Protocol):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import field
 from functools import cached_property
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from itl_dist.data.columns import Encoder
 from itl_dist.model.bases.base import Features, SumBasis
 from itl_dist.model.bases.levels import LevelBasis
 from itl_dist.model.curves import Adjustment, Curves, GroupMaps, adjust
+from itl_dist.model.exposure import Exposure
 from itl_dist.model.monotone import Monotone
 from itl_dist.model.tasks import Task
 
@@ -77,7 +78,7 @@ class Model:
     ``constant`` is the curve of the best model that ignores the inputs, kept for comparison.
     ``background`` holds a few encoded training rows, against which answers are explained.
     A row's curve is h, rearranged, then put through ``calibration``, ``monotone`` and
-    ``group_maps`` in that order.
+    ``group_maps`` in that order. With an ``exposure``, that takes the place of the last.
     """
 
     encoder: Encoder
@@ -94,6 +95,7 @@ class Model:
     monotone: Monotone | None = None
     group_maps: GroupMaps | None = None
     background: Annotated[Array | None, "background_row background_field"] = None
+    exposure: Exposure | None = None
 
     def level_terms(self, levels: Array, slope: bool = False) -> tuple[Array, Array]:
         """Ψ (k, r) and b (k,) at the levels, or their derivatives in θ."""
@@ -131,14 +133,38 @@ class Model:
 
     def curves(self, X: Array, features: Features | None = None) -> Curves:
         """The curves from which all answers are read, with the arguments of `unconstrained`."""
-        if self.monotone is None:
-            curves = self.unconstrained(X, features)
-            return curves if self.group_maps is None else self.group_maps(curves, X)
-        curves = self.monotone.curves(self.unconstrained, X, self.anchors.grid)
+        if (exposure := self.exposure) is not None:
+            of_mean, of_size = self.risks(X)
+            means = exposure.means(X, of_mean)
+            if self.group_maps is not None and exposure.factors is not None:
+                means *= exposure.factors[self.group_maps.groups(X)]
+            return exposure.curves(means, exposure.sizes(of_size))
+        curves = self._constrained(X, features)
         if self.group_maps is None:
             return curves
-        inner = self.group_maps(curves, X).values[:, 1:-1]
-        return self.monotone.with_tails(self.anchors.grid, inner)
+        curves = self.group_maps(curves, X)
+        if self.monotone is None:
+            return curves
+        return self.monotone.with_tails(curves.grid[1:-1], curves.values[:, 1:-1])
+
+    def risks(self, X: Array) -> tuple[Array, Array]:
+        """For a model with an exposure, the measures (n, 2) behind means and behind claims' sizes.
+
+        Sizes ignore the constrained columns, which would else reorder some levels.
+        """
+        exposure = cast(Exposure, self.exposure)
+        X = exposure.at_reference(X)
+        risks = exposure.measures(self._constrained(X))
+        if self.monotone is None or not exposure.size_slope:
+            return risks, risks
+        for each in self.monotone.constraints:
+            X[:, each.field] = each.sign * each.knots[each.weights.argmax()]
+        return risks, exposure.measures(self.unconstrained(X))
+
+    def _constrained(self, X: Array, features: Features | None = None) -> Curves:
+        if self.monotone is None:
+            return self.unconstrained(X, features)
+        return self.monotone.curves(self.unconstrained, X)
 
     def answer(self, X: Array, levels: Array) -> Array:
         """Predictions (n, k) for encoded rows, at levels (k,) or (n, k)."""

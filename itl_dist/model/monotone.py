@@ -68,17 +68,17 @@ class Monotone:
         """How many unconstrained curves make one that is constrained."""
         return math.prod(self._shape)
 
-    def curves(self, unconstrained: Callable[[Array], Curves], X: Array, grid: Array) -> Curves:
-        """The curves of encoded rows, on ``grid`` and one more point at each end."""
-        values, step = np.empty((len(X), len(grid))), max(_TABLE_ROWS // self.cells, 1)
-        for start in range(0, len(X), step):
+    def curves(self, unconstrained: Callable[[Array], Curves], X: Array) -> Curves:
+        """The curves of encoded rows, on the grid of the others and one more point at each end."""
+        values, step = [], max(_TABLE_ROWS // self.cells, 1)
+        for start in range(0, max(len(X), 1), step):
             rows = X[start : start + step]
-            table = unconstrained(self._at_knots(rows)).values
-            table = self._in_order(table.reshape(len(rows), *self._shape, len(grid)))
+            free = unconstrained(self._at_knots(rows))
+            table = self._in_order(free.values.reshape(len(rows), *self._shape, len(free.grid)))
             for constraint in self.constraints:
                 table = constraint.interpolate(table, rows)
-            values[start : start + step] = table
-        return self.with_tails(grid, values)
+            values.append(table)
+        return self.with_tails(free.grid, np.vstack(values))
 
     def with_tails(self, grid: Array, values: Array) -> Curves:
         """Curves through ``values`` (n, G) that go on at the shared slopes."""
@@ -104,7 +104,9 @@ class Monotone:
         """A table (n, knots, ..., G) that rises along every axis but the first."""
         table = np.clip(table, -_LARGEST, _LARGEST, dtype=np.float64, order="C")
         for axis, constraint in enumerate(self.constraints, 1):
-            lines = table.reshape(math.prod(table.shape[:axis]), table.shape[axis], -1)
+            lines = table.reshape(
+                math.prod(table.shape[:axis]), table.shape[axis], math.prod(table.shape[axis + 1 :])
+            )
             pool_violators(lines, constraint.weights)
         # Isotonic regression keeps the order along the other axes, but only up to rounding.
         table = _rounded(table, _UNIT)

@@ -46,6 +46,8 @@ class Task(ABC):
     """The objective includes this multiple of Σ_j w_j b(θ_j)."""
     monotonic_cst: Signs | None = None
     """Which columns the curves must rise or fall with. Some families make it an option."""
+    exposure_column: str | int | None = None
+    """The input that says how long each row was at risk. An option of quantiles."""
 
     # How reports name and draw things.
 

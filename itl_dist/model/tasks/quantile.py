@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from itl_dist._util import weighted
+from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array, record
 from itl_dist.model.curves import Adjustment, Curves
 from itl_dist.model.losses import Loss, absolute_value, crossing, pointwise
@@ -55,11 +56,23 @@ class QuantileTask(RegressionTask):
 
     name: ClassVar[str] = "quantile"
     prefix: ClassVar[str] = "q"
-    options: ClassVar[tuple[str, ...]] = ("bounds", "target_transform", "huber", "monotonic_cst")
+    options: ClassVar[tuple[str, ...]] = (
+        "bounds",
+        "target_transform",
+        "huber",
+        "monotonic_cst",
+        "exposure_column",
+    )
     loss_label: ClassVar[str] = "pinball loss"
     target_transform: Transform = "auto"
     huber: bool = False
     monotonic_cst: Signs | None = None
+    exposure_column: str | int | None = None
+
+    def __post_init__(self) -> None:
+        if self.exposure_column is not None and (self.huber or self.target_transform == "none"):
+            other = "huber=True" if self.huber else "target_transform='none'"
+            raise InputError(f"exposure_column needs the chance of no claim, which {other} lacks")
 
     def variants(self, y: Array, weight: Array) -> Sequence[Self]:
         wanted = "none" if self.huber else self.target_transform

@@ -69,7 +69,14 @@ class RegressionTask(Task):
         return self.scale.unrounded(h), self.scale.slope(h)
 
     def answer(self, curves: Curves, levels: Array) -> Array:
-        return self.scale.decode(curves.at(self.warp(levels)))
+        return self.scale_of(curves).decode(curves.at(self.warp(levels)))
+
+    def scale_of(self, curves: Curves) -> TargetScale:
+        """The map from the curves' values to answers. Plain ones are only rounded and bounded."""
+        if not curves.plain:
+            return self.scale
+        same = TargetScale(np.arange(2.0), np.arange(2.0), low=0.0, step=self.scale.step)
+        return same.bounded(same.y, self.bounds)
 
     def statistics(self, curves: Curves, y: Array) -> dict[str, Array]:
         answers = self.answer(curves, self.score_levels)
