@@ -18,7 +18,7 @@ from itl_dist._util.threads import ordered_map
 from itl_dist.data.rows import Roles, Rows
 from itl_dist.data.sources.memory import has_names, to_table
 from itl_dist.inference.dicts import from_dicts
-from itl_dist.inference.notices import NO_NOTICES, Notices, describe_unseen
+from itl_dist.inference.notices import NO_NOTICES, Notices, describe_unseen, stray_notices
 from itl_dist.inference.schema import Schema
 from itl_dist.model.fitted import CHUNK_ROWS, Model, chunks
 
@@ -43,7 +43,8 @@ class Predictor:
         """The matrix (n, fields) of an array, frame or table in memory, or of dicts."""
         if self._is_encoded(X):
             matrix = np.ma.filled(X.astype(np.float64, copy=False), np.nan)
-            return np.ascontiguousarray(matrix), NO_NOTICES
+            matrix, strays = self.model.encoder.screen(np.ascontiguousarray(matrix))
+            return matrix, stray_notices(self.model.encoder, strays)
         X = from_dicts(X)
         table = to_table(X)
         names = self.schema.match(table.column_names, has_names(X), self.name)
@@ -54,7 +55,8 @@ class Predictor:
         matrix, unseen = self.model.encoder.encode_columns(inputs)
         if unseen and self.schema.unseen == "error":
             raise InputError(describe_unseen(*next(iter(unseen.items()))))
-        return matrix, Notices(unseen=unseen) if unseen else NO_NOTICES
+        matrix, strays = self.model.encoder.screen(matrix)
+        return matrix, stray_notices(self.model.encoder, strays, unseen)
 
     def encode_labelled(self, table: pa.Table, roles: Roles) -> tuple[Rows, Array, Notices]:
         """The rows that have a target and some weight, and their positions in the table.

@@ -1,6 +1,6 @@
 """Which rows are held out for tuning and calibration: random ones, the newest, or whole groups."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,8 @@ import pyarrow as pa
 from itl_dist._util.errors import InputError
 from itl_dist._util.hashing import uniform
 from itl_dist._util.records import Array
-from itl_dist.data.columns import texts, times_of
+from itl_dist.data.columns import kind_of, texts, times_of
+from itl_dist.data.extents import DATES, NUMBERS, UNLIMITED, Extent, Limits, outside
 from itl_dist.data.keys import row_keys
 from itl_dist.training import defaults
 from itl_dist.training.settings import Settings
@@ -19,13 +20,15 @@ from itl_dist.training.settings import Settings
 class Holdout:
     """Gives each row a key. Rows are held out in the order of their keys, ties together.
 
-    Rows that are equal in the columns ``repeats`` are a group that no column names.
+    Rows that are equal in the columns ``repeats`` are a group that no column names. A time
+    outside ``time_limits`` is a placeholder, and its row is never held out.
     """
 
     seed: int
     time_column: str | None
     group_column: str | None
     repeats: tuple[str, ...] = ()
+    time_limits: Limits = UNLIMITED
 
     @classmethod
     def of(cls, settings: Settings, seed: int) -> "Holdout":
@@ -34,6 +37,13 @@ class Holdout:
         if time is not None and group is not None:
             raise InputError("give time_column or group_column, not both")
         return cls(seed, None if time is None else str(time), None if group is None else str(group))
+
+    def with_time_limits(self, sample: pa.Table) -> "Holdout":
+        """The rule with the limits of a sample's times, if it goes by time."""
+        if (name := self.time_column) is None:
+            return self
+        margins = NUMBERS if kind_of(name, sample[name].type) == "number" else DATES
+        return replace(self, time_limits=Extent.of(times_of(sample, name), margins).limits)
 
     @property
     def random(self) -> bool:
@@ -44,7 +54,7 @@ class Holdout:
         """The keys of a table's rows, which have these row numbers."""
         if self.time_column is not None:
             times = times_of(table, self.time_column)
-            return np.where(np.isnan(times), np.inf, -times)
+            return np.where(np.isnan(times) | outside(times, self.time_limits), np.inf, -times)
         if self.group_column is not None:
             groups = texts(table[self.group_column]).fill_null("").to_numpy()
             return uniform(pd.util.hash_array(groups), self.seed)

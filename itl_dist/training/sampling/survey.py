@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,8 @@ import pyarrow as pa
 from itl_dist._util.errors import InputError
 from itl_dist._util.hashing import uniform
 from itl_dist._util.records import Array
-from itl_dist.data.columns import check_category_count, count_categories, require
+from itl_dist.data.columns import check_category_count, count_categories, days, kind_of, numbers, require
+from itl_dist.data.extents import UNLIMITED, Limits
 from itl_dist.data.rows import Roles
 from itl_dist.model.tasks import Task
 from itl_dist.training.defaults import SAMPLE_CELLS, SAMPLE_ROWS
@@ -22,6 +23,8 @@ class Survey:
     """Counts over the usable rows, and a sample of them with their row numbers.
 
     The sample is in the order of `uniform`, so that any leading part of it is a sample too.
+    If it is not all rows, ``ranges`` has the least and greatest of each number or date in them,
+    and ``incomplete`` names those with gaps. Rows beyond ``target_limits`` are not usable.
     """
 
     rows: int
@@ -29,6 +32,9 @@ class Survey:
     categories: dict[str, Counter[str]]
     sample: pa.Table
     numbers: Array
+    ranges: dict[str, Limits] = field(default_factory=dict)
+    incomplete: set[str] = field(default_factory=set)
+    target_limits: Limits = UNLIMITED
 
 
 def survey(job: Job, seed: int) -> Survey:
@@ -53,22 +59,46 @@ def _scan(job: Job, seed: int, share: float) -> Survey:
     look = functools.partial(_look, job.roles, job.task, seed, share)
     rows = dropped = 0
     categories: dict[str, Counter[str]] = {}
-    tables, numbers = [], []
+    ranges: dict[str, Limits] = {}
+    tables, row_numbers, incomplete = [], [], set[str]()
     for block in job.executor.scan(job.source, job.roles.columns, look):
         rows, dropped = rows + block.rows, dropped + block.dropped
         tables.append(block.sample)
-        numbers.append(block.numbers)
+        row_numbers.append(block.numbers)
+        incomplete |= block.incomplete
+        for name, (low, high) in block.ranges.items():
+            least, greatest = ranges.get(name, (low, high))
+            ranges[name] = min(low, least), max(high, greatest)
         for name, counts in block.categories.items():
             categories.setdefault(name, Counter()).update(counts)
             check_category_count(name, len(categories[name]))
-    drawn = np.concatenate(numbers)
+    drawn = np.concatenate(row_numbers)
     order = np.argsort(uniform(drawn, seed))
-    return Survey(rows, dropped, categories, pa.concat_tables(tables).take(order), drawn[order])
+    sample = pa.concat_tables(tables).take(order)
+    return Survey(rows, dropped, categories, sample, drawn[order], ranges, incomplete)
 
 
 def _look(roles: Roles, task: Task, seed: int, share: float, table: pa.Table, start: int) -> Survey:
     weight, dropped = roles.weights(table, task)
-    table, numbers = table.filter(weight > 0), start + np.flatnonzero(weight > 0)
-    drawn = uniform(numbers, seed) < share
+    table, row_numbers = table.filter(weight > 0), start + np.flatnonzero(weight > 0)
+    drawn = uniform(row_numbers, seed) < share
     categories = count_categories(table, roles.inputs)
-    return Survey(len(table), dropped, categories, table.filter(drawn), numbers[drawn])
+    found = Survey(len(table), dropped, categories, table.filter(drawn), row_numbers[drawn])
+    if share >= 1:
+        return found
+    for name in (*roles.inputs, *filter(None, [roles.target])):
+        if (values := ordered_values(table[name], name)) is None:
+            continue
+        if (gaps := np.isnan(values)).any():
+            found.incomplete.add(name)
+            values = values[~gaps]
+        if len(values):
+            found.ranges[name] = float(values.min()), float(values.max())
+    return found
+
+
+def ordered_values(values: pa.ChunkedArray, name: str) -> Array | None:
+    """A column's numbers, or its dates in days, or None for categories."""
+    if (kind := kind_of(name, values.type)) == "category":
+        return None
+    return (numbers if kind == "number" else days)(values, f"column {name!r}")

@@ -1,0 +1,92 @@
+"""The extents of the inputs and of the target in training, and the notices about wild values."""
+
+import functools
+import math
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from itl_dist._util.records import Array
+from itl_dist.data.columns import Encoder
+from itl_dist.data.extents import DATES, NUMBERS, TARGETS, Extent, Extents, Limits, Strays, outside
+from itl_dist.data.rows import Roles
+from itl_dist.inference.notices import stray_notices
+from itl_dist.model.tasks import Task
+from itl_dist.model.tasks.regression import RegressionTask
+from itl_dist.training.job import Job
+from itl_dist.training.sampling.survey import Survey, ordered_values
+
+
+def without_wild_targets(job: Job, found: Survey) -> Survey:
+    """The survey with limits for a numeric target, less the rows beyond them.
+
+    On a side where the user gave a bound, every target within it is taken as true.
+    """
+    name, task = job.roles.target, job.task
+    if name is None or not isinstance(task, RegressionTask):
+        return found
+    y = job.roles.targets(found.sample, task)
+    # The rows outside the sample reach further into the tail.
+    extent = Extent.of(y, replace(TARGETS, rarity=TARGETS.rarity + math.log(found.rows / len(y))))
+    low, high = task.bounds or (None, None)
+    limits = extent.limits[0] if low is None else low, extent.limits[1] if high is None else high
+    wild = outside(y, limits)
+    if not (count := _count_outside(job, found, name, limits, int(wild.sum()))):
+        return replace(found, target_limits=limits)
+    job.monitor.notice(
+        f"the target {name!r} has {count:,} values far outside the range of the others, "
+        f"{extent.range[0]:g} to {extent.range[1]:g}: their rows were dropped"
+    )
+    return replace(
+        found,
+        rows=found.rows - count,
+        sample=found.sample.filter(~wild),
+        numbers=found.numbers[~wild],
+        target_limits=limits,
+    )
+
+
+def with_extents(job: Job, found: Survey, encoder: Encoder, X: Array) -> Encoder:
+    """The encoder with the extents of the sample's encoded rows.
+
+    Level sets replace nothing, since wild rows are what they look for.
+    """
+    extents, complete = [], ~np.isnan(X).any(axis=0)[encoder.main_fields]
+    for k, (column, field) in enumerate(zip(encoder.columns, encoder.main_fields, strict=True)):
+        if column.kind == "category":
+            extents.append(Extent())
+            complete[k] &= found.categories[column.name].total() >= found.rows
+        else:
+            extents.append(Extent.of(X[:, field], NUMBERS if column.kind == "number" else DATES))
+            complete[k] &= column.name not in found.incomplete
+    return replace(encoder, extents=Extents.of(extents, complete, job.task.supervised))
+
+
+def screened(job: Job, found: Survey, encoder: Encoder, X: Array) -> Array:
+    """The sample's encoded rows with wild values replaced, and a notice for each such column."""
+    X, strays = encoder.screen(X)
+    if encoder.extents is None or not encoder.extents.replaces:
+        return X
+    wild = Counter[int]()
+    for k, (low, high) in enumerate(encoder.extents.limits):
+        wild[k] = _count_outside(job, found, encoder.names[k], (low, high), strays.wild[k])
+    for text in stray_notices(encoder, Strays(Counter(), +wild, Counter())).messages():
+        job.monitor.notice(text)
+    return X
+
+
+def _count_outside(job: Job, found: Survey, name: str, limits: Limits, in_sample: int) -> int:
+    """The values outside the limits in all rows. Only if there are some are those read again."""
+    if name not in found.ranges or not outside(np.array(found.ranges[name]), limits).any():
+        return in_sample
+    count = functools.partial(_count_block, job.roles, job.task, name, limits)
+    return sum(job.executor.scan(job.source, job.roles.columns, count))
+
+
+def _count_block(
+    roles: Roles, task: Task, name: str, limits: Limits, table: pa.Table, start: int
+) -> int:
+    values = ordered_values(table[name].filter(roles.weights(table, task)[0] > 0), name)
+    return 0 if values is None else int(outside(values, limits).sum())
