@@ -67,7 +67,7 @@ class LevelSetTask(Task):
     prefix: ClassVar[str] = "inside"
     default_level: ClassVar[float] = 0.05
     supervised: ClassVar[bool] = False
-    kernel_parts: ClassVar[tuple[str, ...]] = ("laplace",)
+    kernel_parts: ClassVar[tuple[str, ...]] = ("isolation",)
     calibration_carries_over: ClassVar[bool] = False  # Densities are flat at their peaks.
     bias_slope: ClassVar[float] = 1.0
     level_label: ClassVar[str] = "outlier share"

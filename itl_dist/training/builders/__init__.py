@@ -1,6 +1,6 @@
 """The parts of a kernel, each with the code that builds its features."""
 
-from itl_dist.training.builders import category, linear, smooth, trees
+from itl_dist.training.builders import category, isolation, linear, smooth, trees
 from itl_dist.training.builders.base import Part
 
 PARTS: dict[str, type[Part]] = {
@@ -11,6 +11,7 @@ PARTS: dict[str, type[Part]] = {
     "gaussian": smooth.SmoothPart,
     "matern": smooth.SmoothPart,
     "chi2": smooth.SmoothPart,
+    "isolation": isolation.IsolationPart,
     "linear": linear.LinearPart,
 }
 """Each name that the setting ``kernel`` takes."""
