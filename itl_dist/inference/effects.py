@@ -72,7 +72,7 @@ def effect(
         shown = as_times(points)
         fields = column.encode(pa.chunked_array([pa.array(shown)]))[0]
     else:
-        shown, fields = points, [points]
+        shown, fields = points, column.encode(pa.chunked_array([points]))[0]
     rows = draw_background(sample, averaged)
     own = [field.column == column.name for field in model.encoder.fields]
     functions = [quantity(model, level)[0] for level in levels]

@@ -54,7 +54,9 @@ class Predictor:
         """The matrix (n, fields) of columns that are already matched to ``schema.inputs``."""
         matrix, unseen = self.model.encoder.encode_columns(inputs)
         if unseen and self.schema.unseen == "error":
-            raise InputError(describe_unseen(*next(iter(unseen.items()))))
+            for column in self.model.encoder.columns:
+                if column.name in unseen and column.kind == "category":
+                    raise InputError(describe_unseen(column.name, unseen[column.name]))
         matrix, strays = self.model.encoder.screen(matrix)
         return matrix, stray_notices(self.model.encoder, strays, unseen)
 

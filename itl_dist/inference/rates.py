@@ -166,7 +166,7 @@ def _slopes(exposure: Exposure, risks: Risks, limit: float) -> tuple[float, floa
 
 
 def _size(exposure: Exposure, risks: Risks, free: bool = True) -> tuple[float, float]:
-    """The mean claim's ``size``, and if ``free`` its slope, under which the zeros are most likely."""
+    """The mean claim's ``size``, and if ``free`` its slope, that make the zeros most likely."""
     rows, means = risks.rows, exposure.means(risks.rows.X, risks.of_mean)
     claimed, ratio = rows.y > 0, risks.of_size[:, 1] - risks.of_size[:, 0]
     slope, center = exposure.size_slope, ratio.mean()
@@ -219,7 +219,7 @@ def _with_claims(exposure: Exposure, risks: Risks, step: float) -> Exposure:
 
 
 def _claim_quantiles(rows: Rows, sizes: Array, shares: Array) -> Array:
-    """The claims, in units of ``sizes``, with these shares beyond: a Pareto tail for the top tenth."""
+    """The claims, in units of ``sizes``, with these shares beyond. The top tenth is Pareto."""
     claims = rows.y / sizes
     values = weighted.quantile(claims, rows.weight, 1 - shares)
     threshold = weighted.quantile(claims, rows.weight, 0.9)

@@ -34,7 +34,7 @@ def spread(amounts: Array, values: Array) -> tuple[Array, Array]:
 
 @record("compound_poisson")
 class CompoundPoisson:
-    """A claim is one of the increasing ``amounts``, of which the first is 0, with these ``chances``.
+    """A claim is one of the ``amounts``, which rise from 0, with these ``chances``.
 
     If ``whole``, amounts are whole numbers, and the curves are to be rounded.
     """
@@ -63,7 +63,7 @@ class CompoundPoisson:
 
     @cached_property
     def _table(self) -> Array:
-        """A curve for each of `_COUNTS`. The sum for a count a + b is that for a plus that for b."""
+        """A curve for each of `_COUNTS`. The sum for a + b is that for a plus that for b."""
         points = len(self.amounts)
         below, share = spread(self.amounts, np.add.outer(self.amounts, self.amounts))
         cells = (below + points * np.arange(points)[:, None]).ravel()

@@ -48,7 +48,7 @@ class RiskMeasures:
 class Exposure:
     """The exposure is the encoded ``field``, and curves are read at its ``reference`` value.
 
-    For `RiskMeasures` (a, b), the mean of one unit of exposure is ``rate`` × exp(``slopes`` · (a, b)),
+    For `RiskMeasures` (a, b), the mean for unit exposure is ``rate`` × exp(``slopes`` · (a, b)),
     and the amounts of ``claims`` are in units of ``size`` × exp(``size_slope`` (b - a)). Once a
     model is calibrated, ``factors`` multiply the mean in each of its groups.
     """

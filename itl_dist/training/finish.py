@@ -36,7 +36,7 @@ class HeldOut:
 
 def finish_cold(job: Job, model: Model, sample: Rows, held_out: HeldOut | None) -> Model:
     """The model, ready to answer. ``sample`` has training rows in random order."""
-    scores = held_out and _scores(job, model, held_out)
+    scores = _scores(job, model, held_out) if held_out else None
     return _complete(job, model, sample, held_out, scores)
 
 
@@ -70,7 +70,7 @@ def _complete(
     totals = job.settings.time_column is None
     if (field := exposure_field(model.task, model.encoder, sample)) is not None:
         model, unseen = with_exposure(constrained(model, sample), field, sample, fresh)
-        scores = unseen and _exposure_scores(model, unseen)
+        scores = _exposure_scores(model, unseen) if unseen else None
     elif totals and model.group_maps is None and model.calibration:
         steps = tuple(step for step in model.calibration if not isinstance(step, Balance))
         model = balanced(constrained(replace(model, calibration=steps), sample), sample, fresh)

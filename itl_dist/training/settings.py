@@ -81,6 +81,11 @@ class Settings:
         """Whether the parts of the kernel are left to the fit."""
         return self.kernel is None and self.kernel_weights is None and self.level_weights is None
 
+    @property
+    def is_recorded(self) -> bool:
+        """Whether the kernel is that of an earlier fit's ``summary_["chosen"]``."""
+        return self.kernel is not None and (self.n_members or self.n_rounds) is not None
+
 
 def checked(owner: type, values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Plain Python values that fit the annotations of ``owner``, or an error naming the key."""

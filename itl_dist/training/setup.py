@@ -16,9 +16,9 @@ from itl_dist.model.tasks import Task
 from itl_dist.training import defaults
 from itl_dist.training.anchors import place_anchors
 from itl_dist.training.builders.base import BuildContext
-from itl_dist.training.builders.linear import LinearPart
 from itl_dist.training.builders.network import OUTPUTS
 from itl_dist.training.builders.trees import PartitionPart
+from itl_dist.training.builders.trend import TrendPart
 from itl_dist.training.effort import EFFORTS, Effort
 from itl_dist.training.history import History
 from itl_dist.training.job import Job
@@ -65,8 +65,7 @@ class Setup:
             spec = unsupervised.settle(rows, fields, spec, settings)
         in_rounds = _in_rounds(job, sample, spec)
         if settings.kernel is None and _needs_no_smooth_part(job, spec, in_rounds):
-            trend = job.forecasts or not in_rounds
-            spec = spec.only(lambda part: part.sparse or (trend and isinstance(part, LinearPart)))
+            spec = spec.cheap_parts(linear=job.forecasts or not in_rounds)
         rank = place_anchors(variants[0], settings, count, seed).basis.rank
         spec = within_limits(job, spec, sample, rank)
         pilot = Pilot(variants[0], [spec])
@@ -107,6 +106,8 @@ class Setup:
         """Whether a network is asked for, or may be added if held-out rows bear it out."""
         if self.anchors.basis.rank > OUTPUTS or self.job.roles.target is None:
             return False
+        if self.task.tree_objective == "binary" and self.candidates[0].first(TrendPart):
+            return False  # No trend can be taken from labels, and a network would level it off.
         if (share := self.job.settings.network_share) is not None:
             return share > 0
         enough = self.sample.total >= defaults.FEWEST_NETWORK_ROWS
@@ -137,9 +138,7 @@ class Setup:
 def _screens(job: Job) -> bool:
     """A kernel that is given by hand sees every column, unless it is a recorded choice."""
     settings = job.settings
-    return job.roles.target is not None and (
-        settings.kernel is None or settings.n_members is not None
-    )
+    return job.roles.target is not None and (settings.kernel is None or settings.is_recorded)
 
 
 def _learns_kernel(job: Job, sample: Sample) -> bool:

@@ -11,6 +11,8 @@ from itl_dist.model.fitted import Penalty
 from itl_dist.model.tasks import Task
 from itl_dist.training.builders import PARTS
 from itl_dist.training.builders.base import BuildContext, Part
+from itl_dist.training.builders.linear import LinearPart
+from itl_dist.training.builders.trend import TrendPart
 from itl_dist.training.defaults import LABELS_A_ROW
 from itl_dist.training.settings import Settings, kernel_names
 
@@ -86,6 +88,11 @@ class Spec:
     def only(self, keep: Callable[[Part], bool]) -> "Spec":
         """Some of the parts."""
         return replace(self, parts=tuple(filter(keep, self.parts)))
+
+    def cheap_parts(self, linear: bool) -> "Spec":
+        """The sparse parts and the trend, and the linear part if asked."""
+        kinds = (TrendPart, LinearPart) if linear else TrendPart
+        return self.only(lambda part: part.sparse or isinstance(part, kinds))
 
     def first(self, kind: type[P]) -> P | None:
         """The first part of this kind, if there is one."""

@@ -29,6 +29,7 @@ from itl_dist.training.job import Job
 from itl_dist.training.sampling.holdout import Holdout
 from itl_dist.training.sampling.sample import Sample
 from itl_dist.training.sampling.survey import Survey, survey
+from itl_dist.training.sampling.wild_values import without_wild_targets
 from itl_dist.training.settings import Settings
 from itl_dist.training.solver.solver import Solver
 from itl_dist.training.tuning.search import scale_regularization
@@ -42,6 +43,8 @@ MAX_TURNOVER = 0.3
 """Rows added or removed since the bases were built, as a share of those they were built on."""
 MAX_UNSEEN_SHARE = 0.02
 """The share of rows that may hold a category that the bases do not know."""
+MAX_STRAY_SHARE = 0.002
+"""The share of rows that may hold a wild value, or a gap where there were none."""
 MAX_TARGET_SHIFT = 0.1
 """How far the constant's curve may move, as a share of its own rise over the inner levels."""
 
@@ -102,7 +105,7 @@ def _draw(job: Job, previous: Model) -> tuple[Sample, Rows, dict[str, Any]]:
     marked = NEW_ROWS in job.source.columns
     if marked:
         roles = replace(roles, extra=(*roles.extra, NEW_ROWS))
-    found = survey(replace(job, roles=roles), seed)
+    found = without_wild_targets(job, survey(replace(job, roles=roles), seed))
     is_new = found.sample[NEW_ROWS].to_numpy() if marked else np.zeros(len(found.sample), bool)
     lineage = _lineage(previous, found.rows, float(is_new.mean()) * found.rows)
     _check_columns(previous, found)
@@ -117,6 +120,7 @@ def _draw(job: Job, previous: Model) -> tuple[Sample, Rows, dict[str, Any]]:
     except InputError as error:
         raise _ColdError(str(error)) from None
     _check_target(previous, rows)
+    _check_extents(previous, found)
     unit = float(rows.weight.mean())
     sample = Sample(
         rows=replace(rows, weight=rows.weight / unit),
@@ -128,6 +132,7 @@ def _draw(job: Job, previous: Model) -> tuple[Sample, Rows, dict[str, Any]]:
         weight_unit=unit,
         total=found.rows,
         dropped=found.dropped,
+        target_limits=found.target_limits,
     )
     return sample, new, lineage
 
@@ -154,6 +159,16 @@ def _check_columns(previous: Model, found: Survey) -> None:
             share = sum(counts[value] for value in unseen_categories) / found.rows
             if share > MAX_UNSEEN_SHARE:
                 raise _ColdError(f"{share:.0%} of the rows have a new category in {column.name!r}")
+
+
+def _check_extents(previous: Model, found: Survey) -> None:
+    """The encoder replaces values that its training never saw the like of, which must stay rare."""
+    encoder, some = previous.encoder, found.sample[:_SAMPLE_ROWS]
+    strays = encoder.screen(encoder.encode_columns([some[name] for name in encoder.names])[0])[1]
+    for k in strays.columns:
+        replaced = strays.wild[k] + strays.missing[k] * (encoder.columns[k].kind == "number")
+        if replaced > MAX_STRAY_SHARE * len(some):
+            raise _ColdError(f"column {encoder.names[k]!r} has gaps or values of a new size")
 
 
 def _check_target(previous: Model, rows: Rows) -> None:

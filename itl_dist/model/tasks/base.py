@@ -38,6 +38,7 @@ class Task(ABC):
         "category",
         "laplace",
         "linear",
+        "trend",
     )
     """The parts of the default kernel. A fit leaves out those that do not suit its data."""
     calibration_carries_over: ClassVar[bool] = True

@@ -76,7 +76,13 @@ class CostTask(Task):
     options: ClassVar[tuple[str, ...]] = ("surrogate", "positive_class", "monotonic_cst")
     default_level: ClassVar[float] = 0.0
     tree_objective: ClassVar[str] = "binary"
-    kernel_parts: ClassVar[tuple[str, ...]] = ("partition", "category", "laplace", "linear")
+    kernel_parts: ClassVar[tuple[str, ...]] = (
+        "partition",
+        "category",
+        "laplace",
+        "linear",
+        "trend",
+    )
     level_label: ClassVar[str] = "cost level"
     loss_label: ClassVar[str] = "mean cost"
     surrogate: Surrogate = "logistic"

@@ -32,7 +32,13 @@ class SVRTask(RegressionTask):
     prefix: ClassVar[str] = "svr"
     options: ClassVar[tuple[str, ...]] = ("bounds", "max_level")
     default_level: ClassVar[float] = 0.0
-    kernel_parts: ClassVar[tuple[str, ...]] = ("partition", "category", "laplace", "linear")
+    kernel_parts: ClassVar[tuple[str, ...]] = (
+        "partition",
+        "category",
+        "laplace",
+        "linear",
+        "trend",
+    )
     fans_out: ClassVar[bool] = False
     level_label: ClassVar[str] = "tube half-width"
     loss_label: ClassVar[str] = "error beyond the tube"

@@ -16,6 +16,7 @@ from itl_dist.training import defaults
 from itl_dist.training.builders.base import BuildContext
 from itl_dist.training.builders.network import NetworkTrainer
 from itl_dist.training.builders.trees import PartitionPart
+from itl_dist.training.builders.trend import TrendPart
 from itl_dist.training.final import FinalFit, Member
 from itl_dist.training.setup import Setup, Trained
 from itl_dist.training.solver.initial_point import initial_point
@@ -147,10 +148,12 @@ def _network(
     context = replace(context.reseeded(context.rows, number), budget=setup.solver.budget)
     bare = build_problem(setup.blank(SumBasis((), spec.dtype)), context.rows)
     trainer = NetworkTrainer.of(context, design, bare, spec)
-    basis = SumBasis((trainer.train_on(context, time_share),), spec.dtype)
-    problem = build_problem(setup.blank(basis), context.rows)
-    start = problem.point_of(replace(problem.model, coefficients=np.diag(trainer.head)))
-    return Member(problem, replace(spec.penalty, weights=(1.0,), level_weights=(1.0,)), start)
+    parts, coefficients = zip(*trainer.terms(trainer.train_on(context, time_share)), strict=True)
+    problem = build_problem(setup.blank(SumBasis(parts, spec.dtype)), context.rows)
+    start = problem.point_of(replace(problem.model, coefficients=np.vstack(coefficients)))
+    trend = spec.only(lambda part: isinstance(part, TrendPart)).penalty
+    weights, level_weights = (*trend.weights, 1.0), (*trend.level_weights, 1.0)
+    return Member(problem, replace(trend, weights=weights, level_weights=level_weights), start)
 
 
 def _solved(setup: Setup, member: Member, fold: BuildContext) -> Model:

@@ -1,6 +1,6 @@
 """The parts of a kernel, each with the code that builds its features."""
 
-from itl_dist.training.builders import category, isolation, linear, smooth, trees
+from itl_dist.training.builders import category, isolation, linear, smooth, trees, trend
 from itl_dist.training.builders.base import Part
 
 PARTS: dict[str, type[Part]] = {
@@ -13,5 +13,6 @@ PARTS: dict[str, type[Part]] = {
     "chi2": smooth.SmoothPart,
     "isolation": isolation.IsolationPart,
     "linear": linear.LinearPart,
+    "trend": trend.TrendPart,
 }
 """Each name that the setting ``kernel`` takes."""

@@ -46,7 +46,9 @@ class IsolationPart(SmoothPart):
 
     def _build(self, context: BuildContext) -> Basis:
         if context.task.supervised:
-            raise InputError(f"kernel={self.name!r} is for level sets: with a target, use 'laplace'")
+            raise InputError(
+                f"kernel={self.name!r} is for level sets: with a target, use 'laplace'"
+            )
         return self.learn(context.rows, context.fields)
 
 

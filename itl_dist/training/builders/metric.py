@@ -8,6 +8,7 @@ from itl_dist.training import defaults
 from itl_dist.training.builders.base import BuildContext
 from itl_dist.training.builders.ridge import learn_metric
 from itl_dist.training.builders.screening import strongest_fields
+from itl_dist.training.builders.trend import detrended
 
 Metric = Literal["learned", "rank", "standard", "raw"]
 
@@ -26,7 +27,7 @@ def embedding(context: BuildContext, metric: str) -> Embedding:
             ).axes
             return Embedding(tuple(replace(axis, field=chosen[axis.field]) for axis in axes))
         rows, plain = context.rows[: defaults.RIDGE_ROWS], embedding(context, "rank")
-        target = context.task.encode(rows.y)[0]
+        target = detrended(context, rows)
         learned = learn_metric(plain(rows.X), target, rows.weight, defaults.RIDGE_CENTERS)
         return plain.with_metric(learned)
 

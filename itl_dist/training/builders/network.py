@@ -15,11 +15,13 @@ from itl_dist.data.columns import Field
 from itl_dist.executors.blocks import row_matrix
 from itl_dist.executors.objective import Query
 from itl_dist.model import losses
+from itl_dist.model.bases.base import Basis
 from itl_dist.model.bases.network import NetworkBasis, NetworkInputs
 from itl_dist.training import defaults
 from itl_dist.training.builders.base import BuildContext
 from itl_dist.training.builders.screening import strongest_fields
 from itl_dist.training.builders.trees import PartitionPart
+from itl_dist.training.builders.trend import Trend
 from itl_dist.training.solver.problem import Problem
 from itl_dist.training.spec import Spec
 
@@ -37,7 +39,8 @@ class NetworkTrainer:
     """All that stays fixed while a network trains. A state is its parameters and Adam's moments.
 
     ``query`` holds the loss, with level features that are scaled by ``head``: so ``head`` on a
-    diagonal is the W under which the outputs give the network's own answers.
+    diagonal is the W under which the outputs give the network's own answers. It learns the
+    target less any ``trend``.
     """
 
     design: defaults.NetworkDesign
@@ -47,6 +50,7 @@ class NetworkTrainer:
     head: Array
     constant: Array
     seed: int
+    trend: Trend | None
 
     @classmethod
     def of(
@@ -72,7 +76,7 @@ class NetworkTrainer:
         root = np.sqrt(anchors.weights)
         constant = np.linalg.lstsq(query.level_features[:count] * root[:, None], best * root)[0]
         inputs, carry = _inputs(context, design, trees.trend_steps if trees else None)
-        return cls(design, inputs, carry, query, head, constant, context.seed)
+        return cls(design, inputs, carry, query, head, constant, context.seed, Trend.of(context))
 
     @cached_property
     def widths(self) -> Array:
@@ -140,15 +144,35 @@ class NetworkTrainer:
         network.correlate(state[0], self.carry, parameters)
         return NetworkBasis(self.inputs, self.widths, parameters, len(self.head))
 
+    def terms(self, basis: NetworkBasis) -> list[tuple[Basis, Array]]:
+        """The trend, if any, and the network, each with the W that gives the trained answers."""
+        head = np.diag(self.head).astype(np.float32)
+        if self.trend is None:
+            return [(basis, head)]
+        psi = self.query.level_features[: len(self.query.anchors) // len(self.query.losses)]
+        height = self.head * np.linalg.lstsq(psi, np.ones(len(psi)))[0]
+        line = np.outer(self.trend.slopes, height).astype(np.float32)
+        return [(self.trend.basis, line), (basis, head)]
+
     def train_on(self, context: BuildContext, time_share: float) -> NetworkBasis:
         """Train in this thread, on the context's rows."""
-        positions = self.inputs(context.rows.X)
-        rows = row_matrix(context.rows, context.task)[:, -4:-1].T.copy()
+        targets = row_matrix(context.rows, context.task)[:, -4:-1].T
+        positions, rows = prepare(self.inputs, self.trend, context.rows.X, targets)
         state, epochs = self.initial_state(), max(round(self.design.epochs), 1)
         spans = paced(np.linspace(0, 1, epochs + 1), context.budget, time_share)
         for turn, span in enumerate(spans):
             state = self.advance(state, positions, rows, span, turn)
         return self.basis(state)
+
+
+def prepare(
+    inputs: NetworkInputs, trend: Trend | None, X: Array, targets: Array
+) -> tuple[Array, Array]:
+    """The positions and rows for `NetworkTrainer.advance`, from encoded rows' targets (3, n)."""
+    rows = targets.copy()
+    if trend is not None:
+        rows[0] -= trend(X)
+    return inputs(X), rows
 
 
 def paced(cuts: Array, budget: TimeBudget, share: float) -> Iterator[tuple[float, float]]:

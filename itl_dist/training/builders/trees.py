@@ -13,6 +13,7 @@ from itl_dist.model.bases.partition import Bins, PartitionBasis
 from itl_dist.training import defaults
 from itl_dist.training.builders.base import BuildContext, MemoryNeed, Part
 from itl_dist.training.builders.boosting import Grower
+from itl_dist.training.builders.trend import detrended
 
 _BYTES_A_COEFFICIENT = 48 * 4  # Some 48 copies, of which L-BFGS holds 16.
 _BYTES_A_SPLIT = 200
@@ -124,5 +125,5 @@ def _spread_trees(boosted: _Boosted) -> PartitionBasis:
 
 
 def _with_labels(context: BuildContext, rows: Rows, binary: bool) -> Rows:
-    target = context.task.encode(rows.y)[0]
-    return Rows(rows.X, target > 0 if binary else target, rows.weight)
+    labels = context.task.encode(rows.y)[0] > 0 if binary else detrended(context, rows)
+    return Rows(rows.X, labels, rows.weight)

@@ -31,8 +31,7 @@ _LEAST_DEPENDENCE = 0.005
 """About that of one absent combination which a thousandth of the rows would have by chance."""
 _MOST_GAPS = 0.02
 """A gap is read as the median, which breaks correlations, so gappier fields take no part."""
-import os
-_KEPT_SHARE = float(os.environ.get("KEEP",0.9))
+_KEPT_SHARE = 0.9
 _TRIMMING_STEPS = 5
 _RIDGE = 0.01
 
@@ -93,7 +92,9 @@ def _correlations(rows: Rows, numbers: Embedding) -> CorrelationTypicality:
     gains = np.sqrt(np.maximum(1 / values[:count] - 1, 0))
     metric = vectors[:, :count] * gains / deviations[:, None]
     squares = (((points - mean) @ metric) ** 2).sum(axis=1)
-    metric = np.ascontiguousarray(metric / max(weighted.quantile(squares, rows.weight, 0.5), 1) ** 0.5)
+    metric = np.ascontiguousarray(
+        metric / max(float(weighted.quantile(squares, rows.weight, 0.5)), 1.0) ** 0.5
+    )
     return CorrelationTypicality(numbers.with_metric(metric), mean @ metric)
 
 

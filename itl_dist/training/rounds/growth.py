@@ -139,16 +139,18 @@ class _Growth:
         design = defaults.network_design(self.rows, setup.effort.training or 1, 0)
         trainer = NetworkTrainer.of(self.context, design, start.problem, spec)
         basis = train_replicas(trainer, self.stages.blocks, self.rows, setup.solver)
-        head = np.diag(trainer.head)
-        alone = self._attempt(
-            replace(setup.blank(SumBasis((basis,))), coefficients=head.astype(np.float32))
-        )
+        own = dict(trainer.terms(basis))
+        blank = setup.blank(SumBasis(tuple(own)))
+        alone = self._attempt(replace(blank, coefficients=np.vstack(list(own.values()))))
         share = 1.0 if alone.score < trees.attempt.score else 0.5
         others = start if share == 1 else trees
         terms = [
-            replace(term, coefficients=(1 - share) * term.coefficients) for term in others.terms
+            replace(
+                term, coefficients=(1 - share) * term.coefficients + share * own.get(term.basis, 0)
+            )
+            for term in others.terms
         ]
-        terms.append(Term(basis, 1.0, 1.0, share * head))
+        terms.append(Term(basis, 1.0, 1.0, share * own[basis]))
         stage = self._solve(terms, trees, (1 - share) * trees.solution.point.bias)
         kept = bool(setup.job.settings.network_share) or stage.attempt.beats(trees.attempt, 1.0)
         setup.history.add("network", stage.model.basis.size, stage.attempt.score, kept)

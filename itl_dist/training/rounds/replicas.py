@@ -12,9 +12,9 @@ from itl_dist._util.records import Array, record
 from itl_dist.executors.base import GrowingBlockSet
 from itl_dist.executors.blocks import Chunked
 from itl_dist.executors.growing import RowRange
-from itl_dist.model.bases.network import NetworkBasis, NetworkInputs
+from itl_dist.model.bases.network import NetworkBasis
 from itl_dist.training import defaults
-from itl_dist.training.builders.network import NetworkTrainer, paced
+from itl_dist.training.builders.network import NetworkTrainer, paced, prepare
 from itl_dist.training.solver.solver import Solver, digest
 
 _TIME_SHARE = 0.55
@@ -39,9 +39,7 @@ def train_replicas(
         turn, share = int(np.searchsorted(cuts, span[0])), (span[1] - span[0]) * epochs / replicas
         jobs = [
             (
-                functools.partial(
-                    _draw, trainer.inputs, RowRange(span[0] * epochs + k * share, share)
-                ),
+                functools.partial(_draw, trainer, RowRange(span[0] * epochs + k * share, share)),
                 functools.partial(_advance, trainer, progress.state, span, turn * replicas + k),
             )
             for k in range(replicas)
@@ -51,9 +49,9 @@ def train_replicas(
     return trainer.basis(progress.state)
 
 
-def _draw(inputs: NetworkInputs, rows: RowRange, block: Chunked) -> list[tuple[Array, Array]]:
+def _draw(trainer: NetworkTrainer, rows: RowRange, block: Chunked) -> list[tuple[Array, Array]]:
     return [
-        (inputs(chunk.inputs()[some]), chunk.targets()[:, some].copy())
+        prepare(trainer.inputs, trainer.trend, chunk.inputs()[some], chunk.targets()[:, some])
         for chunk, some in rows.of(block)
     ]
 

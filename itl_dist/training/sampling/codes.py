@@ -38,7 +38,9 @@ def are_codes(X: Array, field: int, residuals: Residuals, held_out: Array) -> bo
     counts = np.bincount(code[~held_out], minlength=len(values))
     sums = np.bincount(code[~held_out], u[~held_out], len(values))
     strength = sums**2 / np.maximum(counts, 1)
-    within = (u[~held_out] @ u[~held_out] - strength.sum()) / max(np.maximum(counts - 1, 0).sum(), 1)
+    within = (u[~held_out] @ u[~held_out] - strength.sum()) / max(
+        np.maximum(counts - 1, 0).sum(), 1
+    )
     if not 0 <= within < u.var():
         return False
     prior = within / (u.var() - within) + 1e-9

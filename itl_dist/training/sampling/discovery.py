@@ -2,51 +2,79 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from itl_dist._util.records import Array
 from itl_dist.data.columns import Column, Encoder
 from itl_dist.data.rows import Rows
+from itl_dist.inference.rates import exposure_field
 from itl_dist.model.tasks.constraints import signs_by_field
 from itl_dist.training.job import Job
 from itl_dist.training.sampling.codes import are_codes, ranked_codes, whole_fields
 from itl_dist.training.sampling.residuals import Residuals
 from itl_dist.training.sampling.time_patterns import Timeline
+from itl_dist.training.settings import kernel_names
 
 _MOST_ROWS = 200_000
 _MOST_TIMES = 16
 
 
 def discover(job: Job, encoder: Encoder, rows: Rows, held_out: Array) -> Encoder:
-    """The encoder with what the sample's rows bear out, of which some are ``held_out``."""
+    """The encoder with what the sample's rows bear out, of which some may be ``held_out``."""
     time, columns = job.settings.time_column, list(encoder.columns)
     times = [k for k, own in enumerate(columns) if own.kind == "timestamp" or own.name == str(time)]
     times = [k for k in times if columns[k].kind != "category"][:_MOST_TIMES]
-    ordered = {*signs_by_field(job.task.monotonic_cst, encoder), *encoder.main_fields[times]}
-    numbers = {
-        int(field): k
-        for k, field in enumerate(encoder.main_fields)
-        if columns[k].kind == "number" and field not in ordered
-    }
-    free = job.task.supervised and job.settings.kernel is None and held_out.any()
-    candidates = whole_fields(rows.X, list(numbers)) if free else []
+    candidates = _possible_codes(job, encoder, rows, times)
     if not times and not candidates:
         return encoder
-    some = rows[:_MOST_ROWS]
+    some, held_out = rows[:_MOST_ROWS], held_out[:_MOST_ROWS]
     residuals = Residuals.of(some, encoder.fields_with_time(None if time is None else str(time)))
     for k in times:
-        timeline = Timeline.of(some.X[:, encoder.main_fields[k]], residuals.values)
-        columns[k] = _with_patterns(columns[k], timeline)
-    for field in candidates:
-        if are_codes(some.X, field, residuals, held_out[:_MOST_ROWS]):
-            column, codes = columns[numbers[field]], ranked_codes(rows.X[:, field])
-            columns[numbers[field]] = replace(column, codes=codes)
+        main = encoder.main_fields[k]
+        columns[k] = _with_patterns(job, columns[k], Timeline.of(some.X[:, main], residuals.values))
+        if time is None and len(times) == 1 and job.settings.group_column is None:
+            _suggest_time_column(
+                job, columns[k], some.X[:, main] + some.X[:, main - 2] / 24, residuals
+            )
+    if not held_out.any():
+        held_out = np.arange(len(some)) % 4 == 0
+    for field, k in candidates.items():
+        if are_codes(some.X, field, residuals, held_out):
+            columns[k] = replace(columns[k], codes=(codes := ranked_codes(rows.X[:, field])))
             job.monitor.notice(
-                f"column {column.name!r} holds {len(codes):,} whole numbers that predict held-out "
-                "rows better as codes, so they are learned as categories too"
+                f"column {columns[k].name!r} holds {len(codes):,} whole numbers that predict "
+                "held-out rows better as codes, so they are learned as categories too"
             )
     return replace(encoder, columns=tuple(columns))
 
 
-def _with_patterns(column: Column, timeline: Timeline) -> Column:
+def _possible_codes(job: Job, encoder: Encoder, rows: Rows, times: list[int]) -> dict[int, int]:
+    """By field, the columns of whole numbers whose order the settings do not rely on."""
+    if not job.task.supervised or not (job.settings.kernel_is_free or job.settings.is_recorded):
+        return {}
+    ordered = {*signs_by_field(job.task.monotonic_cst, encoder), *encoder.main_fields[times]}
+    ordered.add(exposure_field(job.task, encoder, rows))
+    numbers = {
+        int(field): k
+        for k, field in enumerate(encoder.main_fields)
+        if encoder.columns[k].kind == "number" and field not in ordered
+    }
+    return {field: numbers[field] for field in whole_fields(rows.X, list(numbers))}
+
+
+def _with_patterns(job: Job, column: Column, timeline: Timeline) -> Column:
     if column.kind == "timestamp":
         column = replace(column, seasonal=timeline.has_season(), monthly=timeline.has_month_days())
-    return replace(column, steady=timeline.has_steady_trend(column.seasonal))
+    if job.settings.kernel is not None:
+        return replace(column, steady="trend" in kernel_names(job.settings.kernel))
+    free = job.settings.kernel_is_free and job.task.supervised
+    return replace(column, steady=free and timeline.has_steady_trend(column.seasonal))
+
+
+def _suggest_time_column(job: Job, column: Column, times: Array, residuals: Residuals) -> None:
+    if Timeline.of(times, residuals.values).is_series():
+        job.monitor.notice(
+            f"rows that are close in {column.name!r} have similar targets, as a series in time "
+            f"has: to predict later times, set time_column={column.name!r}, or the intervals "
+            "will be too narrow"
+        )

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from itl_dist._util.records import Array
 from itl_dist.data.columns import Encoder, Field, listing
+from itl_dist.data.extents import Limits, outside
 from itl_dist.data.rows import Roles, Rows
 from itl_dist.executors.arrays import encoded_array
 from itl_dist.executors.blocks import ROW_FIELDS, row_matrix
@@ -17,9 +18,11 @@ from itl_dist.model.tasks.constraints import signs_by_field
 from itl_dist.training import defaults
 from itl_dist.training.job import Job
 from itl_dist.training.sampling.column_warnings import column_warnings
+from itl_dist.training.sampling.discovery import discover
 from itl_dist.training.sampling.holdout import Holdout
 from itl_dist.training.sampling.repeats import find_repeats
 from itl_dist.training.sampling.survey import Survey, survey
+from itl_dist.training.sampling.wild_values import screened, with_extents, without_wild_targets
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -40,11 +43,12 @@ class Sample:
     weight_unit: float
     total: int
     dropped: int
+    target_limits: Limits
 
     @classmethod
     def draw(cls, job: Job, seed: int) -> "Sample":
         """Survey the source, and learn its columns."""
-        roles, task, found = job.roles, job.task, survey(job, seed)
+        roles, task, found = job.roles, job.task, without_wild_targets(job, survey(job, seed))
         if roles.target is not None:
             task = task.bind(found.sample[roles.target], roles.target)
         for text in column_warnings(found.sample, roles.inputs, found.categories):
@@ -52,21 +56,24 @@ class Sample:
         encoder = Encoder.learn(found.sample, roles.inputs, found.categories)
         signs_by_field(task.monotonic_cst, encoder)  # Refuses a category now, not after the fit.
         rows = Rows.of(found.sample, roles, encoder, task)
-        holdout = _holdout(job, found, seed)
+        encoder = with_extents(job, found, encoder, rows.X)
+        rows = replace(rows, X=screened(job, found, encoder, rows.X))
+        holdout = _holdout(job, found, seed).with_time_limits(found.sample)
         keys = holdout.keys(found.sample, found.numbers)
         cutoffs = holdout.cutoffs(keys, found.rows, job.settings.validation_fraction)
+        folds, before = np.searchsorted(cutoffs, keys), encoder.fields
+        encoder = discover(job, encoder, rows, folds < min(len(cutoffs), 2))
+        if encoder.fields != before:
+            rows = Rows.of(found.sample, roles, encoder, task)
         unit = float(rows.weight.mean())
-        rows, folds = replace(rows, weight=rows.weight / unit), np.searchsorted(cutoffs, keys)
-        return cls(rows, folds, cutoffs, holdout, encoder, task, unit, found.rows, found.dropped)
+        rows = replace(rows, weight=rows.weight / unit)
+        counts = found.rows, found.dropped, found.target_limits
+        return cls(rows, folds, cutoffs, holdout, encoder, task, unit, *counts)
 
     @cached_property
     def fields(self) -> list[Field]:
-        """The encoder's fields. A time column of plain numbers is a trend, as a timestamp's is."""
-        time = self.holdout.time_column
-        return [
-            replace(field, trend=True) if field.column == time and not field.period else field
-            for field in self.encoder.fields
-        ]
+        """What each column of the encoded rows holds."""
+        return self.encoder.fields_with_time(self.holdout.time_column)
 
     @property
     def effective_rows(self) -> float:
@@ -84,7 +91,15 @@ class Sample:
     def encoded(self, job: Job, task: Task) -> "da.Array":
         """The lazy row matrix of every row of the source, with the first fold held out."""
         cutoff = self.cutoffs[0] if len(self.cutoffs) else -np.inf
-        encode = _Encode(job.roles, self.encoder, task, self.holdout, cutoff, self.weight_unit)
+        encode = _Encode(
+            job.roles,
+            self.encoder,
+            task,
+            self.holdout,
+            cutoff,
+            self.weight_unit,
+            self.target_limits,
+        )
         width = len(self.encoder.fields) + ROW_FIELDS
         return encoded_array(job.source, job.roles.columns, encode, width)
 
@@ -99,6 +114,7 @@ class _Encode:
     holdout: Holdout
     cutoff: float
     weight_unit: float
+    target_limits: Limits
 
     def __call__(self, table: pa.Table, start: int) -> Array:
         matrix = np.zeros((len(table), len(self.encoder.fields) + ROW_FIELDS))
@@ -113,6 +129,7 @@ class _Encode:
         X, y = self.encoder.encode(table)[0], self.roles.targets(table, self.task)
         matrix[used] = row_matrix(Rows(X, y, weight[used] / self.weight_unit), self.task)
         matrix[used, -1] = self.holdout.keys(table, start + used) <= self.cutoff
+        matrix[used[outside(y, self.target_limits)]] = 0
 
 
 def _holdout(job: Job, found: Survey, seed: int) -> Holdout:

@@ -10,7 +10,14 @@ import pyarrow as pa
 from itl_dist._util.errors import InputError
 from itl_dist._util.hashing import uniform
 from itl_dist._util.records import Array
-from itl_dist.data.columns import check_category_count, count_categories, days, kind_of, numbers, require
+from itl_dist.data.columns import (
+    check_category_count,
+    count_categories,
+    days,
+    kind_of,
+    numbers,
+    require,
+)
 from itl_dist.data.extents import UNLIMITED, Limits
 from itl_dist.data.rows import Roles
 from itl_dist.model.tasks import Task

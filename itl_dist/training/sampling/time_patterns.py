@@ -22,6 +22,8 @@ _TREND_ERRORS = 8
 _MONTH_ERRORS = 5
 """Standard errors. They are many, since periods are not quite independent and 36 days are tried."""
 _FEWEST_MONTHS = 3
+_FEWEST_TIMES = 50
+_SERIES_CORRELATION = 0.6
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Timeline:
         return bool((halves * slope > slope**2 / 3).all())
 
     def has_month_days(self) -> bool:
-        """Whether some day, from the start or the end of its month, stands out from those around."""
+        """Whether some day, counted from either end of its month, stands out from the others."""
         dates, day = np.unique(self.times, return_inverse=True)
         if len(dates) < 20 * _FEWEST_MONTHS:
             return False
@@ -79,6 +81,14 @@ class Timeline:
             if own.mean() * len(own) ** 0.5 > _MONTH_ERRORS * surplus[~chosen].std() + 1e-9:
                 return True
         return False
+
+    def is_series(self) -> bool:
+        """Whether the mean residual at one time is much like that at the next."""
+        times, group = np.unique(self.times, return_inverse=True)
+        if len(times) < _FEWEST_TIMES:
+            return False
+        means = np.bincount(group, self.residuals) / np.bincount(group)
+        return bool(np.mean(np.diff(means) ** 2) < 2 * (1 - _SERIES_CORRELATION) * means.var())
 
     @property
     def _position(self) -> Array:

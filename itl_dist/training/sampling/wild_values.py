@@ -53,7 +53,7 @@ def with_extents(job: Job, found: Survey, encoder: Encoder, X: Array) -> Encoder
 
     Level sets replace nothing, since wild rows are what they look for.
     """
-    extents, complete = [], ~np.isnan(X).any(axis=0)[encoder.main_fields]
+    extents, complete = [], np.logical_not(np.isnan(X).any(axis=0))[encoder.main_fields]
     for k, (column, field) in enumerate(zip(encoder.columns, encoder.main_fields, strict=True)):
         if column.kind == "category":
             extents.append(Extent())

@@ -7,6 +7,7 @@ from itl_dist.model.fitted import Penalty
 from itl_dist.model.tasks import Task
 from itl_dist.training import defaults
 from itl_dist.training.builders.linear import LinearPart
+from itl_dist.training.builders.trend import TrendPart
 from itl_dist.training.settings import Settings
 from itl_dist.training.solver.initial_point import initial_point
 from itl_dist.training.solver.problem import Point
@@ -55,7 +56,10 @@ class Moves:
         shapes = settings.level_weights is None and settings.level_kernel == "smooth"
         found: list[Move] = [scale_regularization] if settings.regularization is None else []
         searched = [
-            k for k, part in enumerate(parts) if few or k == 0 or not isinstance(part, LinearPart)
+            k
+            for k, part in enumerate(parts)
+            if (few or k == 0 or not isinstance(part, LinearPart))
+            and not isinstance(part, TrendPart)
         ]
         if shapes:
             found += [_scale_part(k, 0, 1) for k in searched if few or k < 2]

@@ -11,6 +11,7 @@ from itl_dist.training import defaults
 from itl_dist.training.builders.base import BuildContext
 from itl_dist.training.builders.linear import LinearPart
 from itl_dist.training.builders.trees import PartitionPart
+from itl_dist.training.builders.trend import TrendPart
 from itl_dist.training.effort import EFFORTS
 from itl_dist.training.job import Job
 from itl_dist.training.solver.solver import Solver
@@ -83,7 +84,7 @@ class Tuner:
             and self.rows < defaults.LINEAR_TRIAL_ROWS
         ):
             # On a nearly linear target, the search can stop before it has shrunk the other parts.
-            line = full.only(lambda part: isinstance(part, LinearPart))
+            line = full.only(lambda part: isinstance(part, LinearPart | TrendPart))
             rival = self._improve(self._try(line), self._moves(line).main)
             return rival if rival.attempt.score < best.attempt.score else best
         return best
@@ -105,8 +106,7 @@ class Tuner:
         large = self.rows > defaults.SPARSE_FIRST_ROWS
         if not (self.job.settings.kernel_is_free and large and spec.first(PartitionPart)):
             return spec
-        trend = self.job.forecasts
-        return spec.only(lambda part: part.sparse or (trend and isinstance(part, LinearPart)))
+        return spec.cheap_parts(linear=self.job.forecasts)
 
     def _without_trend(self, best: Tuned) -> list[Spec]:
         """Trees answer for the future as for the last days that they saw, which can mislead."""

@@ -41,7 +41,8 @@ def settle(rows: Rows, fields: Sequence[Field], spec: Spec, settings: Settings) 
         raise InputError("basis='fourier' does not decay, so it would not flag distant rows")
     shaped = part.metric or part.bandwidth or settings.smoothing or settings.kernel_weights
     if settings.kernel is None and (shaped or part.basis == "exact"):
-        part = SmoothPart(**asdict(part) | {"name": "laplace"})  # Such settings are in its units.
+        # Such settings are in the units of the Laplace kernel.
+        part = replace(SmoothPart(**asdict(part)), name="laplace")
     rows = rows[: defaults.EMBEDDING_ROWS]
     if isinstance(part, IsolationPart):
         part, smoothing = _settle_isolation(part, rows, fields, settings)
@@ -71,8 +72,7 @@ def _settle_isolation(
     weight = part.weight if settings.kernel_weights else _HEIGHT / height
     calibrated = settings.calibration and settings.validation_fraction != 0
     calibrated &= len(rows) >= defaults.FEWEST_VALIDATED_ROWS
-    import os
-    smoothing = (float(os.environ.get("KAP", 1.0)) if calibrated else _SHARP) * weight * height
+    smoothing = (1.0 if calibrated else _SHARP) * weight * height
     return replace(part, bandwidth=basis.kernel.bandwidth, weight=weight), smoothing
 
 
