@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 from pandas.api.types import is_list_like
+from scipy.sparse import issparse
 
 from itl_dist._util.errors import InputError
 from itl_dist.data.sources.memory import to_column
@@ -15,7 +16,7 @@ def from_dicts(X: Any) -> Any:
 
     A key that only some rows have is missing in the others.
     """
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not issparse(X):  # A sparse matrix may be a dict of its cells.
         columns = {name: value if is_list_like(value) else [value] for name, value in X.items()}
     elif isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
         if others := [row for row in X if not isinstance(row, Mapping)]:

@@ -42,7 +42,10 @@ class Notices:
             messages.append(
                 f"{describe_unseen(name, counts)}: {counts.total():,} rows read as missing"
             )
-        counted = [f"{start} {count:,} {end}" for (start, end), count in self.counted.items()]
+        counted = [
+            f"{start} {count:,} {end.replace('values', 'value', 1) if count == 1 else end}"
+            for (start, end), count in self.counted.items()
+        ]
         if len(counted) > _MOST_COUNTED:
             rest = len(counted) - _MOST_COUNTED
             counted[_MOST_COUNTED:] = [f"{rest:,} more notices about columns' values are left out"]
@@ -78,8 +81,8 @@ def stray_notices(
             for end in ends
         )
         read_as = "missing" if dated else "the nearest end of it"
-        counted[start, f"{far}: they are read as {read_as}"] = strays.wild[k]
-        counted[start, f"{far}: their answers are extrapolated"] = strays.far[k]
+        counted[start, f"{far}: read as {read_as}"] = strays.wild[k]
+        counted[start, f"{far}: answered by extrapolation"] = strays.far[k]
         # New categories are encoded as missing too, and have their own notice.
         new = sum(unseen.get(column.name, {}).values()) * (column.kind == "category")
         counted[start, "missing values, and had none in training"] = strays.missing[k] - new

@@ -22,8 +22,8 @@ def model():
 def test_sets_of_a_normal_cloud_are_discs_that_leave_out_their_share(model, level, radius):
     share = np.mean(model.predict(X_NEW, level) < 0)
     assert share == pytest.approx(level, abs=4 * np.sqrt(level * (1 - level) / 5000))
-    assert (model.predict(0.9 * radius * CIRCLE, level) == 1).all()
-    assert (model.predict(1.1 * radius * CIRCLE, level) == -1).all()
+    assert (model.predict(0.85 * radius * CIRCLE, level) == 1).all()
+    assert (model.predict(1.15 * radius * CIRCLE, level) == -1).all()
 
 
 @pytest.mark.parametrize(

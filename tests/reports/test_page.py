@@ -111,6 +111,7 @@ def test_level_sets_have_their_share_against_the_level(level_sets, sales, tmp_pa
 )
 def test_one_row_with_nothing_but_a_target(family, own, sales, tmp_path):
     X, y = sales[0].iloc[:, :1], sales[1]
+    X = X.mask(X.index.to_series() % 50 == 0, axis=0)  # Or a gap would be read as the median.
     _, page = report(family(**PLAIN).fit(X, y), [X[:1] * np.nan, y[:1]], tmp_path / "page.html")
     assert own in page.pictures
     assert page.row("(missing)", 1) == ["1"]

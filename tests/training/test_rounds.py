@@ -93,7 +93,7 @@ def test_more_rows_and_more_effort_both_gain(monkeypatch, tmp_path):
 @pytest.mark.parametrize("task", ["expectile", "cost", "svr"])
 def test_every_supervised_family_gains_from_rounds(task):
     y = Y > 0.5 if task == "cost" else Y
-    model = ESTIMATORS[task](network_share=0, n_trees=4, n_rounds=3, n_jobs=1).fit(X, y)
+    model = ESTIMATORS[task](network_share=0, n_trees=3, n_leaves=8, n_rounds=3, n_jobs=1).fit(X, y)
     first, _, last = (entry["loss"] for entry in model.summary_["rounds"])
     assert last < 0.93 * first
     assert model.summary_["held_out"]["skill"] > 0.4
@@ -103,7 +103,7 @@ def test_noise_ends_the_rounds_and_gets_no_network():
     noise = np.random.default_rng(0).normal(size=len(X))
     model = InfiniteQuantileRegressor(n_jobs=1).fit(X, noise)
     assert model.summary_["chosen"]["n_rounds"] < 3
-    assert model.predict(X).std() < 0.15
+    assert model.predict(world(2000, 9)[0]).std() < 0.15
 
 
 def test_threads_and_workers_give_the_same_bits(expected):

@@ -9,11 +9,11 @@ import pytest
 
 from itl_dist._util.hashing import mix
 from itl_dist._util.progress import Monitor
+from itl_dist.data.keys import row_keys
 from itl_dist.data.sources.memory import TableSource
 from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.workflows.config.file import Config
 from itl_dist.workflows.retrain import copies
-from itl_dist.workflows.retrain.keys import row_keys
 from itl_dist.workflows.retrain.split import GATE_ROWS, NEW_ROWS, TRAINING_ROWS, Scope, split
 from itl_dist.workflows.train import plan
 from tests.fixtures.project import sales

@@ -36,8 +36,8 @@ def without_wild_targets(job: Job, found: Survey) -> Survey:
     if not (count := _count_outside(job, found, name, limits, int(wild.sum()))):
         return replace(found, target_limits=limits)
     job.monitor.notice(
-        f"the target {name!r} has {count:,} values far outside the range of the others, "
-        f"{extent.range[0]:g} to {extent.range[1]:g}: their rows were dropped"
+        f"the target {name!r} lies far outside its usual range, {extent.range[0]:g} to "
+        f"{extent.range[1]:g}, in {count:,} of the rows, which were left out"
     )
     return replace(
         found,

@@ -8,6 +8,7 @@ import pyarrow as pa
 from itl_dist._util.errors import InputError
 from itl_dist._util.hashing import uniform
 from itl_dist._util.records import Array
+from itl_dist.data.keys import below, row_keys
 from itl_dist.data.rows import Roles, Rows
 from itl_dist.data.sources.memory import TableSource
 from itl_dist.executors.threads import ThreadExecutor
@@ -28,7 +29,6 @@ from itl_dist.workflows.monitoring.join import KEY, PERIOD, TARGET, WEIGHT, Join
 from itl_dist.workflows.retrain.compare import compare
 from itl_dist.workflows.retrain.current import Current
 from itl_dist.workflows.retrain.gate import judge
-from itl_dist.workflows.retrain.keys import below, row_keys
 from itl_dist.workflows.retrain.split import unseen
 from itl_dist.workflows.retrain.stages import RECALIBRATED, RunResult
 

@@ -14,13 +14,14 @@ import pyarrow as pa
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
 from itl_dist.data.columns import require, times_of
+from itl_dist.data.keys import below, row_keys
 from itl_dist.data.rows import Source
 from itl_dist.data.sources.filters.narrowing import skip_old_groups
 from itl_dist.storage.registry.layout import GateRule
 from itl_dist.training.job import Job
+from itl_dist.training.sampling.repeats import repeats_in
 from itl_dist.training.warm import NEW_ROWS
 from itl_dist.workflows.retrain.copies import Keyed, numbered
-from itl_dist.workflows.retrain.keys import below, row_keys
 from itl_dist.workflows.retrain.row_masks import Bits, MaskedSource, RowMask
 
 TRAINING_ROWS, GATE_ROWS = "__training_row__", "__gate_row__"
@@ -152,15 +153,15 @@ def _choose_rule(
     scope: Scope, fraction: float | None, earlier: GateRule | None
 ) -> tuple[int, GateRule, bool]:
     """The number of rows in scope, the rule, and whether it holds out only what ``earlier`` did."""
-    roles, group = scope.job.roles, scope.job.settings.group_column
+    roles = scope.job.roles
     choices = [sorted(roles.inputs)]
     if earlier and not earlier.count_copies and earlier.columns != choices[0]:
         choices.insert(0, earlier.columns)
-    if group is not None:
-        choices.insert(0, [str(group)])
+    if groups := _group_columns(scope.job, earlier):
+        choices.insert(0, groups)
     for columns in choices:
         rows, distinct, copies = scope.count_keys(columns)
-        if group is not None and columns == [str(group)]:
+        if columns == groups:
             usable = distinct >= _FEWEST_GROUPS
         else:
             usable = rows <= 3 * distinct and copies <= max(20, 0.02 * rows)
@@ -177,6 +178,19 @@ def _choose_rule(
     if share > earlier.share * (1 if fraction else 2):
         return rows, rule, False
     return rows, rule.model_copy(update={"share": min(share, earlier.share)}), True
+
+
+def _group_columns(job: Job, earlier: GateRule | None) -> list[str]:
+    """The columns in which rows that belong together are equal, found as a fit finds them."""
+    if job.settings.group_column is not None:
+        return [str(job.settings.group_column)]
+    if job.settings.time_column is not None:
+        return []
+    found = list(repeats_in(job))
+    # A rule that keeps such rows together already stays, and with it the warm starts.
+    if found and earlier and not earlier.count_copies and {*earlier.columns} <= {*found}:
+        return earlier.columns
+    return found
 
 
 def unseen(keys: Array, seen: bytes | None) -> Array:

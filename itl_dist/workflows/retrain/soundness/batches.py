@@ -13,11 +13,11 @@ import pandas as pd
 import pyarrow as pa
 
 from itl_dist._util.records import Array
+from itl_dist.data.keys import below, row_keys
 from itl_dist.storage.registry.layout import Ledger
 from itl_dist.training.job import Job
 from itl_dist.workflows.periods import Periods
 from itl_dist.workflows.retrain.copies import Keyed, first_key, numbered
-from itl_dist.workflows.retrain.keys import below, row_keys
 from itl_dist.workflows.retrain.row_masks import Bits
 
 MAX_KEYS = 500_000

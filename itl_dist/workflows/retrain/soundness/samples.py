@@ -13,11 +13,11 @@ from itl_dist._util.errors import InputError
 from itl_dist._util.hashing import uniform
 from itl_dist._util.records import Array
 from itl_dist.data.columns import kind_of, numbers
+from itl_dist.data.keys import MISSING, value_bits
 from itl_dist.data.rows import Roles, Rows
 from itl_dist.model.fitted import Model
 from itl_dist.storage.registry.layout import Figures
 from itl_dist.training.job import Job
-from itl_dist.workflows.retrain.keys import MISSING, value_bits
 from itl_dist.workflows.retrain.row_masks import MaskedSource
 from itl_dist.workflows.retrain.soundness.batches import Batches, Locate
 
