@@ -11,6 +11,7 @@ __version__ = "0.2.0"
 if TYPE_CHECKING:
     from itl_dist.estimators import InfiniteCostClassifier as InfiniteCostClassifier
     from itl_dist.estimators import InfiniteExpectileRegressor as InfiniteExpectileRegressor
+    from itl_dist.estimators import InfiniteForecaster as InfiniteForecaster
     from itl_dist.estimators import InfiniteOneClassSVM as InfiniteOneClassSVM
     from itl_dist.estimators import InfiniteQuantileRegressor as InfiniteQuantileRegressor
     from itl_dist.estimators import InfiniteSVR as InfiniteSVR
@@ -21,7 +22,7 @@ else:
         if name in ("__all__", "load") or name.startswith("Infinite"):
             estimators = importlib.import_module("itl_dist.estimators")
             public = {kind.__name__: kind for kind in estimators.ESTIMATORS.values()}
-            public["load"] = estimators.load
+            public |= {"InfiniteForecaster": estimators.InfiniteForecaster, "load": estimators.load}
             if name == "__all__":
                 return sorted([*public, "ItlError", "ItlWarning"])
             if name in public:

@@ -364,6 +364,10 @@ class Encoder:
     def _near(self) -> Array:
         return self.extents.near() if self.extents else np.empty((0, 2))
 
+    def positions(self, names: Sequence[str]) -> Array:
+        """The `main_fields` of some columns."""
+        return np.asarray(self.main_fields[[self.names.index(name) for name in names]])
+
     def fields_with_time(self, time: str | None) -> list[Field]:
         """`fields`, in which a time column of plain numbers is a trend, as a timestamp's is."""
         fields = list(self.fields)

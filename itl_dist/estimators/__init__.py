@@ -5,6 +5,7 @@ import os
 from itl_dist.estimators.base import InfiniteEstimator
 from itl_dist.estimators.cost import InfiniteCostClassifier
 from itl_dist.estimators.expectile import InfiniteExpectileRegressor
+from itl_dist.estimators.forecaster import InfiniteForecaster
 from itl_dist.estimators.generic import estimator_for
 from itl_dist.estimators.level_set import InfiniteOneClassSVM
 from itl_dist.estimators.quantile import InfiniteQuantileRegressor
@@ -26,11 +27,13 @@ ESTIMATORS |= {name: estimator_for(task) for name, task in TASKS.items() if name
 globals().update({estimator.__name__: estimator for estimator in ESTIMATORS.values()})
 
 
-def load(path: str | os.PathLike[str]) -> InfiniteEstimator:
+def load(path: str | os.PathLike[str]) -> InfiniteEstimator | InfiniteForecaster:
     """The fitted estimator at a local path or an fsspec URL, or a registry's current one."""
     from itl_dist.storage.registry.resolve import (
         load_current,  # xarray and zarr are slow to import.
     )
 
     model = load_current(path)
+    if model.forecast is not None:
+        return InfiniteForecaster._around(model)
     return ESTIMATORS[model.task.name]._around(model)

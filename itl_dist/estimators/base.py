@@ -63,7 +63,7 @@ class InfiniteEstimator(Settings, BaseEstimator):
         """Fit on this process's threads, or with a Dask ``client`` on its workers."""
         X, target = from_dicts(X), _target(self, y)
         with labelled_source(X, target, sample_weight, self, client) as (source, roles):
-            model = fit(job_for(self, source, roles, _executor(self, client)))
+            model = fit(job_for(self, source, roles, executor_for(self, client)))
         columns = [name for name in source.columns if name not in (roles.target, roles.weight)]
         Notices(dropped=model.summary["dropped_rows"]).warn(stacklevel=2)
         return self._adopt(with_schema(model, columns, has_names(X), arguments_of(self)))
@@ -189,21 +189,10 @@ class InfiniteEstimator(Settings, BaseEstimator):
     @classmethod
     def _around(cls, model: Model) -> Self:
         """The estimator that stored this model."""
-        summary = model.summary
-        if unknown := summary["settings"].keys() - set(cls._get_param_names()):
-            raise StoreError(
-                f"the model has the setting {min(unknown)!r}, which needs a newer release of "
-                "itl-dist"
-            )
-        return cls(**checked(cls, summary["settings"]))._adopt(model)
+        return cls(**stored_settings(cls, model))._adopt(model)
 
     def _stored(self) -> Model:
-        """The model with the settings of its fit, but the present `PREDICT_SETTINGS`."""
-        model = self._fitted()
-        present = checked(type(self), {name: getattr(self, name) for name in PREDICT_SETTINGS})
-        _check_level(model.task, present["level"])
-        settings = model.summary["settings"] | present
-        return dataclasses.replace(model, summary=model.summary | {"settings": settings})
+        return with_present_settings(self, self._fitted())
 
     def _fitted(self) -> Model:
         if not hasattr(self, "_model"):
@@ -257,21 +246,41 @@ class LevelScoreMixin:
 # The rest of the package uses estimators through these functions. As methods, they would be public.
 
 
-def arguments_of(estimator: InfiniteEstimator) -> dict[str, Any]:
+def stored_settings(kind: type[BaseEstimator], model: Model) -> dict[str, Any]:
+    """The arguments of the estimator that stored a model."""
+    if unknown := model.summary["settings"].keys() - set(kind._get_param_names()):
+        raise StoreError(
+            f"the model has the setting {min(unknown)!r}, which needs a newer release of itl-dist"
+        )
+    return checked(kind, model.summary["settings"])
+
+
+def with_present_settings(estimator: BaseEstimator, model: Model) -> Model:
+    """The model with the settings of its fit, but the estimator's present `PREDICT_SETTINGS`."""
+    present = checked(
+        type(estimator), {name: getattr(estimator, name) for name in PREDICT_SETTINGS}
+    )
+    _check_level(model.task, present["level"])
+    settings = model.summary["settings"] | present
+    return dataclasses.replace(model, summary=model.summary | {"settings": settings})
+
+
+def arguments_of(estimator: BaseEstimator) -> dict[str, Any]:
     """The estimator's arguments as plain values, if all are valid."""
     return checked(type(estimator), estimator.get_params())
 
 
-def job_for(estimator: InfiniteEstimator, source: Source, roles: Roles, executor: Executor) -> Job:
+def job_for(estimator: BaseEstimator, source: Source, roles: Roles, executor: Executor) -> Job:
     """The fit that the estimator's arguments describe."""
     values = arguments_of(estimator)
-    options = {name: values.pop(name) for name in estimator.task_type.options}
-    task = estimator.task_type(**options)
-    _check_level(task, values.pop("level"))
+    kind = estimator.task_type
+    task = kind(**{name: values[name] for name in kind.options if name in values})
+    _check_level(task, values["level"])
     signs_by_name(task.monotonic_cst, roles.inputs)  # A wrong name need not wait for the rows.
     if task.exposure_column is not None:
         exposure_name(task.exposure_column, roles.inputs)
-    return Job(source, roles, task, Settings(**values), executor)
+    settings = Settings(**{own.name: values[own.name] for own in dataclasses.fields(Settings)})
+    return Job(source, roles, task, settings, executor)
 
 
 def model_of(estimator: InfiniteEstimator) -> Model:
@@ -302,7 +311,7 @@ def sample_rows(
     with labelled_source(X, target, weight, Settings(), client) as (source, roles):
         inputs = predictor.schema.match(roles.inputs, has_names(X), predictor.name)
         roles = dataclasses.replace(roles, inputs=tuple(inputs))
-        draw = draw_rows(predictor, source, roles, _executor(estimator, client), limit)
+        draw = draw_rows(predictor, source, roles, executor_for(estimator, client), limit)
     draw.notices.warn(stacklevel=3)
     return draw.rows
 
@@ -322,7 +331,8 @@ def _target(estimator: InfiniteEstimator, y: Any) -> Any:
     return y
 
 
-def _executor(estimator: InfiniteEstimator, client: "Client | None") -> Executor:
+def executor_for(estimator: Settings, client: "Client | None") -> Executor:
+    """The client's workers, or else the estimator's threads."""
     if client is None:
         n_jobs = checked(Settings, {"n_jobs": estimator.n_jobs})["n_jobs"]
         return ThreadExecutor(thread_count(n_jobs))

@@ -78,19 +78,24 @@ def draws(
 ) -> Callable[[Array, Array], Array]:
     """Independent draws (n, n_samples). The second argument numbers the rows."""
     of = distribution(model, asker)
-    if not isinstance(n_samples, numbers.Integral) or n_samples < 1:
-        raise InputError(f"n_samples must be a positive integer, not {n_samples!r}")
-    try:
-        own = isinstance(random_state, np.random.Generator)
-        seed = int.from_bytes((random_state if own else check_random_state(random_state)).bytes(16))
-    except ValueError as error:
-        raise InputError(f"random_state: {error}") from None
+    seed = seed_for(n_samples, random_state)
 
     def draw(X: Array, rows: Array) -> Array:
         random = np.random.default_rng([seed, *rows[:1]])
         return of(X).quantile(random.standard_normal((len(X), n_samples)))
 
     return draw
+
+
+def seed_for(n_samples: int, random_state: Any) -> int:
+    """The seed of a valid request for draws."""
+    if not isinstance(n_samples, numbers.Integral) or n_samples < 1:
+        raise InputError(f"n_samples must be a positive integer, not {n_samples!r}")
+    try:
+        own = isinstance(random_state, np.random.Generator)
+        return int.from_bytes((random_state if own else check_random_state(random_state)).bytes(16))
+    except ValueError as error:
+        raise InputError(f"random_state: {error}") from None
 
 
 def probability(model: Model, asker: str) -> RowFunction:

@@ -45,6 +45,8 @@ def recalibrate(model: Model, rows: Rows, by: str | int | None = None) -> Model:
 
     A model of quantiles also keeps the rows' conformal scores.
     """
+    if model.forecast is not None:
+        raise InputError("a forecaster is calibrated by its fit alone: fit it again")
     conformal = isinstance(model.task, QuantileTask)
     if conformal:
         require_quantiles(model, "calibrate")

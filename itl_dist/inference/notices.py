@@ -2,12 +2,14 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
 
 from itl_dist._util.errors import ItlWarning
+from itl_dist._util.records import Array
 from itl_dist.data.columns import Encoder
 from itl_dist.data.extents import Strays
 
@@ -64,6 +66,15 @@ def describe_unseen(column: str, counts: Counter[str]) -> str:
     """Name a column and its most frequent new categories."""
     shown = ", ".join(repr(value) for value, _ in counts.most_common(3))
     return f"column {column!r} has values that training never saw, such as {shown}"
+
+
+def encode_with_notices(
+    encoder: Encoder, inputs: Sequence[pa.ChunkedArray]
+) -> tuple[Array, Notices]:
+    """The screened matrix (n, fields) of columns that are in training order."""
+    matrix, unseen = encoder.encode_columns(inputs)
+    matrix, strays = encoder.screen(matrix)
+    return matrix, stray_notices(encoder, strays, unseen)
 
 
 def stray_notices(

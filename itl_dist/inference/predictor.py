@@ -18,7 +18,14 @@ from itl_dist._util.threads import ordered_map
 from itl_dist.data.rows import Roles, Rows
 from itl_dist.data.sources.memory import has_names, to_table
 from itl_dist.inference.dicts import from_dicts
-from itl_dist.inference.notices import NO_NOTICES, Notices, describe_unseen, stray_notices
+from itl_dist.inference.forecasting.rows import encode_future
+from itl_dist.inference.notices import (
+    NO_NOTICES,
+    Notices,
+    describe_unseen,
+    encode_with_notices,
+    stray_notices,
+)
 from itl_dist.inference.schema import Schema
 from itl_dist.model.fitted import CHUNK_ROWS, Model, chunks
 
@@ -52,13 +59,16 @@ class Predictor:
 
     def encode_columns(self, inputs: list[pa.ChunkedArray]) -> tuple[Array, Notices]:
         """The matrix (n, fields) of columns that are already matched to ``schema.inputs``."""
-        matrix, unseen = self.model.encoder.encode_columns(inputs)
-        if unseen and self.schema.unseen == "error":
-            for column in self.model.encoder.columns:
-                if column.name in unseen and column.kind == "category":
-                    raise InputError(describe_unseen(column.name, unseen[column.name]))
-        matrix, strays = self.model.encoder.screen(matrix)
-        return matrix, stray_notices(self.model.encoder, strays, unseen)
+        model = self.model
+        if model.forecast is None:
+            matrix, notices = encode_with_notices(model.encoder, inputs)
+        else:
+            matrix, notices = encode_future(model, pa.table(inputs, self.schema.inputs))
+        if notices.unseen and self.schema.unseen == "error":
+            for column in model.inputs.columns:
+                if column.name in notices.unseen and column.kind == "category":
+                    raise InputError(describe_unseen(column.name, notices.unseen[column.name]))
+        return matrix, notices
 
     def encode_labelled(self, table: pa.Table, roles: Roles) -> tuple[Rows, Array, Notices]:
         """The rows that have a target and some weight, and their positions in the table.

@@ -20,6 +20,7 @@ from itl_dist.model.exposure import Exposure, RiskMeasures, check_exposures
 from itl_dist.model.fitted import Model, chunks
 from itl_dist.model.tasks import Task
 from itl_dist.model.tasks.quantile import QuantileTask
+from itl_dist.model.tasks.target_scale import TargetScale
 
 _ROWS = 40_000
 """The most rows with a claim, and the most without, that stand for the training rows."""
@@ -98,7 +99,8 @@ def with_exposure(
         np.r_[0, weighted.quantile(claims.y, claims.weight, [0.3, 0.6, 0.8, _LIMIT_LEVEL])]
     )
     exposure = model.exposure or _blank(model, field, rows, cuts)
-    model, unseen = replace(model, exposure=exposure), None
+    plain = replace(TargetScale.identity(task.scale.step), low=0.0).bounded(rows.y, task.bounds)
+    model, unseen = replace(model, task=replace(task, plain_scale=plain), exposure=exposure), None
     if fresh is not None and fresh[1].y.any():
         unseen = Risks.of(model, fresh[1]).unseen(model, fresh[0])
         exposure = replace(exposure, slopes=_slopes(exposure, unseen, cuts[-1]))

@@ -35,7 +35,7 @@ class Schema:
         time_column = settings.get("time_column")
         return cls(
             columns=tuple(summary["columns"]),
-            inputs=tuple(model.encoder.names),
+            inputs=tuple(model.inputs.names),
             named=summary["named_columns"],
             target=summary["target"],
             weight=summary["weight"],

@@ -14,8 +14,11 @@ from itl_dist.model.bases.base import Features, SumBasis
 from itl_dist.model.bases.levels import LevelBasis
 from itl_dist.model.curves import Adjustment, Curves, GroupMaps, adjust
 from itl_dist.model.exposure import Exposure
+from itl_dist.model.forecasting.layout import BASE, SCALE
+from itl_dist.model.forecasting.state import Forecast
 from itl_dist.model.monotone import Monotone
 from itl_dist.model.tasks import Task
+from itl_dist.model.tasks.regression import RegressionTask
 
 CHUNK_ROWS = 8192
 """Rows whose features are handled at once."""
@@ -96,6 +99,12 @@ class Model:
     group_maps: GroupMaps | None = None
     background: Annotated[Array | None, "background_row background_field"] = None
     exposure: Exposure | None = None
+    forecast: Forecast | None = None
+
+    @property
+    def inputs(self) -> Encoder:
+        """The columns of a row to predict. A forecaster's ``encoder`` reads its features instead."""
+        return self.encoder if self.forecast is None else self.forecast.layout.inputs
 
     def level_terms(self, levels: Array, slope: bool = False) -> tuple[Array, Array]:
         """Ψ (k, r) and b (k,) at the levels, or their derivatives in θ."""
@@ -140,6 +149,10 @@ class Model:
                 means *= exposure.factors[self.group_maps.groups(X)]
             return exposure.curves(means, exposure.sizes(of_size))
         curves = self._constrained(X, features)
+        if self.forecast is not None and self.forecast.lags.scaling != "none":
+            base, scale = X[:, self.encoder.positions([BASE, SCALE])].T[:, :, None]
+            scaled = cast(RegressionTask, self.task).scale.decode(curves.values)
+            return Curves(curves.grid, base + scale * scaled, plain=True)
         if self.group_maps is None:
             return curves
         curves = self.group_maps(curves, X)

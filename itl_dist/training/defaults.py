@@ -181,6 +181,11 @@ def averaging_times(steps: float) -> Array:
     return np.array(times) / times[-1]
 
 
+# Forecasts.
+
+FEWEST_EXAMPLES = 100_000
+"""A smaller panel gives each target several origins."""
+
 # Tuning.
 
 PILOT_ROWS = 24_000

@@ -26,10 +26,12 @@ class Effort:
     """Rounds end with the first that lowers the held-out loss by less than this share."""
     round_iterations: int
     """The iterations of L-BFGS after each round."""
+    forecast_examples: int
+    """The most examples that a forecaster draws from its series."""
 
 
 EFFORTS: dict[EffortName, Effort] = {
-    "fast": Effort("quick", 3e-3, 1, 0, 0, 1, 24, 0.01, 3),
-    "normal": Effort("main", 1e-3, 1, 2, 1, 3, 24, 0.004, 2),
-    "thorough": Effort("all", 1e-3, 4, 6, 4, 10, 32, 0.001, 4),
+    "fast": Effort("quick", 3e-3, 1, 0, 0, 1, 24, 0.01, 3, 500_000),
+    "normal": Effort("main", 1e-3, 1, 2, 1, 3, 24, 0.004, 2, 2_000_000),
+    "thorough": Effort("all", 1e-3, 4, 6, 4, 10, 32, 0.001, 4, 20_000_000),
 }

@@ -6,11 +6,12 @@ A large one grows its kernel in rounds, on the workers.
 
 import math
 import secrets
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from threadpoolctl import threadpool_limits
 
 from itl_dist._util.progress import TimeBudget
+from itl_dist._util.records import Array
 from itl_dist.model.fitted import Model
 from itl_dist.training.averaging.tuned import tune_and_average
 from itl_dist.training.finish import HeldOut, finish_cold
@@ -21,7 +22,21 @@ from itl_dist.training.setup import Setup
 from itl_dist.training.solver.solver import Solver
 
 
+@dataclass(frozen=True)
+class Fitted:
+    """A model, its held-out rows, and the numbers in the source of those in the first fold."""
+
+    model: Model
+    held_out: HeldOut | None
+    held_out_numbers: Array
+
+
 def fit(job: Job) -> Model:
+    """Fit a model."""
+    return fit_with_validation(job).model
+
+
+def fit_with_validation(job: Job) -> Fitted:
     """Fit a model. BLAS runs on one thread, since its rounding depends on how many it has."""
     with threadpool_limits(1, "blas"):
         settings = job.settings
@@ -44,4 +59,5 @@ def fit(job: Job) -> Model:
         model, held_out = replace(trained.model, summary=summary | trained.model.summary), None
         if (attempt := trained.held_out) is not None:
             held_out = HeldOut(attempt.validation, attempt.curves, attempt.calibration)
-        return finish_cold(job, model, sample.rows, held_out)
+        numbers = sample.numbers[sample.folds == 0][: len(held_out.rows) if held_out else 0]
+        return Fitted(finish_cold(job, model, sample.rows, held_out), held_out, numbers)

@@ -124,6 +124,7 @@ def _draw(job: Job, previous: Model) -> tuple[Sample, Rows, dict[str, Any]]:
     unit = float(rows.weight.mean())
     sample = Sample(
         rows=replace(rows, weight=rows.weight / unit),
+        numbers=found.numbers[: len(rows)],
         folds=np.zeros(len(rows), int),
         cutoffs=np.empty(0),
         holdout=Holdout(seed, None, None),

@@ -26,6 +26,7 @@ class RegressionTask(Task):
     fans_out: ClassVar[bool] = True
     bounds: Bounds | None = None
     scale: TargetScale = TargetScale(np.arange(2.0), np.arange(2.0))  # noqa: RUF009
+    plain_scale: TargetScale | None = None
 
     @property
     def level_range(self) -> tuple[float, float]:
@@ -73,10 +74,7 @@ class RegressionTask(Task):
 
     def scale_of(self, curves: Curves) -> TargetScale:
         """The map from the curves' values to answers. Plain ones are only rounded and bounded."""
-        if not curves.plain:
-            return self.scale
-        same = TargetScale(np.arange(2.0), np.arange(2.0), low=0.0, step=self.scale.step)
-        return same.bounded(same.y, self.bounds)
+        return self.plain_scale if curves.plain and self.plain_scale else self.scale
 
     def statistics(self, curves: Curves, y: Array) -> dict[str, Array]:
         answers = self.answer(curves, self.score_levels)

@@ -40,6 +40,11 @@ class TargetScale:
     step: float = 0.0
 
     @classmethod
+    def identity(cls, step: float) -> "TargetScale":
+        """Leave values as they are, but for rounding them to multiples of any ``step``."""
+        return cls(np.arange(2.0), np.arange(2.0), step=step)
+
+    @classmethod
     def linear(cls, y: Array, weight: Array) -> "TargetScale":
         """Standardise."""
         mean, deviation = weighted.mean_and_deviation(y, weight)

@@ -32,9 +32,10 @@ _SLICE_CELLS = 2**20
 
 @dataclass(frozen=True)
 class Sample:
-    """Rows in random order, each with its fold, and the counts of all that they stand for."""
+    """Rows in random order, each with its number and fold, and the counts of all that they stand for."""
 
     rows: Rows
+    numbers: Array
     folds: Array
     cutoffs: Array
     holdout: Holdout
@@ -68,7 +69,7 @@ class Sample:
         unit = float(rows.weight.mean())
         rows = replace(rows, weight=rows.weight / unit)
         counts = found.rows, found.dropped, found.target_limits
-        return cls(rows, folds, cutoffs, holdout, encoder, task, unit, *counts)
+        return cls(rows, found.numbers, folds, cutoffs, holdout, encoder, task, unit, *counts)
 
     @cached_property
     def fields(self) -> list[Field]:

@@ -4,6 +4,7 @@ import functools
 import math
 from collections import Counter
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -19,20 +20,28 @@ from itl_dist.training.job import Job
 from itl_dist.training.sampling.survey import Survey, ordered_values
 
 
-def without_wild_targets(job: Job, found: Survey) -> Survey:
-    """The survey with limits for a numeric target, less the rows beyond them.
+def target_limits(job: Job, found: Survey) -> tuple[Extent, Limits]:
+    """The extent of a numeric target, and the limits beyond which it is wild.
 
     On a side where the user gave a bound, every target within it is taken as true.
     """
-    name, task = job.roles.target, job.task
-    if name is None or not isinstance(task, RegressionTask):
-        return found
+    task = cast(RegressionTask, job.task)
     y = job.roles.targets(found.sample, task)
     # The rows outside the sample reach further into the tail.
     extent = Extent.of(y, replace(TARGETS, rarity=TARGETS.rarity + math.log(found.rows / len(y))))
     low, high = task.bounds or (None, None)
-    limits = extent.limits[0] if low is None else low, extent.limits[1] if high is None else high
-    wild = outside(y, limits)
+    return extent, (
+        extent.limits[0] if low is None else low,
+        extent.limits[1] if high is None else high,
+    )
+
+
+def without_wild_targets(job: Job, found: Survey) -> Survey:
+    """The survey with limits for a numeric target, less the rows beyond them."""
+    if (name := job.roles.target) is None or not isinstance(job.task, RegressionTask):
+        return found
+    extent, limits = target_limits(job, found)
+    wild = outside(job.roles.targets(found.sample, job.task), limits)
     if not (count := _count_outside(job, found, name, limits, int(wild.sum()))):
         return replace(found, target_limits=limits)
     job.monitor.notice(

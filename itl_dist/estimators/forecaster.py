@@ -1,0 +1,203 @@
+"""One model for every series, every step ahead and every level."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import ArrayLike
+from pydantic import BeforeValidator, Field
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from itl_dist._util.errors import InputError
+from itl_dist._util.progress import Monitor
+from itl_dist._util.records import Array
+from itl_dist._util.threads import thread_count
+from itl_dist.data.columns import match_columns
+from itl_dist.data.sources.memory import has_names, is_collection, to_table
+from itl_dist.data.sources.view import View
+from itl_dist.estimators.base import (
+    arguments_of,
+    executor_for,
+    job_for,
+    stored_settings,
+    with_present_settings,
+)
+from itl_dist.estimators.inputs import labelled_source
+from itl_dist.inference import answers
+from itl_dist.inference.dicts import from_dicts
+from itl_dist.inference.forecasting import scenarios
+from itl_dist.inference.forecasting.panels import forecast_of, updated
+from itl_dist.inference.forecasting.rows import future
+from itl_dist.inference.notices import Notices
+from itl_dist.inference.predictor import Predictor, check_levels
+from itl_dist.inference.schema import with_schema
+from itl_dist.model.fitted import Model
+from itl_dist.model.tasks.quantile import QuantileTask
+from itl_dist.model.tasks.target_scale import Bounds
+from itl_dist.training.forecasting.columns import SeriesRequest
+from itl_dist.training.forecasting.fit import fit_forecaster
+from itl_dist.training.settings import Settings
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+FORECAST = "forecast"
+"""The name that selects a forecaster, in ``--task`` and ``model.task``."""
+MAX_HORIZON = 1000
+
+Names = Annotated[
+    list[str] | None, BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+]
+
+
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
+class InfiniteForecaster(Settings, BaseEstimator):
+    """Quantiles of the next ``horizon`` periods of many series, and joint scenarios of them.
+
+    ``X`` is a long table: ``time_column``, any ``series_columns``, and columns that are known in
+    advance, unless they are among ``past_columns``.
+    """
+
+    task_type: ClassVar[type[QuantileTask]] = QuantileTask
+    horizon: Annotated[int, Field(ge=1, le=MAX_HORIZON)] | None = None
+    series_columns: Names = None
+    past_columns: Names = None
+    bounds: Bounds | None = None
+    level: float | None = None
+
+    def fit(self, X: Any, y: Any, *, client: "Client | None" = None) -> Self:
+        """Fit on this process's threads, or with a Dask ``client`` on its workers."""
+        request = series_request(self)
+        with labelled_source(_named(X), _target(y), None, Settings(), client) as (source, roles):
+            job = job_for(self, source, roles, executor_for(self, client))
+            model = fit_forecaster(job, request)
+        Notices(dropped=model.summary["dropped_rows"]).warn(stacklevel=2)
+        self._model = with_schema(model, model.inputs.names, True, arguments_of(self))
+        return self
+
+    def update(self, X: Any, y: Any, *, client: "Client | None" = None) -> Self:
+        """Move the origin to the last of these rows, with no refit. Older rows correct the history."""
+        model = self._fitted()
+        layout = forecast_of(model).layout
+        with labelled_source(_named(X), _target(y), None, Settings(), client) as (source, roles):
+            needed = [*layout.inputs.names, *layout.past.names]
+            origins = dict(zip(needed, match_columns(roles.inputs, needed), strict=True))
+            view = View(source, origins | {str(roles.target): str(roles.target)}, {}, ())
+            self._model = updated(model, view, roles, executor_for(self, client), Monitor())
+        return self
+
+    def future(self) -> pd.DataFrame:
+        """The keys and times of the next horizon. Add the known columns, and it can be forecast."""
+        return pd.DataFrame(future(forecast_of(self._fitted())).to_pandas())
+
+    def predict(self, X: Any, levels: ArrayLike | None = None) -> Array:
+        """Quantiles (n,) at one level, or (n, k) at k shared levels or at each row's own."""
+        predictor, _, matrix = self._encode(X)
+        asked = self._levels(levels)
+        if asked.ndim == 2:
+            if len(asked) != len(matrix):
+                raise InputError(f"X has {len(matrix):,} rows, but levels has {len(asked):,}")
+            return predictor.map(predictor.model.answer, matrix, asked)
+        found = predictor.answer(matrix, np.atleast_1d(asked))
+        return found if asked.ndim else found[:, 0]
+
+    def sample(self, X: Any, n_samples: int = 1, random_state: Any = None) -> Array:
+        """Draws (n, n_samples), of which each column is one joint scenario of all rows."""
+        predictor, table, matrix = self._encode(X)
+        seed = answers.seed_for(n_samples, random_state)
+        return scenarios.sample(predictor.model, table, matrix, n_samples, seed)
+
+    def predict_total(
+        self,
+        X: Any,
+        by: str | Sequence[str] | None = None,
+        levels: ArrayLike | None = None,
+        *,
+        n_samples: int = scenarios.TOTAL_SAMPLES,
+        random_state: Any = 0,
+    ) -> pd.DataFrame:
+        """Quantiles of the rows' total: a row for each value of the columns ``by``, a column a level."""
+        X = _whole_table(X)
+        groups = scenarios.group_columns(X, [by] if isinstance(by, str) else list(by or ()))
+        predictor, table, matrix = self._encode(X)
+        if (asked := np.atleast_1d(self._levels(levels))).ndim > 1:
+            raise InputError(f"levels must be a number or of shape (k,), not {asked.shape}")
+        seed = answers.seed_for(n_samples, random_state)
+        return scenarios.totals(predictor.model, table, matrix, groups, asked, n_samples, seed)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Store the model and its history as zarr, at a local path or an fsspec URL."""
+        from itl_dist.storage.models import save_model  # xarray and zarr are slow to import.
+
+        save_model(self._stored(), path)
+
+    @property
+    def summary_(self) -> dict[str, Any]:
+        """A description of the fit, with the number of series, their frequency and the origin."""
+        return self._fitted().summary
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    @classmethod
+    def _around(cls, model: Model) -> Self:
+        forecaster = cls(**stored_settings(cls, model))
+        forecaster._model = model
+        return forecaster
+
+    def _fitted(self) -> Model:
+        if not hasattr(self, "_model"):
+            raise NotFittedError("this InfiniteForecaster is not fitted yet: call fit first")
+        return self._model
+
+    def _stored(self) -> Model:
+        return with_present_settings(self, self._fitted())
+
+    def _levels(self, levels: ArrayLike | None) -> Array:
+        asked, notices = check_levels(self._stored(), levels)
+        notices.warn(stacklevel=3)
+        return asked
+
+    def _encode(self, X: Any) -> tuple[Predictor, pa.Table, Array]:
+        """The predictor, the inputs under their names in training, and their matrix."""
+        predictor = Predictor.of(self._stored())
+        predictor = dataclasses.replace(predictor, threads=thread_count(self.n_jobs))
+        table, names = _whole_table(X), predictor.schema.inputs
+        table = table.select(match_columns(table.column_names, names)).rename_columns(names)
+        matrix, notices = predictor.encode_columns(table.columns)
+        notices.warn(stacklevel=3)
+        return predictor, table, matrix
+
+
+def series_request(forecaster: InfiniteForecaster) -> SeriesRequest:
+    """The forecaster's own arguments, if they and the time column are given."""
+    values = arguments_of(forecaster)
+    if values["horizon"] is None:
+        raise InputError("horizon: say how many periods to forecast (--horizon)")
+    if values["time_column"] is None:
+        raise InputError("time_column: name the column of times (--time)")
+    return SeriesRequest(
+        values["horizon"], values["series_columns"] or [], values["past_columns"] or []
+    )
+
+
+def _named(X: Any) -> Any:
+    if not has_names(X := from_dicts(X)):
+        raise InputError("a forecaster needs a table with named columns, such as a data frame")
+    return X
+
+
+def _whole_table(X: Any) -> pa.Table:
+    X = _named(X)
+    return to_table(X.compute() if is_collection(X) else X)
+
+
+def _target(y: Any) -> Any:
+    if y is None:
+        raise InputError("InfiniteForecaster requires y to be passed, but the target y is None")
+    return y

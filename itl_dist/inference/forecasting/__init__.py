@@ -1,0 +1,1 @@
+"""A forecaster at work: reading series, moving the origin, scenarios and scores."""
