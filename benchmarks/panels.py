@@ -37,7 +37,7 @@ class LongTable:
         }
 
     def split(self, horizons: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The rows before the origin that lies so many horizons from the end, and those to score."""
+        """The rows before the origin so many horizons from the end, and those to score."""
         time, keys, horizon = self.entry["time"], self.entry["series"], self.entry["horizon"]
         times = np.sort(self.frame[time].unique())[-horizons * horizon :][:horizon]
         past = self.frame[self.frame[time] < times[0]]

@@ -10,6 +10,7 @@ os.environ.update(
 
 pytest_plugins = [
     "tests.fixtures.cluster",
+    "tests.fixtures.commands",
     "tests.fixtures.s3",
     "tests.fixtures.prefect",
     "tests.fixtures.reading",

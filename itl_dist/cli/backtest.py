@@ -6,9 +6,18 @@ from typing import Annotated, Any
 from typer import Context, Option, echo
 
 from itl_dist.cli import options
-from itl_dist.cli.fit import EFFORT
+from itl_dist.cli.fit import EFFORT, PAST, SERIES
 
-_SHOWN = "origin", "training_rows", "rows", "loss", "constant_loss", "skill", "coverage_error"
+_SHOWN = (
+    "origin",
+    "training_rows",
+    "rows",
+    "loss",
+    "constant_loss",
+    "naive_loss",
+    "skill",
+    "coverage_error",
+)
 
 
 @options.reads_data
@@ -33,6 +42,8 @@ def backtest(
         list[str] | None, Option(metavar="COL", help="Not an input. Repeatable.")
     ] = None,
     weight: Annotated[str | None, Option(metavar="COL", help="The rows' weights.")] = None,
+    series: Annotated[list[str] | None, SERIES] = None,
+    past: Annotated[list[str] | None, PAST] = None,
     seed: Annotated[
         int | None, Option(metavar="N", help="The seed of every random choice.")
     ] = None,
@@ -45,19 +56,22 @@ def backtest(
 
     With no --horizon, the folds share the newer half of the rows evenly.
     For a numeric time column, DAYS are in the column's own units.
+    With --task forecast, --horizon counts periods, and the folds are the last whole horizons.
 
     Example: itl backtest sales.csv --target units --time day --folds 4 --horizon 7
     """
     from itl_dist.cli.display import progress_bars
+    from itl_dist.estimators.forecaster import FORECAST
     from itl_dist.workflows import backtest as rolling
-    from itl_dist.workflows.config.file import Config
+    from itl_dist.workflows.config.file import Config, task_in
     from itl_dist.workflows.train import plan
 
     roles = {"target": target, "drop": drop, "weight": weight}
+    in_periods = (task or (config and task_in(config))) == FORECAST
     settings = Config.read(
         config,
         data=options.data_section(context.params) | roles,
-        model={"task": task, "time_column": time, "random_state": seed, "effort": effort},
+        model=options.model_section(context.params) | {"horizon": horizon if in_periods else None},
         cluster=options.cluster_section(context.params),
     )
     with (

@@ -65,23 +65,35 @@ def show_summary(summary: Mapping[str, Any]) -> None:
     """The closing lines of a fit."""
     solver, chosen = summary["solver"], summary["chosen"]
     notes.print(f"Fitted {summary['rows']:,} rows in {summary['seconds']:.1f} s.")
+    if "origin" in summary:
+        notes.print(
+            f"{summary['series']:,} series in steps of {summary['frequency']}, with the origin "
+            f"at {summary['origin']}."
+        )
     notes.print(f"Kernel {chosen['kernel']}, regularization {chosen['regularization']:.3g}.")
     notes.print(f"Solver: {solver['stop']}, after {solver['passes']} passes with tuning.")
     if summary["held_out"]:
-        notes.print("Scores on the rows that were held out for tuning and calibration:")
+        notes.print("Scores on held-out rows, each under a calibration that had not seen it:")
         show_scores(summary["held_out"], notes)
 
 
 def show_scores(scores: Mapping[str, Any], console: Console) -> None:
     """Single scores a line each, then a table of those that have a value for each level."""
+    by_step = scores.get("by_step")
+    scores = {name: value for name, value in scores.items() if name != "by_step"}
     by_level = {name: values for name, values in scores.items() if isinstance(values, list)}
     width = max(map(len, scores.keys() - by_level.keys()), default=0)
     for name, value in scores.items():
         if name not in by_level:
             text = f"{value:.5g}" if isinstance(value, float) else value
             console.print(f"  {name.replace('_', ' '):<{width}} {text}")
-    names = sorted(by_level, key=lambda name: name != "levels")
-    table = Table(*(name.replace("_by_level", "").replace("_", " ") for name in names), box=None)
-    for row in zip(*(by_level[name] for name in names), strict=True):
+    _show_columns({"levels": by_level["levels"]} | by_level, console)
+    if by_step:
+        _show_columns(by_step, console)
+
+
+def _show_columns(columns: Mapping[str, list[float]], console: Console) -> None:
+    table = Table(*(name.replace("_by_level", "").replace("_", " ") for name in columns), box=None)
+    for row in zip(*columns.values(), strict=True):
         table.add_row(*(f"{value:.5g}" for value in row))
     console.print(table)

@@ -7,6 +7,8 @@ from typer import Context, Option
 from itl_dist.cli import options
 
 EFFORT = Option(metavar="NAME", help="How long to train: fast, normal (the default) or thorough.")
+SERIES = Option(metavar="COL", help="To forecast: a column that tells series apart. Repeatable.")
+PAST = Option(metavar="COL", help="To forecast: a column not known in advance. Repeatable.")
 
 
 @options.reads_data
@@ -19,15 +21,23 @@ def fit(
     ] = None,
     task: Annotated[
         str | None,
-        Option(metavar="NAME", help="quantile (the default), expectile, cost, level-set or svr."),
+        Option(
+            metavar="NAME",
+            help="quantile (the default), expectile, cost, level-set, svr or forecast.",
+        ),
     ] = None,
     drop: Annotated[
         list[str] | None, Option(metavar="COL", help="Not an input, as an identifier. Repeatable.")
     ] = None,
     weight: Annotated[str | None, Option(metavar="COL", help="The rows' weights.")] = None,
     time: Annotated[
-        str | None, Option(metavar="COL", help="Hold out the newest rows by this, to forecast.")
+        str | None, Option(metavar="COL", help="The time. The newest rows are held out by it.")
     ] = None,
+    horizon: Annotated[
+        int | None, Option(metavar="N", help="To forecast: the number of periods ahead.")
+    ] = None,
+    series: Annotated[list[str] | None, SERIES] = None,
+    past: Annotated[list[str] | None, PAST] = None,
     seed: Annotated[
         int | None, Option(metavar="N", help="The seed of every random choice: 0 by default.")
     ] = None,
@@ -57,7 +67,7 @@ def fit(
     settings = Config.read(
         config,
         data=options.data_section(context.params) | roles,
-        model={"task": task, "time_column": time, "random_state": seed, "effort": effort},
+        model=options.model_section(context.params) | {"horizon": horizon},
         cluster=options.cluster_section(context.params),
     )
     check_destination(out)

@@ -9,7 +9,7 @@ import typer
 from itl_dist import __version__
 from itl_dist._util.errors import ItlError
 from itl_dist._util.signals import shutdown_deadline
-from itl_dist.cli import backtest, explain, fit, models, monitor, run, score, serve
+from itl_dist.cli import backtest, explain, fit, forecast, models, monitor, run, score, serve
 
 SHUTDOWN_SECONDS = 20
 """Prefect tries for minutes to tell a server about a stop, though the same signal has ended it."""
@@ -23,6 +23,8 @@ for command in (
     explain.explain,
     explain.rates,
     explain.importance,
+    forecast.forecast,
+    forecast.update,
     backtest.backtest,
     run.run,
     run.schedule,

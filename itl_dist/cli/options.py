@@ -106,6 +106,18 @@ def data_section(flags: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def model_section(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys of a config's ``model`` that the parsed flags of a command that fits give."""
+    return {
+        "task": flags["task"],
+        "time_column": flags["time"],
+        "series_columns": list(flags["series"] or ()) or None,
+        "past_columns": list(flags["past"] or ()) or None,
+        "random_state": flags["seed"],
+        "effort": flags["effort"],
+    }
+
+
 def cluster_section(flags: Mapping[str, Any]) -> dict[str, Any]:
     """The keys of a config's ``cluster`` that a command's parsed flags give."""
     return {name: flags[name] for name in _CLUSTER}

@@ -71,7 +71,7 @@ def predict(
     Example: itl predict model.zarr new.csv --levels 0.05,0.5,0.95 --keep store
     """
     lists = {"--levels": levels, "--interval": interval, "--cdf": cdf, "--shortfall": shortfall}
-    asked, coverages, targets, beyond = (_numbers(text, flag) for flag, text in lists.items())
+    asked, coverages, targets, beyond = (parse_numbers(text, flag) for flag, text in lists.items())
 
     from itl_dist.storage.registry.resolve import load_current
     from itl_dist.workflows.outputs import Predictions
@@ -109,7 +109,7 @@ def evaluate(
     from itl_dist.workflows.report import write_report
 
     stored = load_current(model)
-    settings = _labelled_config(context.params, stored)
+    settings = labelled_config(context.params, stored)
     check_output(report, [data, model], (".html", ".htm"))
     with (
         progress_bars() as monitor,
@@ -169,7 +169,7 @@ def write_rows(flags: Mapping[str, Any], model: "Model", request: "Request") -> 
     from itl_dist.workflows.outputs import check_outputs
     from itl_dist.workflows.score import answer_rows
 
-    settings, kept, out = _config(flags), flags["keep"] or (), flags["out"]
+    settings, kept, out = config_of(flags), flags["keep"] or (), flags["out"]
     check_outputs(model, request, kept)
     check_output(out, [flags["data"], flags["model"]])
     with (
@@ -195,7 +195,7 @@ def read_sample(
     from itl_dist.workflows.score import roles_in
 
     target, weight = flags.get("target"), flags.get("weight")
-    settings = _labelled_config(flags, model) if labelled else _config(flags, weight=weight)
+    settings = labelled_config(flags, model) if labelled else config_of(flags, weight=weight)
     with (
         progress_bars() as monitor,
         settings.data.open(monitor, model) as source,
@@ -220,24 +220,27 @@ def parse_levels(text: str | None, flag: str) -> list[float | str] | None:
         raise InputError(f"{flag} takes numbers, mean or probability, not {text!r}") from None
 
 
-def _numbers(text: str | None, flag: str) -> list[float]:
+def parse_numbers(text: str | None, flag: str) -> list[float]:
+    """Numbers between commas."""
     try:
         return [] if text is None else [float(number) for number in text.split(",")]
     except ValueError:
         raise InputError(f"{flag} takes numbers between commas, not {text!r}") from None
 
 
-def _config(flags: Mapping[str, Any], **roles: str | None) -> "Config":
+def config_of(flags: Mapping[str, Any], **roles: str | None) -> "Config":
+    """The config for reading a command's DATA."""
     from itl_dist.workflows.config.file import Config
 
     data = options.data_section(flags) | roles
     return Config.read(None, data=data, cluster=options.cluster_section(flags))
 
 
-def _labelled_config(flags: Mapping[str, Any], model: "Model") -> "Config":
+def labelled_config(flags: Mapping[str, Any], model: "Model") -> "Config":
+    """`config_of` for rows that have the model's target."""
     from itl_dist.inference.schema import Schema
 
     trained = Schema.of(model).target
     if flags["target"] is not None and trained is None:
         raise InputError(f"--target does not apply to a {model.task.name} model")
-    return _config(flags, target=flags["target"] or trained, weight=flags["weight"])
+    return config_of(flags, target=flags["target"] or trained, weight=flags.get("weight"))

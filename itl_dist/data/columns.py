@@ -288,7 +288,8 @@ class Column:
     def _numbers(self, values: Array) -> tuple[list[Array], list[str]]:
         if self.codes is None:
             return [values], []
-        codes = numbers(pc.index_in(pa.array(values + 0.0), pa.array(self.codes + 0.0)), self.name)
+        found = pc.index_in(pa.chunked_array([values + 0.0]), pa.array(self.codes + 0.0))
+        codes = numbers(found, self.name)
         new = values[np.isnan(codes) & ~np.isnan(values)]
         return [values, codes], pa.array(new).cast(pa.string()).to_pylist()
 

@@ -81,7 +81,7 @@ class InfiniteForecaster(Settings, BaseEstimator):
         return self
 
     def update(self, X: Any, y: Any, *, client: "Client | None" = None) -> Self:
-        """Move the origin to the last of these rows, with no refit. Older rows correct the history."""
+        """Move the origin to the last of these rows, with no refit. Older rows are corrections."""
         model = self._fitted()
         layout = forecast_of(model).layout
         with labelled_source(_named(X), _target(y), None, Settings(), client) as (source, roles):
@@ -121,7 +121,7 @@ class InfiniteForecaster(Settings, BaseEstimator):
         n_samples: int = scenarios.TOTAL_SAMPLES,
         random_state: Any = 0,
     ) -> pd.DataFrame:
-        """Quantiles of the rows' total: a row for each value of the columns ``by``, a column a level."""
+        """Quantiles of totals: a row for each value of the columns ``by``, and a column a level."""
         X = _whole_table(X)
         groups = scenarios.group_columns(X, [by] if isinstance(by, str) else list(by or ()))
         predictor, table, matrix = self._encode(X)

@@ -27,6 +27,7 @@ from itl_dist.inference.notices import (
     stray_notices,
 )
 from itl_dist.inference.schema import Schema
+from itl_dist.model.exposure import check_exposures
 from itl_dist.model.fitted import CHUNK_ROWS, Model, chunks
 
 MAX_LEVELS = 100_000
@@ -64,6 +65,8 @@ class Predictor:
             matrix, notices = encode_with_notices(model.encoder, inputs)
         else:
             matrix, notices = encode_future(model, pa.table(inputs, self.schema.inputs))
+        if (exposure := model.exposure) is not None:
+            check_exposures(matrix[:, exposure.field], exposure.column)
         if notices.unseen and self.schema.unseen == "error":
             for column in model.inputs.columns:
                 if column.name in notices.unseen and column.kind == "category":
@@ -109,6 +112,7 @@ class Predictor:
             and X.ndim == 2
             and X.dtype.kind in "fiub"
             and self.model.encoder.numeric
+            and not (self.model.forecast or self.model.exposure)
             and X.shape[1] == len(self.schema.columns) == len(self.schema.inputs)
             and not np.isinf(X).any()
         )

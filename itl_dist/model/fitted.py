@@ -103,7 +103,7 @@ class Model:
 
     @property
     def inputs(self) -> Encoder:
-        """The columns of a row to predict. A forecaster's ``encoder`` reads its features instead."""
+        """The columns of a row to predict. A forecaster's ``encoder`` reads its features."""
         return self.encoder if self.forecast is None else self.forecast.layout.inputs
 
     def level_terms(self, levels: Array, slope: bool = False) -> tuple[Array, Array]:

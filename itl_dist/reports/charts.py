@@ -57,7 +57,7 @@ def fan(
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
     ax.set_ylabel(label(model.summary["target"]), **LITERAL)
     ax.margins(x=0.005)
-    _finish(ax, "upper left")
+    finish(ax, "upper left")
 
 
 def calibration(ax: Axes, task: Task, scores: Scores, current: Scores | None = None) -> None:
@@ -79,7 +79,7 @@ def calibration(ax: Axes, task: Task, scores: Scores, current: Scores | None = N
     ax.set_xticks(x, _names(levels))
     ax.set_yticks(x, _names(levels))
     ax.minorticks_off()
-    _finish(ax)
+    finish(ax)
 
 
 def segments(ax: Axes, task: Task, name: str, scores: Mapping[str, Scores]) -> None:
@@ -106,7 +106,7 @@ def losses(ax: Axes, task: Task, scores: Scores, current: Scores | None = None) 
     else:
         ax.update_datalim([(0, 0)])
     ax.set_ylabel(task.loss_label)
-    _finish(ax)
+    finish(ax)
 
 
 def own_curves(scores: Scores) -> dict[str, list[float]]:
@@ -124,7 +124,7 @@ def rates(ax: Axes, task: Task, scores: Scores) -> None:
     x = _level_axis(ax, task)
     for name, values in own_curves(scores).items():
         ax.plot(x, np.array(values, float), "o-", ms=4, label=name.replace("_", " "))
-    _finish(ax)
+    finish(ax)
 
 
 def convergence(ax: Axes, solver: Scores) -> None:
@@ -133,7 +133,7 @@ def convergence(ax: Axes, solver: Scores) -> None:
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.ticklabel_format(axis="y", useOffset=False)
     ax.set(xlabel="iteration of the last solve", ylabel="objective")
-    _finish(ax)
+    finish(ax)
 
 
 def rounds(ax: Axes, history: Sequence[Scores]) -> None:
@@ -153,7 +153,7 @@ def rounds(ax: Axes, history: Sequence[Scores]) -> None:
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.ticklabel_format(axis="y", useOffset=False)
     ax.set(xlabel="round", ylabel="held-out loss")
-    _finish(ax)
+    finish(ax)
 
 
 def effect_levels(model: Model) -> list[Level]:
@@ -181,7 +181,7 @@ def effect(ax: Axes, model: Model, found: Effect) -> None:
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
     ax.set_xlabel(label(found.column.name), **LITERAL)
     ax.set_ylabel(label(model.summary["target"] or "answer"), **LITERAL)
-    _finish(ax)
+    finish(ax)
 
 
 def contributions(ax: Axes, names: Sequence[str], base: float, values: Array, what: str) -> None:
@@ -248,7 +248,8 @@ def _names(levels: Array) -> list[str]:
     return [f"{level:.3g}" for level in levels]
 
 
-def _finish(ax: Axes, legend: Literal["best", "upper left"] = "best") -> None:
+def finish(ax: Axes, legend: Literal["best", "upper left"] = "best") -> None:
+    """The frame, grid and legend that all charts have."""
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.25, linewidth=0.6)
     ax.legend(frameon=False, fontsize=9, loc=legend)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from itl_dist.reports.charts import BLUE, GREY, LITERAL, ORANGE
-from itl_dist.reports.page import _picture, _template
+from itl_dist.reports.html import picture, template
 
 Findings = Mapping[str, Any]
 
@@ -21,10 +21,11 @@ def render(findings: Findings, headline: str, tables: Mapping[str, Sequence[Find
     pictures = []
     if findings["window"] is not None:
         if "coverage" in findings["window"]:
-            pictures.append(_picture("Coverage by period", _SIZE, _coverage, findings))
-        pictures.append(_picture("Loss by period", _SIZE, _loss, findings))
-    template = _template().environment.get_template("monitoring.html")
-    return template.render(findings=findings, headline=headline, tables=tables, pictures=pictures)
+            pictures.append(picture("Coverage by period", _SIZE, _coverage, findings))
+        pictures.append(picture("Loss by period", _SIZE, _loss, findings))
+    return template("monitoring.html").render(
+        findings=findings, headline=headline, tables=tables, pictures=pictures
+    )
 
 
 def _coverage(ax: Axes, findings: Findings) -> None:

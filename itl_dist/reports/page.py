@@ -1,18 +1,8 @@
 """One HTML page about a model, with no scripts and nothing to fetch."""
 
-import base64
-import io
-import math
-import threading
-import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
 
-import jinja2
 import numpy as np
-from matplotlib import style
-from matplotlib.figure import Figure
 
 from itl_dist.data.rows import Rows
 from itl_dist.inference.calibration import grouping_column
@@ -23,6 +13,7 @@ from itl_dist.model.fitted import Model
 from itl_dist.model.tasks.constraints import signs_by_name
 from itl_dist.reports import charts
 from itl_dist.reports.charts import Scores
+from itl_dist.reports.html import picture, template
 from itl_dist.reports.segments import segment_scores
 
 PAGE_ROWS = 50_000
@@ -32,18 +23,6 @@ _EFFECT_ROWS = 100
 _SEGMENTED_COLUMNS = 4
 _SHUFFLED_ROWS = 400_000
 """About how many rows are predicted in all to rank the columns."""
-
-# Text stays text, so that the browser finds a font for any alphabet.
-_STYLE = ["default", {"svg.fonttype": "none", "svg.hashsalt": "itl", "font.size": 9.5}]
-_STYLING = threading.Lock()  # Matplotlib's style belongs to the whole process.
-
-
-@dataclass(frozen=True)
-class Picture:
-    """An SVG image in base 64, and the words that stand for it."""
-
-    description: str
-    data: str
 
 
 def render(
@@ -65,35 +44,35 @@ def render(
 
     half, few, tall = (5.2, 3.6), sample[:_FAN_ROWS], min(len(names), charts.MOST_COLUMNS)
     pictures = {
-        "loss": _picture("Loss by level", half, charts.losses, task, scores, current),
-        "convergence": _picture("Convergence", half, charts.convergence, model.summary["solver"]),
-        "importance": _picture(
+        "loss": picture("Loss by level", half, charts.losses, task, scores, current),
+        "convergence": picture("Convergence", half, charts.convergence, model.summary["solver"]),
+        "importance": picture(
             "Column importance", _table(tall), charts.importance, task, names, rises, loss
         ),
     }
     if task.fans_out:
         arguments = model, few.X, few.y, None, np.array(charts.FAN_LEVELS)
-        pictures["fan"] = _picture("Answers and targets", (10.4, 4), charts.fan, *arguments)
+        pictures["fan"] = picture("Answers and targets", (10.4, 4), charts.fan, *arguments)
     if charts.own_curves(scores):
-        pictures["rates"] = _picture("Rates by level", half, charts.rates, task, scores)
+        pictures["rates"] = picture("Rates by level", half, charts.rates, task, scores)
     if len(history := model.summary.get("rounds") or ()) > 1:
-        pictures["rounds"] = _picture("Held-out loss by round", half, charts.rounds, history)
+        pictures["rounds"] = picture("Held-out loss by round", half, charts.rounds, history)
     levels, effects = charts.effect_levels(model), []
     for name in dict.fromkeys([*signs, *shown] if task.supervised else ()):
         found = effect(model, sample, name, levels, charts.MOST_CATEGORIES, _EFFECT_ROWS)
-        effects.append(_picture(f"Effect of {name}", half, charts.effect, model, found))
+        effects.append(picture(f"Effect of {name}", half, charts.effect, model, found))
     misses = {}
     if "coverage" in scores:
-        pictures["coverage"] = _picture(
+        pictures["coverage"] = picture(
             "Calibration", half, charts.calibration, task, scores, current
         )
         misses = {
-            name: _picture(
+            name: picture(
                 "Calibration by segment", _table(len(groups)), charts.segments, task, name, groups
             )
             for name, groups in segments.items()
         }
-    return _template().render(
+    return template("page.html").render(
         task=task,
         summary=model.summary,
         scores=scores,
@@ -142,38 +121,3 @@ def _by_level(heading: str, scores: Scores, current: Scores | None) -> dict[str,
 def _table(rows: int) -> tuple[float, float]:
     """The size in inches of a picture that is a table."""
     return 10.4, 0.9 + 0.27 * rows
-
-
-def _picture(
-    description: str, size: tuple[float, float], draw: Callable[..., None], *arguments: Any
-) -> Picture:
-    svg = io.BytesIO()
-    with _STYLING, style.context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
-        figure = Figure(size, layout="constrained")
-        draw(figure.add_subplot(), *arguments)
-        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    return Picture(description, base64.b64encode(svg.getvalue()).decode())
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("itl_dist.reports", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["shown"] = _shown
-    return environment.get_template("page.html")
-
-
-def _shown(value: Any) -> str:
-    """A score or a setting as a reader wants it."""
-    if isinstance(value, list | tuple):
-        return ", ".join(map(_shown, value))
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return "–"
-    if isinstance(value, float):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
-    return f"{value:,}" if type(value) is int else str(value)

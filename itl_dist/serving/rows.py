@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ _TEXTS = {str, type(None)}
 
 def encode_rows(predictor: Predictor, rows: list[Any]) -> tuple[Array, Notices]:
     """The matrix (n, fields) of rows that each map the names of the inputs to their values."""
-    schema, encoder = predictor.schema, predictor.model.encoder
+    schema, encoder = predictor.schema, predictor.model.inputs
     records = _in_order(rows, schema.inputs)
     if encoder.numeric and schema.columns == schema.inputs and not schema.missing:
         # An array skips Arrow, whose cost for each column is most of a one-row request's.
@@ -37,11 +38,22 @@ def encode_rows(predictor: Predictor, rows: list[Any]) -> tuple[Array, Notices]:
     inputs = list(zip(encoder.columns, zip(*records, strict=True), strict=True))
     try:
         return predictor.encode_columns([_to_arrow(*pair, schema) for pair in inputs])
-    except InputError:
+    except InputError as error:
         faults = [fault for pair in inputs if (fault := _first_fault(*pair, schema))]
         if faults:
             raise min(faults, key=lambda fault: fault.row or 0) from None
-        raise
+        columns = [_to_arrow(*pair, schema) for pair in inputs]
+        row = bisect_left(range(len(rows)), True, key=partial(_fails_by, predictor, columns))
+        raise RequestError(str(error), row=row) from None
+
+
+def _fails_by(predictor: Predictor, columns: list[pa.ChunkedArray], row: int) -> bool:
+    """Whether the model refuses the rows up to this one, as for an exposure of 0."""
+    try:
+        predictor.encode_columns([values[: row + 1] for values in columns])
+    except InputError:
+        return True
+    return False
 
 
 def _in_order(rows: list[Any], names: Sequence[str]) -> list[list[Any]]:

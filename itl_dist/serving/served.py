@@ -34,7 +34,7 @@ class ServedModel:
         predictor = Predictor.of(model)
         levels = np.atleast_1d(check_levels(model, None)[0])
         for rows in (1, 2):
-            predictor.answer(np.zeros((rows, len(model.encoder.fields))), levels)
+            predictor.answer(np.ones((rows, len(model.encoder.fields))), levels)
         return cls(predictor, version)
 
     def predict(self, asked: query.Query) -> dict[str, Any]:
@@ -60,7 +60,7 @@ class ServedModel:
             "inputs": [
                 {"name": column.name, "kind": column.kind}
                 | ({} if column.categories is None else {"categories": column.categories.tolist()})
-                for column in model.encoder.columns
+                for column in model.inputs.columns
             ],
             "default_level": float(default),
             "valid_levels": model.task.allows(default)[1],

@@ -14,9 +14,13 @@ from itl_dist._util.hashing import uniform
 from itl_dist._util.records import Array
 from itl_dist.data.columns import kind_of, require, times_of
 from itl_dist.data.rows import Roles
+from itl_dist.estimators.forecaster import InfiniteForecaster, series_request
 from itl_dist.model.tasks import Task
+from itl_dist.training.forecasting.columns import SeriesRequest
+from itl_dist.training.forecasting.fit import read_panel
 from itl_dist.training.job import Job
 from itl_dist.workflows.config.file import Config
+from itl_dist.workflows.forecasts import up_to
 from itl_dist.workflows.score import evaluate
 from itl_dist.workflows.train import train
 
@@ -109,6 +113,8 @@ def backtest(
     for name, value in {"folds": folds, "horizon": horizon, "window": window}.items():
         if value is not None and not 0 < value < math.inf:
             raise InputError(f"{name} must be a positive number, not {value:g}")
+    if isinstance(estimator := config.estimator(), InfiniteForecaster):
+        return _backtest_forecaster(config, job, series_request(estimator), folds, window)
     column, monitor = str(job.settings.time_column), job.monitor
     timeline = Timeline.of(job, column)
     if timeline.untimed:
@@ -130,15 +136,38 @@ def backtest(
     return results
 
 
+def _backtest_forecaster(
+    config: Config, job: Job, request: SeriesRequest, folds: int, window: float | None
+) -> list[dict[str, Any]]:
+    """The folds are the last whole horizons, and each one's origin is its last training period."""
+    reader, panel, _ = read_panel(job, request)
+    clock, horizon, results = reader.layout.clock, request.horizon, []
+    if (periods := panel.targets.shape[1]) <= (folds + 1) * horizon:
+        raise InputError(
+            f"{folds} folds with a horizon of {horizon:,} leave too little to fit: the data spans "
+            f"only {periods:,} periods of {clock.frequency}"
+        )
+    for fold, origin in enumerate(range(panel.origin - folds * horizon, panel.origin, horizon), 1):
+        job.monitor.inform(f"Fold {fold} of {folds}, after {clock.name(origin)}")
+        model = train(config, up_to(job, clock, origin, window))
+        roles = up_to(job, clock, origin + horizon).roles
+        scores = evaluate(model, job.source, job.executor, job.monitor, roles)
+        results.append(
+            {"origin": clock.name(origin), "training_rows": model.summary["rows"], **scores}
+        )
+    return results
+
+
 def overall(results: list[dict[str, Any]]) -> dict[str, Any]:
     """The losses of the folds, each counted by its rows, and the skill that follows."""
     rows = [result["rows"] for result in results]
+    baseline = "naive_loss" if "naive_loss" in results[0] else "constant_loss"
     loss, constant = (
         float(np.average([result[name] for result in results], weights=rows))
-        for name in ("loss", "constant_loss")
+        for name in ("loss", baseline)
     )
     skill = (constant - loss) / abs(constant) if constant else 0.0
-    return {"rows": sum(rows), "loss": loss, "constant_loss": constant, "skill": skill}
+    return {"rows": sum(rows), "loss": loss, baseline: constant, "skill": skill}
 
 
 def _look(

@@ -10,9 +10,12 @@ from itl_dist.data.rows import Roles, Source
 from itl_dist.data.writers.tables import whole_file
 from itl_dist.executors.base import Executor
 from itl_dist.inference.draw import draw_rows
+from itl_dist.inference.forecasting.scores import Forecasts
 from itl_dist.inference.predictor import Predictor
 from itl_dist.inference.schema import Schema
 from itl_dist.model.fitted import Model
+from itl_dist.model.forecasting.panel import Panel
+from itl_dist.workflows.forecasts import forecast_known_rows
 from itl_dist.workflows.score import evaluate, roles_in
 
 
@@ -49,7 +52,11 @@ def write_report(
     )
 
     transcript = Transcript(monitor)
-    roles = replace(roles or roles_in(source, model, transcript), inputs=tuple(model.encoder.names))
+    roles = replace(roles or roles_in(source, model, transcript), inputs=tuple(model.inputs.names))
+    if model.forecast is not None:
+        forecasts, panel = forecast_known_rows(model, source, roles, executor, transcript)
+        write_forecast_page(model, forecasts, panel, location, [*notes, *transcript.notices])
+        return forecasts.scores()
     scores = evaluate(model, source, executor, transcript, roles)
     rival = None
     if current is not None:
@@ -62,6 +69,17 @@ def write_report(
     with whole_file(str(location)) as file:
         file.write(page.encode())
     return scores
+
+
+def write_forecast_page(
+    model: Model, forecasts: Forecasts, panel: Panel, location: str, notes: Sequence[str]
+) -> None:
+    """Write the page about some forecasts of a panel to a path or URL."""
+    from itl_dist.reports.forecasts import render  # Matplotlib is slow to import.
+
+    page = render(model, forecasts, panel, notes)
+    with whole_file(str(location)) as file:
+        file.write(page.encode())
 
 
 def _scores_to_compare(

@@ -20,6 +20,7 @@ from itl_dist.inference.notices import Notices
 from itl_dist.inference.predictor import Predictor, default_level
 from itl_dist.inference.schema import Schema
 from itl_dist.model.fitted import Model
+from itl_dist.workflows.forecasts import forecast_known_rows
 from itl_dist.workflows.outputs import Predictions, Request, check_outputs
 
 _SPAN_ANSWERS = 2**25
@@ -61,7 +62,7 @@ def answer_rows(
         monitor.notice(message)
     written = source.origins if isinstance(source, View) else {}
     kept = {name: as_written(name) if as_written(name) in written else name for name in keep}
-    columns = list(dict.fromkeys([*model.encoder.names, *kept.values()]))
+    columns = list(dict.fromkeys([*model.inputs.names, *kept.values()]))
     require(source.columns, [name for name in columns if name not in written])
     if source.rows == 0:
         raise InputError("the data has no rows")
@@ -106,6 +107,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """The family's scores. By default, columns have the roles that they had in training."""
     roles = roles or roles_in(source, model, monitor)
+    if model.forecast is not None:
+        return forecast_known_rows(model, source, roles, executor, monitor)[0].scores()
     predictor = Predictor.of(model)
     roles = replace(roles, inputs=predictor.schema.inputs)
     require(source.columns, roles.columns)

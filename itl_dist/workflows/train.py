@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from dask.tokenize import tokenize
 
@@ -14,6 +14,7 @@ from itl_dist.data.rows import Source
 from itl_dist.data.sources.filters.narrowing import filtered_by
 from itl_dist.data.sources.view import View
 from itl_dist.estimators.base import arguments_of, job_for
+from itl_dist.estimators.forecaster import InfiniteForecaster, series_request
 from itl_dist.estimators.inputs import roles_for
 from itl_dist.executors.base import Executor
 from itl_dist.inference.notices import Notices
@@ -21,6 +22,7 @@ from itl_dist.inference.schema import with_schema
 from itl_dist.model.fitted import Model
 from itl_dist.storage.checkpoints import Checkpoints
 from itl_dist.training.fit import fit
+from itl_dist.training.forecasting.fit import fit_forecaster
 from itl_dist.training.job import Job
 from itl_dist.training.warm import refit
 from itl_dist.workflows.config.file import Config
@@ -58,17 +60,21 @@ def train(
     """
     journal = None
     if checkpoints is not None:
-        journal = Checkpoints(checkpoints, _identity(job, previous), job.monitor)
+        journal = Checkpoints(checkpoints, _identity(config, job, previous), job.monitor)
         job = replace(job, journal=journal)
         if job.settings.random_state is None:  # A rerun has to draw the same rows.
             seed = journal.remember("seed", lambda: secrets.randbits(32))
             job = replace(job, settings=replace(job.settings, random_state=seed))
     try:
-        model = fit(job) if previous is None else refit(job, previous)
+        estimator = config.estimator()
+        if isinstance(estimator, InfiniteForecaster):
+            model = fit_forecaster(job, series_request(estimator))
+        else:
+            model = fit(job) if previous is None else refit(job, previous)
         for message in Notices(dropped=model.summary["dropped_rows"]).messages():
             job.monitor.notice(message)
-        settings = arguments_of(config.estimator())
-        model = with_schema(model, job.roles.inputs, True, settings, config.data.missing)
+        columns = job.roles.inputs if model.forecast is None else model.inputs.names
+        model = with_schema(model, columns, True, arguments_of(estimator), config.data.missing)
         model = _with_origin(model, job.source, config.data.where)
         if save is not None:
             save(model)
@@ -91,8 +97,8 @@ def _with_origin(model: Model, source: Source, where: str | None) -> Model:
     return replace(model, summary=summary | {key: value for key, value in origin.items() if value})
 
 
-def _identity(job: Job, previous: Model | None) -> str:
+def _identity(config: Config, job: Job, previous: Model | None) -> str:
     """A digest of all that decides the model."""
-    settings = asdict(job.settings) | {"n_jobs": None}
+    settings = arguments_of(config.estimator()) | {"n_jobs": None, "level": None}
     start = previous and (previous.coefficients, previous.bias)
     return tokenize(__version__, job.source.fingerprint, job.roles, job.task, settings, start)

@@ -2,8 +2,6 @@
 
 import io
 import json
-import shlex
-import signal
 import subprocess
 import sys
 from datetime import UTC, datetime
@@ -17,7 +15,6 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from itl_dist import InfiniteQuantileRegressor, load
-from itl_dist.cli.main import main
 from itl_dist.estimators import ESTIMATORS
 from itl_dist.storage.models import load_model
 from itl_dist.storage.registry.layout import Version
@@ -54,23 +51,13 @@ def stored(model, tmp_path_factory):
 
 
 @pytest.fixture
-def itl(sales, stored, tmp_path, monkeypatch, capsys):
-    """Run a command among sales.csv, model.zarr and cheap.yaml. Gives the output and the log."""
+def itl(itl, sales, stored, tmp_path, monkeypatch):
+    """Run a command among sales.csv, model.zarr and cheap.yaml."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
     sales.to_csv("sales.csv", index=False)
     (tmp_path / "model.zarr").symlink_to(stored)
     (tmp_path / "cheap.yaml").write_text(json.dumps({"model": CHEAP}))
-
-    def run(command, fails=False):
-        monkeypatch.setattr(sys, "argv", ["itl", *shlex.split(command)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        out, log = capsys.readouterr()
-        assert bool(stop.value.code) == fails, (stop.value.code, log)
-        return out, stop.value.code if fails else log
-
-    return run
+    return itl
 
 
 def table(text):

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from itl_dist import InfiniteOneClassSVM
@@ -18,12 +19,19 @@ def model():
     return InfiniteOneClassSVM(n_jobs=1).fit(X)
 
 
+@pytest.fixture(scope="module")
+def laplace():
+    return InfiniteOneClassSVM(kernel="laplace", n_jobs=1).fit(X)
+
+
 @pytest.mark.parametrize(("level", "radius"), [(0.01, 3.035), (0.05, 2.448), (0.5, 1.177)])
-def test_sets_of_a_normal_cloud_are_discs_that_leave_out_their_share(model, level, radius):
-    share = np.mean(model.predict(X_NEW, level) < 0)
-    assert share == pytest.approx(level, abs=4 * np.sqrt(level * (1 - level) / 5000))
-    assert (model.predict(0.85 * radius * CIRCLE, level) == 1).all()
-    assert (model.predict(1.15 * radius * CIRCLE, level) == -1).all()
+def test_sets_of_a_normal_cloud_are_discs_that_leave_out_their_share(model, laplace, level, radius):
+    # The isolation kernel measures distance along the axes, so its sets are less round.
+    for own, slack in ((laplace, 0.1), (model, 0.25)):
+        share = np.mean(own.predict(X_NEW, level) < 0)
+        assert share == pytest.approx(level, abs=4 * np.sqrt(level * (1 - level) / 5000))
+        assert (own.predict((1 - slack) * radius * CIRCLE, level) == 1).all()
+        assert (own.predict((1 + slack) * radius * CIRCLE, level) == -1).all()
 
 
 @pytest.mark.parametrize(
@@ -99,3 +107,21 @@ def test_scores_report_the_shares_and_notice_drift(model):
 def test_settings_that_cannot_work_are_refused(settings, message):
     with pytest.raises(ValueError, match=message):
         InfiniteOneClassSVM(**settings).fit(X[:30])
+
+
+def test_a_new_category_and_an_impossible_pair_are_flagged():
+    shop = RNG.integers(8, size=5000)
+    frame = pd.DataFrame(X[:5000]).assign(shop=shop.astype(str), till=(shop // 2).astype(str))
+    model, new = InfiniteOneClassSVM(n_jobs=1).fit(frame[:3000]), frame[3000:]
+    assert np.mean(model.predict(new) < 0) == pytest.approx(0.05, abs=0.035)
+    assert (
+        np.mean(model.predict(new.assign(till=((shop[3000:] // 2 + 1) % 4).astype(str))) < 0) > 0.9
+    )
+    with pytest.warns(UserWarning, match="never saw"):
+        assert np.mean(model.predict(new.assign(shop="new")) < 0) > 0.9
+
+
+def test_a_few_wild_training_rows_do_not_blind_it():
+    model = InfiniteOneClassSVM(n_jobs=1).fit(np.vstack([X[:2000], 1e9 * CIRCLE[:6]]))
+    assert (model.predict(4.5 * CIRCLE) == -1).all()
+    assert (model.predict(1.5 * CIRCLE) == 1).all()

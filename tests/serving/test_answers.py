@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from itl_dist import InfiniteQuantileRegressor
+from itl_dist import InfiniteForecaster, InfiniteQuantileRegressor
 from itl_dist.estimators import ESTIMATORS
 from itl_dist.serving.follower import Follower
 from itl_dist.serving.query import MAX_BYTES
 from itl_dist.storage.models import load_model, save_model
+from itl_dist.training import defaults
+from tests.fixtures.series import SHOPS, inputs_and_target, shops
 
 SETTINGS = {"kernel": "laplace", "n_centers": 16, "validation_fraction": 0}
 
@@ -192,3 +194,15 @@ def test_too_many_bytes_are_refused_before_the_body_ends(client):
             reply = connection.getresponse()
             assert reply.status == 413
             assert b"10,000,000 bytes" in reply.read()
+
+
+def test_a_forecaster_is_served_and_names_the_row_that_is_past_its_horizon(serve, monkeypatch):
+    monkeypatch.setattr(defaults, "FEWEST_EXAMPLES", 0)
+    model = InfiniteForecaster(**SHOPS).fit(*inputs_and_target(shops(days=60)))
+    rows = [{"shop": 3, "day": day, "promoted": True} for day in ("2024-03-02", "2024-04-01")]
+    client = serve(model)
+    answer = client.post("/predict", json={"rows": rows[:1], "levels": [0.9]}).json()
+    assert answer["predictions"] == model.predict(rows[:1], [0.9]).tolist()
+    refusal = client.post("/predict", json={"rows": rows})
+    assert (refusal.status_code, refusal.json()["row"]) == (422, 1)
+    assert "past the horizon" in refusal.text

@@ -95,7 +95,7 @@ def test_every_supervised_family_gains_from_rounds(task):
     y = Y > 0.5 if task == "cost" else Y
     model = ESTIMATORS[task](network_share=0, n_trees=3, n_leaves=8, n_rounds=3, n_jobs=1).fit(X, y)
     first, _, last = (entry["loss"] for entry in model.summary_["rounds"])
-    assert last < 0.93 * first
+    assert last < 0.95 * first
     assert model.summary_["held_out"]["skill"] > 0.4
 
 

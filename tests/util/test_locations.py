@@ -159,6 +159,7 @@ class Flaky(BaseHTTPRequestHandler):
     def refuse(self, status):
         code = {409: "ConditionalRequestConflict", 500: "InternalError"}.get(status, "Unavailable")
         self.send_response(status)
+        self.send_header("Connection", "close")
         self.end_headers()
         self.wfile.write(f"<Error><Code>{code}</Code><Message>{code}</Message></Error>".encode())
 

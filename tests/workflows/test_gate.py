@@ -183,3 +183,14 @@ def test_the_standard_error_is_that_of_a_mean():
     assert (mean.value, mean.error, mean.rows) == pytest.approx(
         (values.mean(), values.sem(ddof=0), 500)
     )
+
+
+def test_the_gate_keeps_a_subjects_rows_together(project):
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame(rng.normal(size=(300, 3)), columns=["a", "b", "own"])
+    visits = people.loc[people.index.repeat(8)].assign(hour=rng.random(2400))
+    units = visits.pop("own") + rng.normal(0, 0.2, 2400)
+    project.put(visits.assign(units=units))
+    version = project.run().version
+    assert (version.gate_rule.columns, version.gate_rule.count_copies) == (["a", "b"], False)
+    assert version.scores["rows"] % 8 == 0

@@ -23,7 +23,7 @@ BASE, SCALE = "base", "scale"
 class Layout:
     """The time, the ``series`` columns with their Arrow ``key_types``, and the other columns.
 
-    Those are ``known`` in advance, or only for the ``past``. A panel has their fields in that order.
+    Those are ``known`` in advance, or only for the ``past``. A panel has them in that order.
     """
 
     clock: Clock
@@ -99,9 +99,9 @@ class Layout:
         times, seconds = pd.DatetimeIndex(self.clock.times(periods)), self.clock.seconds or np.inf
         fields = {"month": times.month}
         if seconds <= 7 * DAY_SECONDS:
-            fields |= {"day of year": times.dayofyear, "day of month": times.day}
+            fields |= {"day of year": times.day_of_year, "day of month": times.day}
         if seconds < 7 * DAY_SECONDS:
-            fields["weekday"] = times.dayofweek
+            fields["weekday"] = times.day_of_week
         if seconds < DAY_SECONDS:
             fields["hour"] = times.hour + times.minute / 60
         return {name: np.asarray(values) for name, values in fields.items()}

@@ -15,6 +15,8 @@ from itl_dist.inference.forecasting.panels import PanelReader, with_forecast
 from itl_dist.model.curves import adjust
 from itl_dist.model.fitted import Model
 from itl_dist.model.forecasting.copula import Copula
+from itl_dist.model.forecasting.layout import Layout
+from itl_dist.model.forecasting.panel import Panel
 from itl_dist.model.forecasting.state import Forecast
 from itl_dist.model.tasks.quantile import QuantileTask
 from itl_dist.model.tasks.target_scale import TargetScale
@@ -53,8 +55,9 @@ class _Relay(Monitor):
 def fit_forecaster(job: Job, request: SeriesRequest) -> Model:
     """Fit to the long table of a job, whose task is that of quantiles."""
     seed = secrets.randbits(32) if job.settings.random_state is None else job.settings.random_state
-    examples, limits, dropped = read_examples(job, request, seed)
-    lags, panel, task = examples.lags, examples.panel, cast(QuantileTask, job.task)
+    reader, panel, dropped = read_panel(job, request)
+    examples = examples_of(job, reader.layout, panel, request.horizon, seed)
+    lags, limits, task = examples.lags, reader.limits, cast(QuantileTask, job.task)
     features = tuple(name for name in examples.columns if name not in (TARGET, WEIGHT, PERIOD))
     fitted = fit_with_validation(
         replace(
@@ -80,34 +83,35 @@ def fit_forecaster(job: Job, request: SeriesRequest) -> Model:
     return with_forecast(model, forecast.with_history(panel))
 
 
-def read_examples(
-    job: Job, request: SeriesRequest, seed: int
-) -> tuple[Examples, tuple[float, float], int]:
-    """The examples, the limits of a target that is not wild, and the rows with no target."""
+def read_panel(job: Job, request: SeriesRequest) -> tuple[PanelReader, Panel, int]:
+    """The reader that suits a job's rows, their panel, and the number that have no target."""
     if job.roles.weight is not None or job.settings.group_column is not None:
         raise InputError(
             "a forecaster takes no weight and no group_column: each series counts alike"
         )
     job.monitor.stage("Reading the series")
-    found = survey(job, seed)
+    found = survey(job, 0)
     layout, (_, limits) = learn_layout(job, request, found), target_limits(job, found)
-    panel = PanelReader(layout, job.roles, job.task, limits).read(
-        job.source, job.executor, job.monitor
-    )
-    if (periods := panel.targets.shape[1]) <= request.horizon:
+    reader = PanelReader(layout, job.roles, job.task, limits)
+    return reader, reader.read(job.source, job.executor, job.monitor), found.dropped
+
+
+def examples_of(job: Job, layout: Layout, panel: Panel, horizon: int, seed: int) -> Examples:
+    """As many examples as the job's effort allows."""
+    if (periods := panel.targets.shape[1]) <= horizon:
         raise InputError(
             f"the data spans {periods:,} periods of {layout.clock.frequency}, and a horizon of "
-            f"{request.horizon:,} needs more than that to learn from"
+            f"{horizon:,} needs more than that to learn from"
         )
     most = EFFORTS[job.settings.effort].forecast_examples
-    chosen = choose_examples(panel, request.horizon, defaults.FEWEST_EXAMPLES, most, seed)
+    chosen = choose_examples(panel, horizon, defaults.FEWEST_EXAMPLES, most, seed)
     lags = choose_lags(panel, layout.clock)
     examples = Examples(layout, lags, panel, *chosen)
     job.monitor.inform(
         f"{len(panel.keys):,} series over {periods:,} periods of {layout.clock.frequency}, "
         f"as {examples.rows:,} examples"
     )
-    return examples, limits, found.dropped
+    return examples
 
 
 def _copula(fitted: Fitted, examples: Examples, horizon: int) -> Copula:

@@ -32,7 +32,7 @@ _SLICE_CELLS = 2**20
 
 @dataclass(frozen=True)
 class Sample:
-    """Rows in random order, each with its number and fold, and the counts of all that they stand for."""
+    """Rows in random order, with their numbers and folds, and the counts of all rows."""
 
     rows: Rows
     numbers: Array

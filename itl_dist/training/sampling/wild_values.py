@@ -14,6 +14,7 @@ from itl_dist.data.columns import Encoder
 from itl_dist.data.extents import DATES, NUMBERS, TARGETS, Extent, Extents, Limits, Strays, outside
 from itl_dist.data.rows import Roles
 from itl_dist.inference.notices import stray_notices
+from itl_dist.inference.rates import exposure_name
 from itl_dist.model.tasks import Task
 from itl_dist.model.tasks.regression import RegressionTask
 from itl_dist.training.job import Job
@@ -63,8 +64,13 @@ def with_extents(job: Job, found: Survey, encoder: Encoder, X: Array) -> Encoder
     Level sets replace nothing, since wild rows are what they look for.
     """
     extents, complete = [], np.logical_not(np.isnan(X).any(axis=0))[encoder.main_fields]
+    asked = job.task.exposure_column
+    exposure = None if asked is None else exposure_name(asked, encoder.names)
     for k, (column, field) in enumerate(zip(encoder.columns, encoder.main_fields, strict=True)):
-        if column.kind == "category":
+        if column.name == exposure:  # Answers are in proportion to it, however far it goes.
+            extents.append(Extent())
+            complete[k] = False
+        elif column.kind == "category":
             extents.append(Extent())
             complete[k] &= found.categories[column.name].total() >= found.rows
         else:

@@ -91,7 +91,9 @@ class Data(Section):
             target, by_position = target or schema.target, not schema.named
         if where := _parsed(self.where):  # A spare column might be left as text.
             others += Request(where=where).tested(list(dict.fromkeys(spare))).values()
-        inputs = () if model is None else model.encoder.columns
+        inputs = () if model is None else model.inputs.columns
+        if model and model.forecast and self.target:  # Rows with targets are part of the past.
+            inputs += model.forecast.layout.past.columns
         needed = {self.target, *others, *(column.name for column in inputs)}
         request = Request(
             target=target,

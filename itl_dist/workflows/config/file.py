@@ -12,6 +12,7 @@ from itl_dist._util.progress import Monitor
 from itl_dist.data.rows import Source
 from itl_dist.estimators import ESTIMATORS
 from itl_dist.estimators.base import InfiniteEstimator
+from itl_dist.estimators.forecaster import FORECAST, InfiniteForecaster, series_request
 from itl_dist.executors.base import Executor
 from itl_dist.training.settings import checked
 from itl_dist.workflows.config.cluster import Cluster, open_executor
@@ -74,12 +75,25 @@ class Config(Section):
             raise InputError("retrain.window: this needs model.time_column")
         return config
 
-    def estimator(self) -> InfiniteEstimator:
+    @property
+    def forecasts(self) -> bool:
+        """Whether the model is a forecaster."""
+        return self.model.get("task") == FORECAST
+
+    def estimator(self) -> InfiniteEstimator | InfiniteForecaster:
         """The estimator that ``model`` describes, not yet fitted."""
         settings = dict(self.model)
         task = settings.pop("task", "quantile")
+        if self.forecasts:
+            forecaster = InfiniteForecaster(**checked(InfiniteForecaster, settings, "model."))
+            series_request(forecaster)
+            return forecaster
         if not isinstance(task, str) or task not in ESTIMATORS:
-            raise InputError(f"model.task: {task!r} is not one of {', '.join(ESTIMATORS)}")
+            raise InputError(
+                f"model.task: {task!r} is not one of {', '.join([*ESTIMATORS, FORECAST])}"
+            )
+        if own := settings.keys() & {"horizon", "series_columns", "past_columns"}:
+            raise InputError(f"model.{min(own)}: this is for forecasters, so add --task forecast")
         return ESTIMATORS[task](**checked(ESTIMATORS[task], settings, "model."))
 
     def open_executor(self, distributed: bool = False) -> AbstractContextManager[Executor]:
@@ -95,6 +109,12 @@ class Config(Section):
         """The rows of ``data``, with the columns that ``model`` names."""
         estimator = self.estimator()
         return self.data.open(monitor, names=(estimator.time_column, estimator.group_column))
+
+
+def task_in(path: str | Path) -> Any:
+    """A file's ``model.task``, before anything is checked."""
+    model = read_yaml(Path(path)).get("model")
+    return model.get("task") if isinstance(model, dict) else None
 
 
 def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -148,9 +148,7 @@ class Join:
     ) -> AbstractContextManager[Source]:
         """The rows, with the named inputs typed as the model's, and other keys as written."""
         kinds: dict[str, Kind] = {
-            column.name: column.kind
-            for column in self.model.encoder.columns
-            if column.name in names
+            column.name: column.kind for column in self.model.inputs.columns if column.name in names
         }
         kinds |= {name: kind for name, kind in data.types.items() if name == data.target}
         written = [name for name in self.section.keys if name not in kinds]
@@ -158,13 +156,13 @@ class Join:
 
     @property
     def _key_columns(self) -> list[str]:
-        inputs = self.model.encoder.names
+        inputs = self.model.inputs.names
         return [name if name in inputs else as_written(name) for name in self.section.keys]
 
 
 def _levels(model: Model, columns: list[str], file: str) -> dict[str, float]:
     pattern = re.compile(rf"{model.task.prefix}(-?\d+(?:\.\d+)?)")
-    matches = (pattern.fullmatch(name) for name in columns if name not in model.encoder.names)
+    matches = (pattern.fullmatch(name) for name in columns if name not in model.inputs.names)
     levels = {match[0]: float(match[1]) for match in matches if match}
     if not levels:
         raise InputError(f"{file} holds no predictions of a {model.task.name} model")

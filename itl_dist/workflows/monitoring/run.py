@@ -75,6 +75,9 @@ def monitor(config: Config, runner: Runner, report: str | None = None) -> Monito
 def recalibrate(config: Config, runner: Runner) -> RunResult:
     """Offer the gate the current version, calibrated on the window's actuals."""
 
+    if config.forecasts:
+        raise InputError("a forecaster is calibrated by its fit alone, which `itl run` renews")
+
     def stage() -> RunResult:
         joined, current, _ = _join(config, runner, with_inputs=True)
         registry, window = Registry.at(str(config.registry)), locations(config)[0].window
@@ -108,7 +111,7 @@ def _load(registry: Registry) -> tuple[Current, Periods | None, dict[int, float]
         return current, None, {}
     stored = registry.ledger(index)
     dated = any(
-        column.name == time and column.kind != "number" for column in current.model.encoder.columns
+        column.name == time and column.kind != "number" for column in current.model.inputs.columns
     )
     width = stored[0].width if stored and stored[0].time_column == time else None if dated else 1.0
     served = (number for number, standing in index.versions.items() if standing == "served")

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from itl_dist._util.hashing import uniform
 from itl_dist._util.records import Array
-from itl_dist.data.columns import kind_of, sortable_times, texts
+from itl_dist.data.columns import Kind, kind_of, sortable_times, texts
 from itl_dist.model.fitted import Model
 from itl_dist.training.job import Job
 from itl_dist.training.warm import NEW_ROWS
@@ -24,17 +24,29 @@ _FEWEST_NEW_ROWS = 300
 _TOP_CATEGORIES = 20
 
 
+def columns_of(model: Model) -> dict[str, Kind | None]:
+    """The columns that a model learned from, and their kinds. A series column may have any."""
+    if model.forecast is None:
+        return {column.name: column.kind for column in model.encoder.columns}
+    layout = model.forecast.layout
+    typed = {column.name: column.kind for column in (*layout.known.columns, *layout.past.columns)}
+    return {name: typed.get(name) for name in (*layout.inputs.names, *typed)}
+
+
 def schema_faults(job: Job, current: Model) -> list[str]:
     """What keeps the current version from reading the job's rows."""
-    present = [name for name in current.encoder.names if name in job.source.columns]
-    faults = [f"column {name!r} is gone" for name in current.encoder.names if name not in present]
+    kinds = columns_of(current)
+    present = [name for name in kinds if name in job.source.columns]
+    faults = [f"column {name!r} is gone" for name in kinds if name not in present]
     if present:
         schema = next(job.executor.scan(job.source, present, _schema))
-        for column in current.encoder.columns:
-            if column.name in present and not pa.types.is_null(schema.field(column.name).type):
-                kind = kind_of(column.name, schema.field(column.name).type)
-                if kind != column.kind:
-                    faults.append(f"column {column.name!r} was a {column.kind} and is now a {kind}")
+        for name in present:
+            dtype = schema.field(name).type
+            if not pa.types.is_null(dtype) and kinds[name] not in (
+                None,
+                kind := kind_of(name, dtype),
+            ):
+                faults.append(f"column {name!r} was a {kinds[name]} and is now a {kind}")
     return faults
 
 

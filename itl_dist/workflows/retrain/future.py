@@ -9,6 +9,7 @@ from itl_dist._util.records import Array
 from itl_dist.storage.registry.layout import Ledger
 from itl_dist.training.job import Job
 from itl_dist.workflows.periods import NO_TIME, Periods
+from itl_dist.workflows.retrain.row_masks import RowMask
 from itl_dist.workflows.retrain.split import GATE_ROWS, TRAINING_ROWS, Split
 
 HORIZON = 14
@@ -30,7 +31,7 @@ class Stretch:
 
     def __call__(self, table: pa.Table) -> Array:
         positions = self.periods.locate(table)
-        selected = np.any([table[mask].to_numpy() for mask in self.masks], axis=0)
+        selected = RowMask(self.masks)(table)
         return np.asarray(selected & (self.first <= positions) & (positions < self.end))
 
 

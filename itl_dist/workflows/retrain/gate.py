@@ -77,7 +77,8 @@ def _loss(gate: Gate, scores: Scores, new: Scores | None, timed: bool) -> Iterat
 
 
 def _coverage(gate: Gate, recent: Scores, future: Scores | None, timed: bool) -> Iterator[str]:
-    scores, slack = future or recent, 1
+    # A forecaster's trial has one origin, so its misses are alike however many rows it has.
+    scores, slack = future or recent, 2 if "naive_loss" in recent["candidate"] else 1
     # A trial fit also misses by a drift that the candidate has since learned.
     if future and _miss(recent) <= _allowed_miss(gate, recent, timed):
         slack = 2
@@ -113,7 +114,7 @@ def _skill(gate: Gate, scores: Scores, new: Scores | None, record: Scores) -> It
                 least, earlier - ERRORS * math.hypot(error, part["skill_error"])
             ):
                 yield (
-                    f"its skill over a constant has collapsed to {skill:.3f} on "
+                    f"its skill has collapsed to {skill:.3f} on "
                     f"{part['rows']:,} {rows}, from the current version's {earlier:.3f}"
                 )
                 return
@@ -121,4 +122,7 @@ def _skill(gate: Gate, scores: Scores, new: Scores | None, record: Scores) -> It
 
 def _constant(scores: Scores, when: str) -> Iterator[str]:
     if (skill := scores["candidate"]["skill"]) < -_REAL_SKILL - ERRORS * scores["skill_error"]:
-        yield f"it is worse than a constant{when}: its skill is {skill:.3f}"
+        baseline = (
+            "the seasonal naive forecast" if "naive_loss" in scores["candidate"] else "a constant"
+        )
+        yield f"it is worse than {baseline}{when}: its skill is {skill:.3f}"

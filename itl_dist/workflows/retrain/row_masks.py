@@ -45,12 +45,12 @@ class Bits:
 
 @dataclass(frozen=True)
 class RowMask:
-    """Keeps the rows for which a boolean column is true."""
+    """Keeps the rows for which one of some boolean columns is true."""
 
-    column: str
+    columns: tuple[str, ...]
 
     def __call__(self, table: pa.Table) -> Array:
-        return np.asarray(table[self.column].to_numpy())
+        return np.asarray(np.any([table[name].to_numpy() for name in self.columns], axis=0))
 
 
 @dataclass(frozen=True)

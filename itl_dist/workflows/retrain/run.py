@@ -14,6 +14,7 @@ from itl_dist.executors.base import Executor
 from itl_dist.storage.registry.layout import Index
 from itl_dist.storage.registry.versions import Registry
 from itl_dist.workflows.config.file import Config
+from itl_dist.workflows.retrain.forecasting import ForecastRun
 from itl_dist.workflows.retrain.scoring import check_scoring, score_current
 from itl_dist.workflows.retrain.stages import Run, RunResult
 from itl_dist.workflows.retrain.summary import headline
@@ -64,7 +65,7 @@ def retrain(
 
     Whatever the outcome, the version that is then current predicts the ``score`` section's rows.
     """
-    run = Run(config, registry_of(config), runner, force)
+    run = (ForecastRun if config.forecasts else Run)(config, registry_of(config), runner, force)
     result = _renew(run, runner, executor)
     if config.score is None:
         return result
@@ -109,6 +110,8 @@ def _renew(run: Run, runner: Runner, executor: Executor | None) -> RunResult:
                 f"Fitting afresh, as the warm start is held: {version.verdict.reasons[0]}"
             )
         number, index = runner.run("promote", partial(run.publish, checked, model, version))
+        if isinstance(run, ForecastRun) and version.verdict.reasons:
+            index = runner.run("promote", partial(run.keep_up, checked, version, index))
         report = runner.run("report", partial(run.report, checked, model, number, version))
     if (keep := config.retrain.keep_versions) is not None:
         runner.run("prune", partial(run.prune, keep))

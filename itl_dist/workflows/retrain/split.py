@@ -50,11 +50,15 @@ class Split:
     inherited: bool
     counts: dict[str, int]
 
-    def keeping(self, mask: str) -> Job:
-        """The job, on the rows that this mask selects."""
+    def all_rows(self) -> Job:
+        """The job, on the rows for training and for the gate together."""
+        return self.keeping(TRAINING_ROWS, GATE_ROWS)
+
+    def keeping(self, *masks: str) -> Job:
+        """The job, on the rows that any of these masks selects."""
         roles = self.job.roles
         return replace(
-            self.job, roles=replace(roles, extra=(*roles.extra, mask), keep=RowMask(mask))
+            self.job, roles=replace(roles, extra=(*roles.extra, *masks), keep=RowMask(masks))
         )
 
 

@@ -42,6 +42,8 @@ from itl_dist.workflows.train import train
 
 RECALIBRATED = "recalibrated"
 """The ``start`` of a version that is its parent with a new calibration."""
+UPDATED = "updated"
+"""The ``start`` of a forecaster that is its parent with a later origin."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ class Checked:
 
 
 @dataclass(frozen=True)
-class _Quiet(Monitor):
+class Quiet(Monitor):
     """Passes on a trial fit's progress alone, since the real fit has given the notices."""
 
     listener: Monitor
@@ -141,7 +143,7 @@ class Run:
         if not obstacles and not row_split.comparable:
             obstacles.append("a column that tells which rows it has seen is gone")
         profile, moved = drift.measure(row_split, version.profile)
-        if added := [name for name in job.roles.inputs if name not in model.encoder.names]:
+        if added := [name for name in job.roles.inputs if name not in drift.columns_of(model)]:
             self.monitor.notice(f"new input columns: {', '.join(added)}")
         if notable := drift.notable(moved):
             self.monitor.notice(f"drift since version {number}: {notable}")
@@ -157,10 +159,9 @@ class Run:
                 f"the data no longer fits version {number}: {'; '.join(obstacles)}. "
                 "If that is intended, use `itl run --force`"
             )
-        if (current.model.task.name, current.model.summary["target"]) != (
-            job.task.name,
-            job.roles.target,
-        ):
+        model = current.model
+        theirs = model.task.name, model.forecast is not None, model.summary["target"]
+        if theirs != (job.task.name, self.config.forecasts, job.roles.target):
             obstacles.append("the task or the target is another")
         return current, obstacles
 
@@ -236,7 +237,7 @@ class Run:
         if timeline.horizon and "warm" not in model.summary and not screening.outcome.faults:
             self.monitor.stage(f"Forecasting the last {timeline.horizon} periods by a trial fit")
             try:
-                trial = train(self.config, replace(timeline.past(), monitor=_Quiet(self.monitor)))
+                trial = train(self.config, replace(timeline.past(), monitor=Quiet(self.monitor)))
                 scores["future"] = compare_periods(timeline.future(), periods, trial, rival)
             except InputError as error:  # Such as a class that only the newest rows hold.
                 self.monitor.notice(f"no trial fit could be made: {error}")
@@ -256,8 +257,6 @@ class Run:
         if version.scores["rows"] == 0:
             return None
         self.monitor.stage("Writing the report")
-        job = checked.split.keeping(GATE_ROWS)
-        rival = checked.rival if "current" in version.scores else None
         page, moved = self.registry.path(number, REPORT), drift.notable(version.drift)
         reasons = "; ".join(version.verdict.reasons)
         notes = [
@@ -266,13 +265,18 @@ class Run:
         notes += [f"{note}." for note in version.verdict.notes]
         notes += [f"Drift since version {version.parent}: {moved}."] if moved else []
         try:
-            write_report(
-                model, job.source, job.executor, self.monitor, page, rival, job.roles, notes
-            )
+            self._write_report(checked, model, page, version, notes)
         except (ItlError, OSError) as error:
             self.monitor.notice(f"version {number} has no report: {error}")
             return None
         return page
+
+    def _write_report(
+        self, checked: Checked, model: Model, page: str, version: Version, notes: list[str]
+    ) -> None:
+        job = checked.split.keeping(GATE_ROWS)
+        rival = checked.rival if "current" in version.scores else None
+        write_report(model, job.source, job.executor, self.monitor, page, rival, job.roles, notes)
 
     def prune(self, keep: int) -> None:
         """Delete old versions."""

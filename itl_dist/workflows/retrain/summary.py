@@ -3,7 +3,7 @@
 from typing import Any
 
 from itl_dist.storage.registry.layout import Version
-from itl_dist.workflows.retrain.stages import RECALIBRATED, RunResult
+from itl_dist.workflows.retrain.stages import RECALIBRATED, UPDATED, RunResult
 
 
 def headline(result: RunResult) -> str:
@@ -29,6 +29,8 @@ def details(version: Version) -> list[str]:
         lines.append(f"{new} rows are new since version {version.parent}.")
     if version.start == RECALIBRATED:
         lines = [f"Recalibrated version {version.parent} on {version.new_rows:,} recent actuals."]
+    if version.start == UPDATED:
+        return [f"Moved the origin of version {version.parent}, whose scores these are."]
     for key, name in (("", "unseen"), ("recent", "recent unseen"), ("new", "new unseen")):
         part = scores.get(key, {}) if key else scores
         if "loss_change" in part:
@@ -61,7 +63,7 @@ def score_rows(version: Version) -> list[dict[str, Any]]:
         {"score": name.replace("_", " "), "candidate": value}
         | ({f"version {version.parent}": rival.get(name)} if rival else {})
         for name, value in own.items()
-        if not isinstance(value, list)
+        if not isinstance(value, list | dict)
     ]
 
 

@@ -70,15 +70,24 @@ def measure(sample: pa.Table, rows: int, columns: list[str], target: str | None)
 def agreement(model: Model, roles: Roles, sample: pa.Table) -> tuple[float, int] | None:
     """The rank correlation of a model's middle answers with the targets, and the rows behind it."""
     try:
-        rows = Rows.of(sample, roles, model.encoder, model.task)
+        middle, y = _middles_and_targets(model, roles, sample)
     except InputError:  # The other checks, or else the fit, say what is wrong with the values.
         return None
-    if len(rows) < _FEWEST_RANKED:
+    if len(y) < _FEWEST_RANKED or np.ptp(middle) == 0 or np.ptp(y) == 0:
         return None
-    middle: Array = model.curves(rows.X).at(np.zeros(1))[:, 0]
-    if np.ptp(middle) == 0 or np.ptp(rows.y) == 0:
-        return None
-    return float(np.corrcoef(rankdata(middle), rankdata(rows.y))[0, 1]), len(rows)
+    return float(np.corrcoef(rankdata(middle), rankdata(y))[0, 1]), len(y)
+
+
+def _middles_and_targets(model: Model, roles: Roles, sample: pa.Table) -> tuple[Array, Array]:
+    """A forecaster answers only for its horizon, so its series' recent means stand in."""
+    if (forecast := model.forecast) is None:
+        rows = Rows.of(sample, roles, model.encoder, model.task)
+        return model.curves(rows.X).at(np.zeros(1))[:, 0], rows.y
+    periods = np.full(len(sample), forecast.history.origin + 1)
+    lagged, _ = forecast.lagged(*forecast.layout.keys(sample), periods)
+    middle, y = lagged.past.mean(forecast.lags.recent), roles.targets(sample, model.task)
+    known = ~np.isnan(middle + y)
+    return middle[known], y[known]
 
 
 def _draw(
