@@ -1,4 +1,4 @@
-"""Default quantile fits against four tree ensembles, on the nine real sets.
+"""Quantile fits at each effort against four tree ensembles, on the nine real sets.
 
 Each fit runs in a process of its own. XGBoost, CatBoost and the forest are stopped after ten
 minutes of processor time for each thread. Results are merged
@@ -11,17 +11,19 @@ import multiprocessing
 import resource
 import tempfile
 import time
+import timeit
 import warnings
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from benchmarks import accuracy_report, peers, suite
 
-METHODS = ["itl", *peers.PEERS]
-UNLIMITED = ["itl", "lightgbm"]
+METHODS = [*accuracy_report.EFFORTS, *peers.PEERS]
+UNLIMITED = [*accuracy_report.EFFORTS, "lightgbm"]
 TIME_LIMIT = 600
 
 
@@ -29,7 +31,9 @@ def run_itl(data: suite.Split, threads: int, **settings: Any) -> tuple[peers.Out
     """Time a default fit, with the compiled code already loaded."""
     from itl_dist import InfiniteQuantileRegressor
 
-    first = InfiniteQuantileRegressor(n_trees=2, n_centers=8, max_iter=2, n_jobs=threads)
+    first = InfiniteQuantileRegressor(
+        n_trees=2, n_centers=8, network_share=0.5, max_iter=2, n_jobs=threads, validation_fraction=0
+    )
     with warnings.catch_warnings(action="ignore"):
         first.fit(data.X_train[:1000], data.y_train[:1000]).predict(data.X_test[:10])
     model = InfiniteQuantileRegressor(random_state=0, n_jobs=threads, **settings)
@@ -42,14 +46,17 @@ def run_itl(data: suite.Split, threads: int, **settings: Any) -> tuple[peers.Out
 
 
 def serving_costs(model: Any, data: suite.Split) -> dict[str, float]:
-    """The time to score 99 levels for every test row, and the size of the stored model."""
+    """The time to score 99 levels for every test row and for one, and the stored model's size."""
     start = time.perf_counter()
     model.predict(data.X_test, levels=np.arange(1, 100) / 100)
     seconds = time.perf_counter() - start
+    one = data.X_test[:1]
+    one = one.to_numpy() if model._model.encoder.numeric else pa.table(one)
+    one_row = min(timeit.repeat(lambda: model.predict(one, suite.LEVELS), number=20)) / 20
     with tempfile.TemporaryDirectory() as folder:
         model.save(f"{folder}/model.zarr")
         size = sum(it.stat().st_size for it in Path(folder).rglob("*") if it.is_file())
-    return {"seconds_for_99_levels": seconds, "model_bytes": size}
+    return {"seconds_for_99_levels": seconds, "seconds_for_one_row": one_row, "model_bytes": size}
 
 
 def measure(folder: Path, name: str, method: str, threads: int) -> dict[str, float]:
@@ -57,8 +64,8 @@ def measure(folder: Path, name: str, method: str, threads: int) -> dict[str, flo
     if method not in UNLIMITED:
         resource.setrlimit(resource.RLIMIT_CPU, (TIME_LIMIT * threads,) * 2)
     data = suite.split(folder, "quantile", name)
-    if method == "itl":
-        outcome, model = run_itl(data, threads)
+    if method in accuracy_report.EFFORTS:
+        outcome, model = run_itl(data, threads, effort=method)
         extra = serving_costs(model, data)
     else:
         outcome, extra = peers.run(method, data, threads), {}

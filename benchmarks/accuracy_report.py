@@ -6,8 +6,9 @@ from typing import Any
 from benchmarks.paper.markdown import geometric_mean, header, row
 from benchmarks.suite import LEVELS
 
+EFFORTS = ["fast", "normal", "thorough"]
 NAMES = {
-    "itl": "itl-dist",
+    **{effort: effort for effort in EFFORTS},
     "lightgbm": "LightGBM",
     "xgboost": "XGBoost",
     "catboost": "CatBoost",
@@ -19,8 +20,8 @@ Results = dict[str, dict[str, Any]]
 
 
 def show(results: Results, picture: Path) -> None:
-    """Report the sets on which both itl-dist and LightGBM have run."""
-    results = {name: it for name, it in results.items() if it.get("itl") and it.get("lightgbm")}
+    """Report the sets on which LightGBM has run."""
+    results = {name: it for name, it in results.items() if it.get("lightgbm")}
     if results:
         _losses(results)
         _costs(results)
@@ -36,40 +37,51 @@ def _losses(results: Results) -> None:
     others.remove("lightgbm")
     header("Pinball loss over LightGBM's", "Set", "LightGBM's", *map(NAMES.get, others))
     for name, runs in results.items():
-        best = min(_ratio(runs, method) for method in runs if runs[method])
-        cells = []
-        for method in others:
-            if not runs.get(method):
-                cells.append("stopped" if method in runs else "not run")
-            else:
-                ratio = _ratio(runs, method)
-                cells.append(f"**{ratio:.3f}**" if ratio == best else f"{ratio:.3f}")
+        cells = [
+            f"{_ratio(runs, it):.3f}" if runs.get(it) else "stopped" if it in runs else "not run"
+            for it in others
+        ]
         row(name, f"{runs['lightgbm']['pinball']:.5g}", *cells)
-    mean = geometric_mean([_ratio(runs, "itl") for runs in results.values()])
-    row("Geometric mean", "", f"{mean:.3f}", *[""] * (len(others) - 1))
+    means = [
+        f"{geometric_mean([_ratio(runs, method) for runs in results.values()]):.3f}"
+        if all(runs.get(method) for runs in results.values())
+        else ""
+        for method in others
+    ]
+    row("Geometric mean", "", *means)
 
 
 def _costs(results: Results) -> None:
-    titles = "Coverage error", "LightGBM's", "Bound", "Fit, s", "LightGBM's nine, s", "Ratio"
-    header("Coverage and time", "Set", *titles, "Crossing rows")
+    methods = [it for it in (*EFFORTS, "lightgbm") if all(it in runs for runs in results.values())]
+    header("Seconds to fit, and coverage error", "Set", *map(NAMES.get, methods), "Bound")
     for name, runs in results.items():
-        ours, theirs = runs["itl"], runs["lightgbm"]
-        errors = ours["coverage_error"], theirs["coverage_error"], ours["coverage_bound"]
-        seconds = ours["fit_seconds"], theirs["fit_seconds"]
-        cells = *(f"{it:.3f}" for it in errors), *(f"{it:.1f}" for it in seconds)
-        row(name, *cells, f"{seconds[0] / seconds[1]:.2f}", f"{ours['crossing_share']:.0%}")
+        cells = (
+            f"{runs[it]['fit_seconds']:.1f} s, {runs[it]['coverage_error']:.3f}" for it in methods
+        )
+        row(name, *cells, f"{runs['lightgbm']['coverage_bound']:.3f}")
     if rest := [runs for name, runs in results.items() if name != LARGEST]:
-        totals = [sum(runs[it]["fit_seconds"] for runs in rest) for it in ("itl", "lightgbm")]
-        print(f"\nWithout {LARGEST}, the fits take {totals[0] / totals[1]:.2f} of LightGBM's time.")
+        totals = [sum(runs[it]["fit_seconds"] for runs in rest) for it in methods]
+        row(
+            f"Time over LightGBM's, without {LARGEST}",
+            *(f"{it / totals[-1]:.2f}" for it in totals),
+            "",
+        )
     if LARGEST in results:
-        ours, theirs = results[LARGEST]["itl"], results[LARGEST]["lightgbm"]
-        levels = len(LEVELS) * ours["fit_seconds"] / theirs["fit_seconds"]
-        scoring = ours["seconds_for_99_levels"], theirs["predict_seconds"]
-        print(
-            f"On {LARGEST}, the fit takes as long as {levels:.2f} LightGBM levels. Scoring 99 "
-            f"levels takes {scoring[0]:.2f} s, against {scoring[1]:.1f} s for LightGBM's nine: "
-            f"{scoring[1] / scoring[0]:.0f} times as fast. The model is "
-            f"{ours['model_bytes'] / 1e6:.1f} MB."
+        _serving(results[LARGEST], methods[:-1])
+
+
+def _serving(runs: dict[str, Any], efforts: list[str]) -> None:
+    theirs = runs["lightgbm"]
+    titles = "Fit, in LightGBM levels", "Scoring 99 levels, times as fast as its nine"
+    header(LARGEST, "Effort", *titles, "One row, ms", "Model, MB")
+    for effort in efforts:
+        ours = runs[effort]
+        row(
+            effort,
+            f"{len(LEVELS) * ours['fit_seconds'] / theirs['fit_seconds']:.2f}",
+            f"{theirs['predict_seconds'] / ours['seconds_for_99_levels']:.1f}",
+            f"{ours['seconds_for_one_row'] * 1e3:.2f}",
+            f"{ours['model_bytes'] / 1e6:.1f}",
         )
 
 
@@ -85,11 +97,11 @@ def _plot(results: Results, picture: Path) -> None:
         for j, method in enumerate(NAMES):
             if runs.get(method):
                 point = runs[method]["fit_core_seconds"], _ratio(runs, method)
-                marks[method] = axes.scatter(*point, 60, f"C{j}", "os^Dv"[j])
-        axes.set_xlim(2, 2000)
+                marks[method] = axes.scatter(*point, 60, f"C{j}", "ooos^Dv"[j])
+        axes.set_xlim(0.3, 2000)
         axes.xaxis.set_minor_formatter(NullFormatter())
         axes.margins(y=0.15)
     figure.supxlabel("processor seconds to fit")
     figure.supylabel("test pinball loss over LightGBM's")
-    figure.legend(marks.values(), map(NAMES.get, marks), loc="outside upper center", ncols=5)
+    figure.legend(marks.values(), map(NAMES.get, marks), loc="outside upper center", ncols=7)
     figure.savefig(picture, dpi=90)

@@ -1,6 +1,6 @@
 """Claims on fremtpl2, with exposure and a constraint on BonusMalus, beside LightGBM.
 
-    python -m benchmarks.pricing DATA [--rows N] [--quick]
+    python -m benchmarks.pricing DATA [--rows N]
 
 DATA holds real/fremtpl2.parquet. A random fifth of the policies is kept for testing. Amounts are
 capped at 100,000 and scored by Tweedie deviance (power 1.5), counts by Poisson deviance. LightGBM
@@ -20,7 +20,6 @@ from sklearn.metrics import mean_tweedie_deviance
 from itl_dist import InfiniteQuantileRegressor
 
 POWERS = {"ClaimAmount": 1.5, "ClaimNb": 1.0}
-QUICK = {"kernel": "partition", "n_trees": 30, "n_leaves": 12, "n_jobs": 1}
 
 
 def boosted(X: pd.DataFrame, y: pd.Series, test: pd.DataFrame, power: float) -> np.ndarray:
@@ -47,7 +46,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--rows", type=int, help="use only this many policies")
-    parser.add_argument("--quick", action="store_true", help="a small hand-given kernel")
     parser.add_argument("--targets", nargs="+", choices=POWERS, default=list(POWERS))
     options = parser.parse_args()
     frame = pd.read_parquet(options.data / "real" / "fremtpl2.parquet")
@@ -64,7 +62,6 @@ def main() -> None:
         model = InfiniteQuantileRegressor(
             exposure_column="Exposure",
             monotonic_cst={"BonusMalus": 1},
-            **(QUICK if options.quick else {}),
         ).fit(X[cut:], y[cut:])
         fitted = time.perf_counter()
         peer = boosted(X[cut:], y[cut:], X[:cut], power)

@@ -1,257 +1,145 @@
-"""Time, memory and error of fits on simulated rows with known quantiles, on two small workers.
+"""What more rows and more workers buy, on simulated rows whose quantiles are known.
 
-    python -m benchmarks.scale                      # 3M and 30M rows
-    python -m benchmarks.scale --rows 3e6 30e6 100e6
+    python -m benchmarks.scale DATA --runs normal:3e6:1 normal:3e6 thorough:3e6 lightgbm:3e6
 
-Each fit has a driver process and a cluster of its own. Memory is what a process holds apart
-from mapped files, so it leaves out the page cache. Traffic is all that crosses the loopback
-interface, so run this on a quiet Linux machine.
+A run is METHOD:ROWS, or METHOD:ROWS:WORKERS with other than two workers, in a process of its own.
+A method is an effort, or lightgbm. DATA holds simulated.py, whose ``World().rows(n, seed)`` gives
+X, y and the true quantiles. Results are merged into the output file, and drawn beside it.
 """
 
 import argparse
+import json
 import multiprocessing
+import resource
+import runpy
 import shutil
-import statistics
 import sys
 import tempfile
-import threading
-import time
-from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import psutil
-import pyarrow as pa
-import pyarrow.parquet as pq
-import yaml
-from scipy.special import ndtri
+import pandas as pd
 
+from benchmarks import cluster_costs, peers, suite
+from benchmarks.cluster_costs import Figures
+from benchmarks.paper.markdown import header, row
 from itl_dist import load
-from itl_dist._util.progress import Monitor
-from itl_dist._util.records import Array
-from itl_dist.executors.cluster import ClusterExecutor
-from itl_dist.executors.local_cluster import connect
-from itl_dist.executors.objective import Query, Sums
-from itl_dist.storage.models import save_model
-from itl_dist.workflows.config.file import Config
-from itl_dist.workflows.train import plan, train
+from itl_dist.training import defaults
 
-LEVELS = np.array([0.01, 0.1, 0.5, 0.9, 0.99])
 FILE_ROWS = 1_000_000
-DISK_BYTES_A_ROW = 250
-TIMED_PASSES = 3
-
-Figures = dict[str, Any]
-
-
-def simulate(rows: int, seed: list[int]) -> tuple[pa.Table, Array, Array]:
-    """Eight inputs and a target, with the middle and the spread of its normal distribution."""
-    rng = np.random.default_rng(seed)
-    x = rng.random((8, rows), np.float32)
-    middle = 2 * np.sin(3 * x[0] * x[1]) + 4 * (x[2] - 0.5) ** 2 + x[3] * (x[4] > 0.5)
-    spread = 0.3 + x[5] * x[0]
-    y = middle + spread * rng.standard_normal(rows, np.float32)
-    return pa.table({f"x{j}": x[j] for j in range(8)} | {"y": y}), middle, spread
-
-
-def errors(estimator: Any) -> Figures:
-    """The distance from the true quantiles in spreads, and the pinball loss over theirs."""
-    table, middle, spread = simulate(200_000, [1, 0])
-    true = middle[:, None] + spread[:, None] * ndtri(LEVELS)
-    found = estimator.predict(table.drop_columns("y"), levels=LEVELS)
-    gaps = (table["y"].to_numpy()[:, None] - it for it in (found, true))
-    ours, best = (np.maximum(LEVELS * gap, (LEVELS - 1) * gap).mean() for gap in gaps)
-    return {"error": np.abs((found - true) / spread[:, None]).mean(), "pinball": ours / best}
+DISK_BYTES_A_ROW = 1000
+PEER_MEMORY = 16 * 2**30
+LINES = {
+    "Loss over the truth's": ("loss", "{:.3f}", 1),
+    "Fit, s": ("seconds", "{:.0f}", 1),
+    "Of which growing trees and the network": ("jobs", "{:.0f}", 1),
+    "Of which passes, with building features": ("passes", "{:.0f}", 1),
+    "Serial share": ("serial_share", "{:.0%}", 1),
+    "Rounds of trees": ("rounds", "{}", 1),
+    "Passes": ("pass_count", "{}", 1),
+    "Features kept in": ("place", "{}", 1),
+    "Peak memory of a worker, MB": ("worker", "{:.0f}", 1e-6),
+    "Peak memory of the driver, MB": ("driver", "{:.0f}", 1e-6),
+    "Traffic, GB": ("traffic", "{:.1f}", 1e-9),
+}
 
 
-class Log(Monitor):
-    def __init__(self) -> None:
-        self.started = time.perf_counter()
-
-    def inform(self, text: str) -> None:
-        print(f"{time.perf_counter() - self.started:6.0f} s  {text}", file=sys.stderr, flush=True)
-
-    stage = notice = inform
-
-
-class Timed(ClusterExecutor):
-    """Times the survey and the passes, and keeps the blocks for more passes after the fit."""
-
-    survey = 0.0
-
-    def scan(self, *arguments: Any) -> Iterator[Any]:
-        started = time.perf_counter()
-        yield from super().scan(*arguments)
-        self.survey += time.perf_counter() - started
-
-    def load(self, *arguments: Any) -> "Timed":
-        self.blocks, self.spans = super().load(*arguments), []
-        return self
-
-    def reduce(self, query: Query) -> Sums:
-        self.query, started = query, time.perf_counter()
-        sums = self.blocks.reduce(query)
-        self.spans.append((started, time.perf_counter()))
-        return sums
-
-    def release(self) -> None:
-        pass
-
-    def one_pass(self) -> tuple[float, float, int]:
-        """Its seconds, the share of them beyond the slowest worker's task, and bytes sent."""
-        self.client.get_task_stream(count=1)
-        sent, started = psutil.net_io_counters(pernic=True)["lo"].bytes_sent, time.time()
-        self.blocks.reduce(self.query)
-        seconds = time.time() - started
-        sent = psutil.net_io_counters(pernic=True)["lo"].bytes_sent - sent
-        tasks = [it for it in self.client.get_task_stream() if it["key"].startswith("pass")]
-        busy = max(
-            span["stop"] - span["start"]
-            for task in tasks[-len(self.client.nthreads()) :]
-            for span in task["startstops"]
-            if span["action"] == "compute"
-        )
-        return seconds, 1 - busy / seconds, sent
-
-    def typical_pass(self) -> Array:
-        return np.median([self.one_pass() for _ in range(TIMED_PASSES)], axis=0)
+def measure(data: Path, method: str, rows: int, workers: int, memory_limit: str) -> Figures:
+    """One run's figures. Rows are drawn a file at a time, with the seeds 100, 101 and so on."""
+    world = runpy.run_path(str(data / "simulated.py"))["World"]()
+    X_test, y_test, truth = world.rows(100_000, 99)
+    with tempfile.TemporaryDirectory() as folder:
+        if shutil.disk_usage(folder).free < (needed := rows * DISK_BYTES_A_ROW):
+            sys.exit(f"this needs {needed / 1e9:.0f} GB under {folder}: free them, or set TMPDIR")
+        (source := Path(folder, "rows")).mkdir()
+        for k, start in enumerate(range(0, rows, FILE_ROWS)):
+            X, y, _ = world.rows(min(FILE_ROWS, rows - start), 100 + k)
+            X.assign(y=y).to_parquet(source / f"{k:06}.parquet", row_group_size=125_000)
+        if method == "lightgbm":
+            resource.setrlimit(resource.RLIMIT_DATA, (PEER_MEMORY, PEER_MEMORY))
+            X = pd.read_parquet(source)
+            y = X.pop("y").to_numpy()
+            outcome = peers.run(method, suite.Split(X, y, X_test, y_test), workers)
+            found = {"effort": method, "rows": rows, "workers": workers}
+            found["seconds"], quantiles = outcome.fit_seconds, outcome.quantiles
+        else:
+            out = f"{folder}/model.zarr"
+            found = cluster_costs.measure(str(source), out, method, workers, memory_limit)
+            quantiles = load(out).predict(X_test, suite.LEVELS)
+    losses = [suite.pinball(y_test, own) for own in (quantiles, truth(suite.LEVELS))]
+    return found | {"loss": losses[0] / losses[1]}
 
 
-@contextmanager
-def peak_memory() -> Iterator[Figures]:
-    """Yield a dictionary of the peak bytes of this process and of its largest child."""
-    peaks, done, driver = {"driver": 0, "worker": 0}, threading.Event(), psutil.Process()
-    processes = [("driver", driver), *(("worker", it) for it in driver.children())]
-
-    def watch() -> None:
-        while not done.wait(0.05):
-            for name, process in processes:
-                with suppress(psutil.NoSuchProcess):
-                    memory = process.memory_info()
-                    peaks[name] = max(peaks[name], memory.rss - memory.shared)
-
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        yield peaks
-    finally:
-        done.set()
-
-
-def measure(folder: str, options: argparse.Namespace, one_worker: bool) -> Figures:
-    settings = dict(it.split("=", 1) for it in options.set)
-    config = Config.read(
-        None,
-        data={"source": f"{folder}/rows", "target": "y"},
-        model={name: yaml.safe_load(value) for name, value in settings.items()},
-    )
-    with connect(workers=2, memory_limit=options.memory_limit) as client:
-        executor, log = Timed(client), Log()
-        with peak_memory() as peaks, config.open_training_rows(log) as source:
-            job = plan(config, source, executor, log)
-            model = train(config, job, f"{folder}/checkpoints")
-        seconds = time.perf_counter() - log.started
-        passes = [stop - start for start, stop in executor.spans]
-        pairs = zip(executor.spans, executor.spans[1:], strict=False)
-        found = peaks | {
-            "rows": source.rows,
-            "seconds": seconds,
-            "passes": len(passes),
-            "reading": executor.survey + passes[0] - statistics.median(passes),
-            "serial": seconds - executor.survey - sum(passes),
-            "between": statistics.median(after[0] - before[1] for before, after in pairs),
-            "row_bytes": executor.blocks.plan.row_bytes,
-            "place": executor.blocks.plan.place,
-        }
-        found["two"], found["overhead"], found["traffic"] = executor.typical_pass()
-        if one_worker:
-            client.cluster.scale(1)
-            while len(client.nthreads()) > 1:
-                time.sleep(0.5)
-            executor.blocks.reduce(executor.query)  # The survivor builds the other half.
-            found["one"] = executor.typical_pass()[0]
-            found["speed-up"] = found["one"] / found["two"]
-    save_model(model, f"{folder}/model.zarr")
-    return found | errors(load(f"{folder}/model.zarr")) | {"share": found["serial"] / seconds}
-
-
-def print_table(header: list[str], rows: list[list[str]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(row) + " |")
-    print()
-
-
-def report(results: list[Figures]) -> None:
-    lines = {
-        "Fit, s": ("seconds", "{:.0f}", 1),
-        "Passes over all rows": ("passes", "{:.0f}", 1),
-        "Features kept in": ("place", "{}", 1),
-        "Features, bytes a row": ("row_bytes", "{:.0f}", 1),
-        "Peak memory of a worker, MB": ("worker", "{:.0f}", 1e-6),
-        "Peak memory of the driver, MB": ("driver", "{:.0f}", 1e-6),
-        "Survey and first build, s": ("reading", "{:.1f}", 1),
-        "A pass on two workers, s": ("two", "{:.2f}", 1),
-        "A pass on one worker, s": ("one", "{:.2f}", 1),
-        "One worker's time over two's": ("speed-up", "{:.2f}", 1),
-        "Dask's share of a pass": ("overhead", "{:.1%}", 1),
-        "Traffic a pass, MB": ("traffic", "{:.1f}", 1e-6),
-        "Driver between passes, s": ("between", "{:.3f}", 1),
-        "Serial share of the fit": ("share", "{:.0%}", 1),
-        "Mean error of a quantile, in spreads": ("error", "{:.4f}", 1),
-        "Pinball loss over the true quantiles'": ("pinball", "{:.4f}", 1),
-    }
-    print_table(
-        ["Rows", *(f"{it['rows']:,}" for it in results)],
-        [
-            [name, *(form.format(it[key] * unit) if key in it else "" for it in results)]
-            for name, (key, form, unit) in lines.items()
-        ],
-    )
-    first, *rest = results
-    for run in rest:
-        rows, seconds, memory = (run[key] / first[key] for key in ("rows", "seconds", "worker"))
-        print(f"{rows:.3g}x the rows: {seconds:.2f}x the time, {memory:.2f}x a worker's memory.\n")
-    project(results[-1])
+def report(results: dict[str, Figures]) -> None:
+    """A column for each run."""
+    header("Runs", "", *results)
+    for name, (key, form, unit) in LINES.items():
+        row(name, *(form.format(it[key] * unit) if key in it else "" for it in results.values()))
 
 
 def project(run: Figures) -> None:
-    """Work on rows scales with rows a core. The driver's time and Dask's stay as measured."""
-    print(f"Projection to a billion rows, from the run on {run['rows']:,}, with as many passes:\n")
-    rows = []
+    """Passes scale with the rows a core. Jobs are few, and their rows are bounded or sampled.
+
+    The jobs' measured time is charged as if all of it grew with the rows, and as if only as many
+    cores as a network has replicas could share it. The driver's time stays as measured.
+    """
+    title = f"A billion rows, from {run['effort']} on {run['rows']:,}"
+    header(title, "Workers of one core", "Features on each, GB", "Fit, minutes", "Serial share")
+    growth = 1e9 / run["rows"] * run["workers"]
     for cores in (16, 64, 256):
-        factor = (1e9 / cores) / (run["rows"] / 2)
-        seconds = run["two"] * ((1 - run["overhead"]) * factor + run["overhead"])
-        total = run["serial"] + run["reading"] * factor + run["passes"] * seconds
-        cells = f"{run['row_bytes'] / cores:.1f}", f"{seconds:.1f}", f"{total / 60:.0f}"
-        traffic = f"{run['traffic'] * cores / 2e6:.0f}"
-        rows.append([str(cores), *cells, traffic, f"{run['serial'] / total:.0%}"])
-    header = "Workers of one core", "Features on each, GB", "A pass, s", "Fit, minutes"
-    print_table([*header, "Traffic a pass, MB", "Serial share"], rows)
+        shared = (run["scan"] + run["passes"]) / cores + run["jobs"] / min(
+            cores, defaults.replicas(10**9)
+        )
+        total = run["serial"] + growth * shared
+        row(
+            cores,
+            f"{run['row_bytes'] / cores:.1f}",
+            f"{total / 60:.0f}",
+            f"{run['serial'] / total:.0%}",
+        )
+
+
+def plot(runs: pd.DataFrame, picture: Path) -> None:
+    """Excess loss against rows, and against time."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import EngFormatter, NullFormatter, PercentFormatter
+
+    figure = Figure((9, 3.6), layout="constrained")
+    by_rows, by_time = figure.subplots(1, 2, sharey=True)
+    for method, own in runs[runs["workers"] == 2].sort_values("rows").groupby("effort"):
+        for axes, x in ((by_rows, "rows"), (by_time, "seconds")):
+            axes.plot(
+                own[x], own["loss"] - 1, "s--" if method == "lightgbm" else "o-", label=method
+            )
+    by_rows.set(xscale="log", xlabel="training rows", ylabel="loss above the truth's", ylim=0)
+    by_time.set(xscale="log", xlabel="seconds to fit, on two cores")
+    by_rows.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    for axes in (by_rows, by_time):
+        axes.xaxis.set(major_formatter=EngFormatter(sep=""), minor_formatter=NullFormatter())
+        axes.grid(alpha=0.25)
+    by_rows.legend(frameon=False)
+    figure.savefig(picture, dpi=100)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rows", type=float, nargs="+", default=[3e6, 30e6])
-    parser.add_argument("--memory-limit", default="2GB")
-    parser.add_argument("--set", action="append", default=[], metavar="SETTING=VALUE")
-    parser.add_argument("--one-worker", type=float, default=30e6, help="the size to time on one")
-    options = parser.parse_args()
-    sizes, results, written = sorted(map(int, options.rows)), [], 0
-    with tempfile.TemporaryDirectory() as folder:
-        if shutil.disk_usage(folder).free < (needed := sizes[-1] * DISK_BYTES_A_ROW):
-            sys.exit(f"this needs {needed / 1e9:.0f} GB under {folder}: free them, or set TMPDIR")
-        Path(folder, "rows").mkdir()
-        for size in sizes:
-            for start in range(written, size, FILE_ROWS):
-                table = simulate(min(FILE_ROWS, size - start), [0, start])[0]
-                path = f"{folder}/rows/{start:012}.parquet"
-                pq.write_table(table, path, 125_000, use_dictionary=False, compression="none")
-            written, one_worker = size, size == options.one_worker
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                results.append(pool.submit(measure, folder, options, one_worker).result())
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--runs", nargs="*", default=["normal:3e6:1", "normal:3e6"])
+    parser.add_argument("--memory-limit", default="3GB")
+    parser.add_argument("--out", type=Path, default=Path("build/scale.json"))
+    args = parser.parse_args()
+    results = json.loads(args.out.read_text()) if args.out.exists() else {}
+    args.out.parent.mkdir(parents=True, exist_ok=True)
+    for name in args.runs:
+        method, rows, workers = [*name.split(":"), "2"][:3]
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            run = args.data, method, int(float(rows)), int(workers), args.memory_limit
+            results[name] = pool.submit(measure, *run).result()
+        args.out.write_text(json.dumps(results, indent=1))
     report(results)
+    if own := [run for run in results.values() if "serial" in run]:
+        project(max(own, key=lambda run: run["rows"]))
+    plot(pd.DataFrame(results.values()), args.out.with_suffix(".png"))
 
 
 if __name__ == "__main__":

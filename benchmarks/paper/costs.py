@@ -16,7 +16,12 @@ from itl_dist import InfiniteCostClassifier
 LEVELS = np.linspace(-0.9, 0.9, 19)
 FAR_RATIOS = np.array([30, 100, 300, 1000, 3000, 10_000])
 FAR_LEVELS = np.outer([-1, 1], (FAR_RATIOS - 1) / (FAR_RATIOS + 1)).ravel()
-SURROGATES = ["logistic", "hinge"]
+VARIANTS = {
+    "Fast": {"effort": "fast"},
+    "Normal": {},
+    "Thorough": {"effort": "thorough"},
+    "Hinge": {"surrogate": "hinge"},
+}
 
 
 def mean_costs(y: np.ndarray, flag: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -52,9 +57,9 @@ def lightgbm(data: suite.Split, threads: int) -> tuple[np.ndarray, float]:
     return mean_costs(data.y_test, lambda levels: chance > (1 - levels) / 2), seconds
 
 
-def itl(data: suite.Split, surrogate: str, threads: int) -> tuple[np.ndarray, float]:
-    """The mean costs of a default fit, and its seconds with the compiled code already loaded."""
-    model = InfiniteCostClassifier(surrogate=surrogate, n_jobs=threads)
+def itl(data: suite.Split, settings: dict[str, str], threads: int) -> tuple[np.ndarray, float]:
+    """The mean costs of a fit, and its seconds with the compiled code already loaded."""
+    model = InfiniteCostClassifier(**settings, n_jobs=threads)
     model.set_params(validation_fraction=0).fit(data.X_train[:600], data.y_train[:600])
     start = time.perf_counter()
     model.set_params(validation_fraction=None).fit(data.X_train, data.y_train)
@@ -64,9 +69,9 @@ def itl(data: suite.Split, surrogate: str, threads: int) -> tuple[np.ndarray, fl
 
 def run(args: Namespace) -> None:
     """Print costs and fit times as ratios to LightGBM's."""
-    titles = [title for it in SURROGATES for title in (it.title(), "Far", "Time")]
+    titles = [title for it in VARIANTS for title in (it, "Far", "Time")]
     header("Costs", "Set", "LightGBM", *titles)
-    ratios: dict[str, list[np.ndarray]] = {surrogate: [] for surrogate in SURROGATES}
+    ratios: dict[str, list[np.ndarray]] = {variant: [] for variant in VARIANTS}
     for name, entry in suite.catalogue(args.data, "cost").items():
         if args.sets and name not in args.sets:
             continue
@@ -78,9 +83,9 @@ def run(args: Namespace) -> None:
             y_test=data.y_test == entry["positive"],
         )
         (theirs, their_seconds), cells = lightgbm(data, args.threads), []
-        for surrogate in SURROGATES:
-            costs, seconds = itl(data, surrogate, args.threads)
-            ratios[surrogate].append(costs / theirs)
+        for variant, settings in VARIANTS.items():
+            costs, seconds = itl(data, settings, args.threads)
+            ratios[variant].append(costs / theirs)
             cells += [*(f"{it:.3f}" for it in costs / theirs), f"{seconds / their_seconds:.1f}"]
         row(name, f"{theirs[0]:.5f}", *cells)
     if all(ratios.values()):

@@ -83,6 +83,11 @@ def centers(rows: int) -> int:
     return min(max(8 * int(64 * (50_000 / rows) ** 0.5), 256), 512)
 
 
+def centers_beside_trees(rows: int) -> int:
+    """The more rows, the more of the detail the trees and networks take."""
+    return int(np.clip(512 * 4000 // rows, 96, 512))
+
+
 # Rounds.
 
 ROUND_LEAF_ROWS = 10
@@ -99,7 +104,7 @@ _JOB_CELLS = 2**23
 
 def round_leaves(rows: int) -> int:
     """The most leaves of a round's trees. Held-out rows cut them back where that is too many."""
-    return int(np.clip(rows // 600, leaves(rows), 4096))
+    return int(np.clip(rows // 400, leaves(rows), 6144))
 
 
 def tree_jobs(rows: int, fields: int) -> tuple[int, float]:
@@ -147,7 +152,7 @@ def network_design(rows: int, training: float, number: int) -> NetworkDesign:
     def between(few_rows: float, many_rows: float) -> float:
         return float(few_rows * (many_rows / few_rows) ** many)
 
-    epochs = training * min(20 * (30_000 / rows) ** 0.55, 20)
+    epochs = training * min(13 * (30_000 / rows) ** 0.46, 20)
     cautious = number % 2 == 0
     return NetworkDesign(
         epochs=max(epochs, 1.0),
@@ -185,6 +190,8 @@ def averaging_times(steps: float) -> Array:
 
 FEWEST_EXAMPLES = 100_000
 """A smaller panel gives each target several origins."""
+SERIES_A_GROUP = 5
+"""A series column is a feature if so many series share each of its values, on average."""
 
 # Tuning.
 
@@ -207,6 +214,12 @@ SPARSE_FIRST_ROWS = 100_000
 QUICK_SEARCH_ROWS = 3000
 """Below this size, even the least effort can afford the main directions of the search."""
 TUNING_TOL = 1e-3
+
+
+def tuning_tol(rows: int, loosest: float) -> float:
+    """On few rows solves are cheap, and an early stop would blur the choice of λ."""
+    return float(np.clip(TUNING_TOL * rows / 4000, TUNING_TOL, loosest))
+
 
 # The final fit.
 

@@ -13,6 +13,7 @@ class Effort:
     search: Literal["quick", "main", "all"]
     """Which directions of the penalty, and which other features, tuning tries."""
     tuning_tol: float
+    """The loosest tolerance of a trial's solve."""
     members: int
     """Kernel models in the average, each with its own trees and centres."""
     networks: int
@@ -31,7 +32,7 @@ class Effort:
 
 
 EFFORTS: dict[EffortName, Effort] = {
-    "fast": Effort("quick", 3e-3, 1, 0, 0, 1, 24, 0.01, 3, 500_000),
-    "normal": Effort("main", 1e-3, 1, 2, 1, 3, 24, 0.004, 2, 2_000_000),
-    "thorough": Effort("all", 1e-3, 4, 6, 4, 10, 32, 0.001, 4, 20_000_000),
+    "fast": Effort("quick", 3e-3, 1, 0, 0, 2, 8, 0.01, 1, 500_000),
+    "normal": Effort("main", 3e-3, 1, 2, 1, 3, 10, 0.004, 2, 2_000_000),
+    "thorough": Effort("all", 1e-3, 4, 6, 5, 8, 16, 0.001, 3, 20_000_000),
 }

@@ -66,6 +66,13 @@ class Setup:
         in_rounds = _in_rounds(job, sample, spec)
         if settings.kernel is None and _needs_no_smooth_part(job, spec, in_rounds):
             spec = spec.cheap_parts(linear=job.forecasts or not in_rounds)
+        if (
+            settings.effort == "normal"
+            and _learns_kernel(job, sample)
+            and spec.first(PartitionPart)
+        ):
+            centers = settings.n_centers or defaults.centers_beside_trees(sample.total)
+            spec = spec.with_settings(n_centers=centers)
         rank = place_anchors(variants[0], settings, count, seed).basis.rank
         spec = within_limits(job, spec, sample, rank)
         pilot = Pilot(variants[0], [spec])

@@ -16,6 +16,7 @@ from itl_dist.workflows.config.section import Section
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+CLASSES = [*ESTIMATORS.values(), itl_dist.InfiniteForecaster]
 
 
 def examples(page):
@@ -52,9 +53,7 @@ def test_links_lead_to_files(page):
 
 
 def test_settings_and_their_defaults():
-    found = {
-        name: repr(it) for cls in ESTIMATORS.values() for name, it in cls().get_params().items()
-    }
+    found = {name: repr(it) for cls in CLASSES for name, it in cls().get_params().items()}
     listed = {
         name: cells[0].strip("`").replace('"', "'") for name, cells in rows("Settings").items()
     }
@@ -63,7 +62,7 @@ def test_settings_and_their_defaults():
 
 def test_methods_and_their_arguments():
     text = section("Methods")
-    for cls in ESTIMATORS.values():
+    for cls in CLASSES:
         for name, method in inspect.getmembers(cls, inspect.isfunction):
             if not name.startswith(("_", "set_")) and method.__module__.startswith("itl_dist"):
                 calls = re.findall(rf"`{name}\((.*?)\)`", text)

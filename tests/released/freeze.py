@@ -17,6 +17,7 @@ import pandas as pd
 import itl_dist
 from itl_dist.storage.registry.layout import Version
 from itl_dist.storage.registry.versions import Registry
+from tests.fixtures.series import SHOPS, cut, shops
 
 HERE = Path(__file__).parent
 SMALL = {"n_trees": 2, "n_leaves": 6, "n_centers": 8, "n_anchors": 8, "max_iter": 30}
@@ -35,6 +36,7 @@ def simulate(rows, seed):
         }
     )
     X["when"] = X["when"].dt.tz_convert("Europe/Paris")
+    X["years"], X["till"] = rng.uniform(0.1, 1, rows), rng.integers(40, size=rows)
     y = X["x"].fillna(1) + X["open"] + (X["shop"] == "north") + rng.normal(0, 0.5, rows)
     return X, y.to_numpy(float)
 
@@ -63,6 +65,41 @@ def fitted():
     yield "cost", itl_dist.InfiniteCostClassifier(**SMALL).fit(X, labels), [-0.8, 0, 0.8]
     yield "level-set", itl_dist.InfiniteOneClassSVM(n_centers=16, max_iter=30).fit(X), SHARES
     yield "svr", itl_dist.InfiniteSVR(**SMALL).fit(X, y), [0, 0.2]
+    yield from fitted_to_shapes(*simulate(6000, 5))
+
+
+def fitted_to_shapes(X, y):
+    """Models with networks, rounds, constraints, exposure, codes, a trend, and refined curves."""
+    Quantile, rng = itl_dist.InfiniteQuantileRegressor, np.random.default_rng(6)
+    small = SMALL | {"kernel": "partition+linear", "validation_fraction": 0.4}
+    yield "members", Quantile(**small, n_members=2, network_share=0.5).fit(X[:600], y[:600]), SHARES
+    yield "rounds", Quantile(**small, n_rounds=2).fit(X, y), SHARES
+    ordered = Quantile(**small, monotonic_cst={"x": 1}).fit(X, y)
+    yield "monotone", ordered.calibrate(*simulate(300, 1), by="shop"), SHARES
+    yield "modes", Quantile(**small, target_transform="linear").fit(X, 4 * y + rng.choice([-9, 9], len(y))), SHARES
+    claims = (rng.random(len(y)) < 0.5 * (y > 1.5) + 0.05) * rng.pareto(2, len(y))
+    yield "claims", Quantile(**small, target_transform="linear").fit(X, claims), [*SHARES, 0.999]
+    yield "exposure", Quantile(**small, exposure_column="years").fit(X, claims), [*SHARES, 0.999]
+    day = X["when"].dt
+    effects = 4 * (day.day == 1) + day.year + day.day_of_year / 365 + rng.normal(size=40)[X["till"]]
+    yield "discovered", Quantile(**SMALL).fit(X, y + 3 * effects), SHARES
+
+
+def forecasters():
+    """Names, forecasters of amounts and of counts, and the rows to ask them about."""
+    frame = shops(days=800, count=3).assign(visits=lambda rows: rows["units"].round(-1))
+    past, ahead = cut(frame, 7)
+    settings = SHOPS | SMALL | {"past_columns": ["visits"]}
+    for name, target in {"forecast": past["units"], "counts": past["units"] % 4 // 1}.items():
+        model = itl_dist.InfiniteForecaster(**settings)
+        yield name, model.fit(past.drop(columns="units"), target), ahead
+
+
+def answers_of(estimator, X, levels):
+    return [
+        [method, arguments, getattr(estimator, method)(X, *arguments).tolist()]
+        for method, arguments in questions(estimator, levels).items()
+    ]
 
 
 def questions(estimator, levels):
@@ -83,13 +120,14 @@ def freeze(archive):
         registry.create()
         for model, estimator, levels in fitted():
             estimator.save(folder / model)
-            answers[model] = [
-                [method, arguments, getattr(estimator, method)(X, *arguments).tolist()]
-                for method, arguments in questions(estimator, levels).items()
-            ]
+            answers[model] = answers_of(estimator, X, levels)
             if model in ("expectile", "svr"):
                 version = Version(created=datetime.now(UTC), parent=registry.index().current)
                 registry.commit(registry.write(estimator._stored(), version, {}))
+        for model, estimator, rows in forecasters():
+            estimator.save(folder / model)
+            rows.to_parquet(folder / f"{model}.parquet")
+            answers[model] = answers_of(estimator, rows, SHARES)
         registry.rollback()  # So that the current version is not simply the last.
         answers["registry"] = answers["expectile"]
         (folder / "answers.json").write_text(json.dumps(answers))

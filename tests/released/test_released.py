@@ -27,9 +27,9 @@ def test_a_release_is_reproduced(archive, tmp_path):
     for name, content in members(archive).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_bytes(content)
-    X = pd.read_parquet(tmp_path / "rows.parquet")
     for name, calls in json.loads((tmp_path / "answers.json").read_text()).items():
-        estimator = itl_dist.load(tmp_path / name)
+        estimator, own = itl_dist.load(tmp_path / name), tmp_path / f"{name}.parquet"
+        X = pd.read_parquet(own if own.exists() else tmp_path / "rows.parquet")
         for method, arguments, expected in calls:
             found = getattr(estimator, method)(X, *arguments)
             if found.dtype.kind == "f":  # Processors round float32 features differently.

@@ -55,7 +55,9 @@ def test_a_trend_in_the_odds_goes_on():
     chance = 1 / (1 + np.exp(3 - t / 400))
     X, y, old = dates(1300, 8), np.random.default_rng(0).random(len(t)) < chance, t < 1000
     found = fast("cost").fit(X[old], y[old]).predict_proba(X[t > 1200])[:, 1]
-    assert found.mean() == pytest.approx(chance[t > 1200].mean(), abs=0.1)  # It was 0.38 at the end.
+    assert found.mean() == pytest.approx(
+        chance[t > 1200].mean(), abs=0.1
+    )  # It was 0.38 at the end.
 
 
 def test_a_step_is_no_trend():

@@ -4,6 +4,7 @@ Stored forecasters were fitted to these very features, so their names and formul
 model format. Other features need a new record.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -90,8 +91,8 @@ class Lagged:
         """Targets as the kernel model sees them."""
         return self._relative(values - self.base)
 
-    def features(self, dates_a_year_ago: Array | None) -> dict[str, Array]:
-        """By name, the features (n,). A daily clock also gives the periods of last year's dates."""
+    def features(self, same_dates: Sequence[Array]) -> dict[str, Array]:
+        """By name, the features (n,). A daily clock gives the same dates' periods in past years."""
         past, lags = self.past, self.lags
         cycle, same = lags.cycle, self._same_phase(lags.cycle, 12)
         levels = {"last": self._last, "before last": past.at(past.origins - 1)}
@@ -104,21 +105,26 @@ class Lagged:
         if lags.long_cycle:
             longer = self._same_phase(lags.long_cycle, 4)
             levels |= {"same long phase": longer[0], "same long phase, median": _median(longer)}
+        # A run of zeros is often a time out of stock, after which demand is as it was.
+        active = past.latest(np.abs(past.values) > 0)
+        levels["mean before the zeros"] = past.mean(8 * cycle, active)
+        nonzero = replace(past, values=np.where(past.values == 0, np.nan, past.values))
+        levels["mean without zeros"] = nonzero.mean(lags.windows[-1])
         changes = past.changes(cycle)
         moves = {f"change over {k}": changes.mean(k) for k in (4 * cycle, 16 * cycle)}
         moves["recent move"] = past.mean(cycle) - past.mean(_BASE_CYCLES * cycle)
         if lags.year:
             levels["a year ago"] = past.at(self.periods - lags.year)
-            moves |= self._yearly_moves(dates_a_year_ago)
+            moves |= self._yearly_moves(same_dates)
         zeros = replace(past, values=np.where(np.isnan(past.values), np.nan, past.values == 0))
         return {
             "step": self.periods - past.origins,
             **{name: self.scaled(values) for name, values in levels.items()},
             **{name: self._relative(values) for name, values in moves.items()},
             "size": self._relative(self._size),
-            "periods known": past.total(lags.lookback)[1].clip(max=16 * cycle),
+            "periods known": past.total(lags.lookback)[1].clip(max=48 * cycle),
             "periods since a value": past.origins - past.latest(),
-            "periods since not zero": past.origins - past.latest(np.abs(past.values) > 0),
+            "periods since not zero": past.origins - active,
             **{f"zeros in {k}": zeros.mean(k) for k in (4 * cycle, 32 * cycle)},
         }
 
@@ -131,7 +137,7 @@ class Lagged:
         error = first_of(seasonal + 0 * point, self.change * steps**0.5)
         return first_of(point, self._last, lags.center), error * np.sqrt(np.pi / 2)
 
-    def _yearly_moves(self, dates: Array | None) -> dict[str, Array]:
+    def _yearly_moves(self, same_dates: Sequence[Array]) -> dict[str, Array]:
         """How the series moved from such an origin to such a period, one and two years ago."""
         past, year, cycle = self.past, self.lags.year, self.lags.cycle
         moves, width = {}, max(cycle, 3)
@@ -145,9 +151,13 @@ class Lagged:
         moves["growth in a year"] = past.mean(long) - past.mean(long, past.origins - year)
         grown = past.at(self.periods - year) + moves["growth in a year"]
         moves["last year with growth"] = grown - self.base
-        if dates is not None:
-            around = mean_of([past.at(dates + k * cycle) for k in (-2, -1, 1, 2)])
-            moves["this date a year ago"] = past.at(dates) - around
+        if same_dates:  # A holiday hardly shows in a year in which it falls on a quiet day.
+            first, second = (
+                past.at(dates) - mean_of([past.at(dates + k * cycle) for k in (-2, -1, 1, 2)])
+                for dates in same_dates
+            )
+            moves["this date a year ago"] = first
+            moves["this date at its oddest"] = np.where(abs(second) > abs(first), second, first)
         return moves
 
     def _same_phase(self, cycle: int, count: int, back: int = 0) -> list[Array]:

@@ -24,6 +24,7 @@ class Layout:
     """The time, the ``series`` columns with their Arrow ``key_types``, and the other columns.
 
     Those are ``known`` in advance, or only for the ``past``. A panel has them in that order.
+    The series columns in ``groups`` are features too.
     """
 
     clock: Clock
@@ -31,6 +32,7 @@ class Layout:
     key_types: tuple[str, ...]
     known: Encoder
     past: Encoder
+    groups: tuple[str, ...] = ()
 
     @cached_property
     def inputs(self) -> Encoder:
@@ -72,11 +74,12 @@ class Layout:
         past, lags = lagged.past, lagged.lags
         distinct, place = np.unique(lagged.periods, return_inverse=True)
         daily = self.clock.seconds == DAY_SECONDS
-        found = lagged.features(self._a_year_before(distinct)[place] if daily else None)
+        found = lagged.features([self._same_dates(distinct, k)[place] for k in (1, 2) if daily])
         found |= {name: values[place] for name, values in self._calendar(distinct, lags).items()}
         columns = {name: pa.array(values, pa.float64()) for name, values in found.items()}
-        for name, values in self.key_columns(panel.keys).items():
-            columns[f"series {name}"] = values.dictionary_encode().take(past.series)
+        keys = self.key_columns(panel.keys)
+        for name in self.groups:
+            columns[f"series {name}"] = keys[name].dictionary_encode().take(past.series)
         seen = Counter[str]()
         for k, field in enumerate([*self.known.fields, *self.past.fields]):
             seen[field.column] += 1
@@ -86,9 +89,13 @@ class Layout:
             if field.categories:
                 columns[name] = _categories(values, field.categories)
                 continue
-            usual = own.mean(lags.recent)
+            usual, last = own.mean(lags.recent).astype(np.float32), own.at(own.latest())
             columns[name] = pa.array(values, pa.float64())
             columns[f"{name}, change"] = pa.array(ratio(values - usual, abs(values) + abs(usual)))
+            if k < known.shape[1]:
+                columns[f"{name}, move"] = pa.array(
+                    abs(ratio(values - last, abs(values) + abs(last)))
+                )
         if lags.scaling != "none":
             columns |= {BASE: pa.array(lagged.base), SCALE: pa.array(lagged.scale)}
         return pa.table(columns)
@@ -106,9 +113,9 @@ class Layout:
             fields["hour"] = times.hour + times.minute / 60
         return {name: np.asarray(values) for name, values in fields.items()}
 
-    def _a_year_before(self, periods: Array) -> Array:
+    def _same_dates(self, periods: Array, years: int) -> Array:
         dates = pd.DatetimeIndex(self.clock.times(periods)).tz_localize(None)
-        return np.asarray(periods - (dates - (dates - pd.DateOffset(years=1))).days)
+        return np.asarray(periods - (dates - (dates - pd.DateOffset(years=years))).days)
 
 
 def encode(encoder: Encoder, table: pa.Table) -> Array:

@@ -17,6 +17,8 @@ from itl_dist.model.forecasting.panel import Panel
 from itl_dist.model.forecasting.past import Past
 
 TARGET, WEIGHT, PERIOD = "target", "weight", "period"
+_LEAST_CHANGE = 0.1
+"""A count that hardly ever changes gets no more weight than this one."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Examples:
         known = panel.columns[: len(self.layout.known.fields), self.series, places].T
         table = self.layout.features(lagged, panel, known)
         # Each series counts alike, whatever its size. Scaled targets do so as they are.
-        weight = lagged.scale / np.maximum(lagged.change, lagged.scale * LEAST_CHANGE)
+        weight = lagged.scale / np.maximum(lagged.change, lagged.scale * _LEAST_CHANGE)
         y = lagged.scaled(panel.targets[self.series, places])
         for name, values in {TARGET: y, WEIGHT: weight, PERIOD: self.periods}.items():
             table = table.append_column(name, pa.array(values))
@@ -65,9 +67,6 @@ class Examples:
         return replace(
             self, panel=panel, series=series - series[0], origins=origins, periods=periods
         )
-
-
-LEAST_CHANGE = 0.25
 
 
 def choose_examples(

@@ -105,7 +105,10 @@ def examples_of(job: Job, layout: Layout, panel: Panel, horizon: int, seed: int)
         )
     most = EFFORTS[job.settings.effort].forecast_examples
     chosen = choose_examples(panel, horizon, defaults.FEWEST_EXAMPLES, most, seed)
-    lags = choose_lags(panel, layout.clock)
+    # A value that names a single series, or a few, would teach levels that have since changed.
+    most_values = len(panel.keys) / defaults.SERIES_A_GROUP
+    groups = [column.name for column in layout.series if column.fields[0].categories <= most_values]
+    layout, lags = replace(layout, groups=tuple(groups)), choose_lags(panel, layout.clock)
     examples = Examples(layout, lags, panel, *chosen)
     job.monitor.inform(
         f"{len(panel.keys):,} series over {periods:,} periods of {layout.clock.frequency}, "

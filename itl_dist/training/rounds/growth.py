@@ -133,7 +133,8 @@ class _Growth:
         """The better of a network alone and one beside the first trees, unless neither pays.
 
         A network that beats those trees replaces them: what they found, it has found more
-        smoothly, and later trees can follow what it has missed.
+        smoothly, and later trees can follow what it has missed. A forecast keeps both, since the
+        newest rows may lack the rare days that only trees pick out.
         """
         setup = self.setup
         design = defaults.network_design(self.rows, setup.effort.training or 1, 0)
@@ -142,7 +143,7 @@ class _Growth:
         own = dict(trainer.terms(basis))
         blank = setup.blank(SumBasis(tuple(own)))
         alone = self._attempt(replace(blank, coefficients=np.vstack(list(own.values()))))
-        share = 1.0 if alone.score < trees.attempt.score else 0.5
+        share = 1.0 if alone.score < trees.attempt.score and not setup.job.forecasts else 0.5
         others = start if share == 1 else trees
         terms = [
             replace(

@@ -158,7 +158,7 @@ class Tuner:
 
         trials = list(ordered_map(trial, self.folds, self.folds[0].threads))
         calibrate = self.job.settings.calibration
-        tol = EFFORTS[self.job.settings.effort].tuning_tol
+        tol = defaults.tuning_tol(self.rows, EFFORTS[self.job.settings.effort].tuning_tol)
         search = Search(trials, self.solver, calibrate, tol, TIME_SHARE)
         return Tuned(spec, search, search.attempt(spec.penalty, [None] * len(trials)))
 
