@@ -107,6 +107,11 @@ def round_leaves(rows: int) -> int:
     return int(np.clip(rows // 400, leaves(rows), 6144))
 
 
+def round_trees(rows: int, fewest: int) -> int:
+    """On fewer rows trees are cheaper and noisier, so a round has more, with smaller steps."""
+    return round(fewest * float(np.clip((2.5e6 / rows) ** 0.35, 1, 2.5)))
+
+
 def tree_jobs(rows: int, fields: int) -> tuple[int, float]:
     """How many jobs grow a round's trees side by side, and the share of rows that they take."""
     most = min(TREE_ROWS, _JOB_CELLS / fields)

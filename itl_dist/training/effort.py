@@ -23,6 +23,7 @@ class Effort:
     rounds: int
     """The most rounds of trees."""
     round_trees: int
+    """The trees of a round on millions of rows."""
     least_gain: float
     """Rounds end with the first that lowers the held-out loss by less than this share."""
     round_iterations: int

@@ -28,7 +28,7 @@ def grow_in_rounds(setup: Setup) -> Trained:
     job, sample, effort = setup.job, setup.sample, setup.effort
     spec = setup.candidates[0]
     spec = spec.with_settings(
-        n_trees=job.settings.n_trees or effort.round_trees,
+        n_trees=job.settings.n_trees or defaults.round_trees(sample.total, effort.round_trees),
         n_leaves=job.settings.n_leaves or defaults.round_leaves(sample.total),
     )
     if job.settings.regularization is None:
@@ -46,7 +46,7 @@ def grow_in_rounds(setup: Setup) -> Trained:
         blocks.use(stage.model.basis)
         final = FinalFit(job, sample, setup.solver, defaults.ROUND_TOL)
         search = replace(stage.search, tol=final.tol, time_share=0.9, max_iter=None)
-        if validated and not final.learns_from(validation):
+        if validated:  # The calibration must be that of a converged solve.
             stage = Stage(search, search.attempt(stage.solution.penalty, [stage.solution]))
         model = final.conclude(stage.problem, stage.solution, validation if validated else None)
     finally:
