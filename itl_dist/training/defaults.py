@@ -90,11 +90,14 @@ def centers_beside_trees(rows: int) -> int:
 
 # Rounds.
 
-ROUND_LEAF_ROWS = 10
 ROUND_STEP = 3.0
 """The sum of the learning rates of a round's trees, which takes them most of the way."""
+ROUND_LEAF_ROWS = 10
 ROUND_REGULARIZATION = 0.15
 """A factor on the first guess at λ. Each round starts from shrunk values, and stops early."""
+TIMED_LEAF_ROWS = 150
+TIMED_REGULARIZATION = 2.0
+"""These replace the two above with a time column, since rows close in time share their errors."""
 ROUND_TOL = 3e-3
 """Solving further than this fits the training rows more closely, and the others no better."""
 PRUNED_SHARE = 1e-3

@@ -104,10 +104,20 @@ def forecast_table(
     if total_by is not None:
         totals = scenarios.totals(model, table, X, groups, asked, count, seed)
         frame = totals.set_axis(names, axis=1).reset_index(drop=not total_by)
-        return pa.Table.from_pandas(frame, preserve_index=False)
+        return _with_plain_times(pa.Table.from_pandas(frame, preserve_index=False), layout.clock)
     values, keys = predictor.answer(X, asked), [own.name for own in layout.series]
     if samples is not None:
         values = np.hstack([values, scenarios.sample(model, table, X, samples, seed)])
         names += [f"sample{k + 1}" for k in range(samples)]
-    kept = table.select([*keys, layout.clock.column])
+    kept = _with_plain_times(table.select([*keys, layout.clock.column]), layout.clock)
     return pa.table([*kept.columns, *values.T], [*kept.column_names, *names])
+
+
+def _with_plain_times(table: pa.Table, clock: Clock) -> pa.Table:
+    """The table with dates in its time column, if it has one whose times are all midnights."""
+    place = table.schema.get_field_index(clock.column)
+    if place < 0 or clock.unit in ("number", "instant") or clock.zone:
+        return table
+    if (times_of(table, clock.column) % 1).any():
+        return table
+    return table.set_column(place, clock.column, table[place].cast(pa.date32()))

@@ -83,7 +83,8 @@ def test_a_backtest_counts_periods_and_a_forecast_needs_no_file(files, itl):
     assert [fold["training_rows"] for fold in found["folds"]] == [12 * 142, 12 * 149]
     assert found["overall"]["rows"] == 168
     itl(f"fit past.csv {FLAGS} --past promoted --out m")
-    assert len(itl("forecast m")[0].splitlines()) == 1 + 12 * 7
+    lines = itl("forecast m")[0].splitlines()
+    assert (len(lines), lines[1].split(",")[:2]) == (1 + 12 * 7, ["<b>000", "2024-06-05"])
     assert (
         "add --task forecast"
         in itl("fit past.csv --target units --horizon 7 --out n", fails=True)[1]

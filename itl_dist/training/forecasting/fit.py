@@ -15,6 +15,7 @@ from itl_dist.inference.forecasting.panels import PanelReader, with_forecast
 from itl_dist.model.curves import adjust
 from itl_dist.model.fitted import Model
 from itl_dist.model.forecasting.copula import Copula
+from itl_dist.model.forecasting.lags import Lags
 from itl_dist.model.forecasting.layout import Layout
 from itl_dist.model.forecasting.panel import Panel
 from itl_dist.model.forecasting.state import Forecast
@@ -64,7 +65,7 @@ def fit_forecaster(job: Job, request: SeriesRequest) -> Model:
             job,
             source=examples,
             roles=Roles(features, TARGET, WEIGHT, (PERIOD,)),
-            task=task if lags.scaling == "none" else replace(task, bounds=None),
+            task=_task_of_examples(task, lags),
             settings=replace(job.settings, time_column=PERIOD, trend_steps=1, random_state=seed),
             monitor=_Relay(job.monitor),
         )
@@ -115,6 +116,13 @@ def examples_of(job: Job, layout: Layout, panel: Panel, horizon: int, seed: int)
         f"as {examples.rows:,} examples"
     )
     return examples
+
+
+def _task_of_examples(task: QuantileTask, lags: Lags) -> QuantileTask:
+    """Counts follow their trailing means in a line. Scaled targets have no bounds."""
+    if lags.scaling == "none":
+        return replace(task, target_transform="linear")
+    return replace(task, bounds=None)
 
 
 def _copula(fitted: Fitted, examples: Examples, horizon: int) -> Copula:

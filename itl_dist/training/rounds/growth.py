@@ -22,6 +22,9 @@ from itl_dist.training.spec import Spec
 from itl_dist.training.tuning.search import scale_regularization
 from itl_dist.training.tuning.trials import Attempt
 
+_TREND_GAIN = 0.03
+"""The newest rows are one draw of the future, so trees that see time must gain this much there."""
+
 
 def grow_in_rounds(setup: Setup) -> Trained:
     """The model of a set whose kernel is grown on the workers."""
@@ -32,7 +35,8 @@ def grow_in_rounds(setup: Setup) -> Trained:
         n_leaves=job.settings.n_leaves or defaults.round_leaves(sample.total),
     )
     if job.settings.regularization is None:
-        spec = replace(spec, regularization=spec.regularization * defaults.ROUND_REGULARIZATION)
+        factor = defaults.TIMED_REGULARIZATION if job.forecasts else defaults.ROUND_REGULARIZATION
+        spec = replace(spec, regularization=spec.regularization * factor)
     validated = len(sample.cutoffs) > 0
     rows, validation = sample.split(0) if validated else (sample.rows, sample.rows[:1000])
     job.monitor.stage("Growing the kernel")
@@ -79,7 +83,8 @@ class _Growth:
         )
         specs = [spec, spec.with_settings(trend_steps=1)] if free_trend else [spec]
         firsts = [(own, *self._with_trees(start, own, None)) for own in specs]
-        spec, stage, sizes = min(firsts, key=lambda first: first[1].attempt.score)
+        scores = [first[1].attempt.score for first in firsts]
+        spec, stage, sizes = firsts[0 if scores[0] < (1 - _TREND_GAIN) * scores[-1] else -1]
         stage, rounds = self._tuned(stage), 1
         history.add("trees", stage.model.basis.size, stage.attempt.score)
         if setup.tries_network and not setup.solver.budget.past(0.4):

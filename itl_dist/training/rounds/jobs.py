@@ -48,6 +48,7 @@ class TreeJobs:
     rows: RowRange
     boosters: Sequence[Booster]
     to_targets: Array
+    leaf_rows: int
 
     def run(self, blocks: GrowingBlockSet, query: Query) -> tuple[GrownTrees, ...]:
         """Each booster's trees, for the gradient at ``query``."""
@@ -71,7 +72,7 @@ class TreeJobs:
         ]
 
     def _grow(self, drawn: list[Drawn]) -> list[tuple[PartitionBasis, Array]]:
-        if sum(len(bins) for bins, _, _ in drawn) < 2 * defaults.ROUND_LEAF_ROWS:
+        if sum(len(bins) for bins, _, _ in drawn) < 2 * self.leaf_rows:
             return [self.grower.partition_and_values(None)] * len(self.boosters)
         bins, targets, weight = map(np.concatenate, zip(*drawn, strict=True))
         targets, grower = np.ascontiguousarray(targets.T), self.grower.restarted()
@@ -83,7 +84,7 @@ class TreeJobs:
                 booster.trees,
                 num_leaves=max(booster.leaves // len(self.regions), 2),
                 learning_rate=min(defaults.ROUND_STEP / booster.trees, 0.4),
-                min_data_in_leaf=defaults.ROUND_LEAF_ROWS,
+                min_data_in_leaf=self.leaf_rows,
                 boost_from_average=False,
             )
             grown.append(grower.partition_and_values(boosted))
