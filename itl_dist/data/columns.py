@@ -1,29 +1,21 @@
-"""From named, typed columns to the numeric matrix that the bases read."""
+"""Finding a table's columns, and reading their values as numbers, text or days."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from itl_dist._util.errors import InputError
-from itl_dist._util.records import Array, record
-from itl_dist.data.calendar import month_days
-from itl_dist.data.extents import PLAUSIBLE_DAYS, Extents, Strays, outside
+from itl_dist._util.records import Array
+from itl_dist.data.extents import PLAUSIBLE_DAYS, outside
 from itl_dist.data.spelling import (
     BOOLEANS,
     MISSING,
-    are_booleans,
-    are_case_variants,
     match_names,
-    tidy_counts,
-    twins,
-    value_matcher,
 )
 
 Kind = Literal["number", "category", "timestamp"]
@@ -31,24 +23,8 @@ Kind = Literal["number", "category", "timestamp"]
 MAX_COLUMNS = 10_000
 MAX_CATEGORIES = 100_000
 DAY = 86_400e6
-YEAR_DAYS = 365.2425
 
 _OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
-
-
-@dataclass(frozen=True)
-class Field:
-    """One column of the encoded matrix, in which NaN means missing.
-
-    A category holds its code, from 0 for the most frequent up to ``categories - 1``. A
-    ``trend`` is time itself, and it is ``steady`` if the target follows it in a line.
-    """
-
-    column: str
-    categories: int = 0
-    period: float = 0.0
-    trend: bool = False
-    steady: bool = False
 
 
 def kind_of(name: str, dtype: pa.DataType) -> Kind:
@@ -211,210 +187,3 @@ def check_category_count(name: str, count: int) -> None:
             f"column {name!r} has over {MAX_CATEGORIES:,} distinct values: drop it if it is an "
             "identifier, or group its values"
         )
-
-
-@record("column")
-class Column:
-    """An input column as it was in training.
-
-    A ``boolean`` one has the categories no and yes, whose codes are used as numbers. A number with
-    ``codes`` is learned as a category as well, with those values in that order.
-    """
-
-    name: str
-    kind: Kind
-    categories: Annotated[Array | None, "category"] = None
-    zone: str | None = None
-    seasonal: bool = False
-    boolean: bool = False
-    codes: Annotated[Array | None, "code"] = None
-    monthly: bool = False
-    steady: bool = False
-
-    @classmethod
-    def of_categories(cls, name: str, counts: Counter[str]) -> "Column":
-        """Rank the values by frequency. Those that look the same, and rare case variants, merge."""
-        merged = tidy_counts(counts)
-        for group in twins(merged):
-            if are_case_variants(group, merged):
-                merged[group[0]] += sum(merged.pop(variant) for variant in group[1:])
-        ranked = list(tidy_counts(merged))
-        words = [value for value in ranked if value not in MISSING]
-        if are_booleans(words):
-            spelled = {BOOLEANS[word.lower()]: word for word in reversed(words)}
-            pair = [spelled.get(False, "false"), spelled.get(True, "true")]
-            return cls(name, "category", np.array(pair, dtype=object), boolean=True)
-        return cls(name, "category", np.array(ranked, dtype=object))
-
-    @property
-    def fields(self) -> list[Field]:
-        """A timestamp becomes time of day, weekday and trend.
-
-        If seasonal, time of year follows, and if monthly, the days since and until a month's ends.
-        """
-        if self.kind != "timestamp":
-            count = 0 if self.categories is None or self.boolean else len(self.categories)
-            coded = [] if self.codes is None else [Field(self.name, len(self.codes))]
-            return [Field(self.name, count, steady=self.steady), *coded]
-        cycles = [Field(self.name, period=24), Field(self.name, period=7)]
-        season = [Field(self.name, period=YEAR_DAYS)] if self.seasonal else []
-        month = [Field(self.name)] * (2 * self.monthly)
-        return [*cycles, Field(self.name, trend=True, steady=self.steady), *season, *month]
-
-    @cached_property
-    def _known(self) -> pa.Array:
-        return pa.array(self.categories, pa.large_string())
-
-    @cached_property
-    def _find(self) -> Callable[[str], int | None]:
-        return value_matcher(self._known.to_pylist())
-
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
-
-    def _codes(self, text: pa.ChunkedArray) -> tuple[Array, list[str]]:
-        codes = pc.index_in(text, self._known)
-        if codes.null_count == text.null_count:
-            return numbers(codes, self.name), []
-        others = pc.unique(text.filter(codes.is_null()).drop_null())
-        found = {value: self._find(value) for value in others.to_pylist()}
-        near = pa.array(found.values(), codes.type).take(pc.index_in(text, others))
-        new = [
-            value for value, code in found.items() if code is None and value.strip() not in MISSING
-        ]
-        unseen_categories = text.filter(pc.is_in(text, pa.array(new, text.type)))
-        return numbers(pc.coalesce(codes, near), self.name), unseen_categories.to_pylist()
-
-    def _numbers(self, values: Array) -> tuple[list[Array], list[str]]:
-        if self.codes is None:
-            return [values], []
-        found = pc.index_in(pa.chunked_array([values + 0.0]), pa.array(self.codes + 0.0))
-        codes = numbers(found, self.name)
-        new = values[np.isnan(codes) & ~np.isnan(values)]
-        return [values, codes], pa.array(new).cast(pa.string()).to_pylist()
-
-    def encode(self, values: pa.ChunkedArray) -> tuple[list[Array], list[str]]:
-        """One array for each field, and the category values that training never saw."""
-        what = f"column {self.name!r}"
-        if self.kind == "number":
-            return self._numbers(numbers(values, what))
-        if self.kind == "category":
-            codes, unseen_categories = self._codes(texts(values))
-            return [codes], unseen_categories
-        elapsed = days(values, what, self.zone)
-        date = np.floor(elapsed)
-        season = [date % YEAR_DAYS] if self.seasonal else []
-        month = month_days(date) if self.monthly else []
-        # 1 January 1970 was a Thursday, and weekday 0 is Monday.
-        return [np.round((elapsed - date) * 24, 8), (date + 3) % 7, date, *season, *month], []
-
-
-@record("encoder")
-class Encoder:
-    """The input columns of a model, matched by name, whatever its case and spacing."""
-
-    columns: tuple[Column, ...]
-    extents: Extents | None = None
-
-    @classmethod
-    def learn(
-        cls, sample: pa.Table, names: Sequence[str], counts: Mapping[str, Counter[str]]
-    ) -> "Encoder":
-        """Take types from a sample of the rows, and categories from the counts over all."""
-        check_column_count(len(names))
-        columns = []
-        for name in names:
-            values = sample[name]
-            kind = kind_of(name, values.type)
-            if kind == "category":
-                columns.append(Column.of_categories(name, counts[name]))
-            elif kind == "timestamp":
-                elapsed = days(values, f"column {name!r}")
-                span = np.fmax.reduce(elapsed) - np.fmin.reduce(elapsed)
-                zone = getattr(values.type, "tz", None)
-                columns.append(Column(name, kind, zone=zone, seasonal=bool(span > 1.5 * YEAR_DAYS)))
-            else:
-                columns.append(Column(name, kind))
-        return cls(tuple(columns))
-
-    @cached_property
-    def names(self) -> list[str]:
-        """The columns, in training order."""
-        return [column.name for column in self.columns]
-
-    @cached_property
-    def numeric(self) -> bool:
-        """Whether a numeric array needs no encoding."""
-        return all(column.kind == "number" and column.codes is None for column in self.columns)
-
-    @cached_property
-    def fields(self) -> list[Field]:
-        """What each column of the encoded matrix holds."""
-        return [field for column in self.columns for field in column.fields]
-
-    @cached_property
-    def main_fields(self) -> Array:
-        """For each column, the position of the field that holds its value, or its date."""
-        return np.asarray(self._starts[:-1] + [2 * (c.kind == "timestamp") for c in self.columns])
-
-    @cached_property
-    def _starts(self) -> Array:
-        return np.cumsum([0, *(len(column.fields) for column in self.columns)])
-
-    @cached_property
-    def _near(self) -> Array:
-        return self.extents.near() if self.extents else np.empty((0, 2))
-
-    def positions(self, names: Sequence[str]) -> Array:
-        """The `main_fields` of some columns."""
-        return np.asarray(self.main_fields[[self.names.index(name) for name in names]])
-
-    def fields_with_time(self, time: str | None) -> list[Field]:
-        """`fields`, in which a time column of plain numbers is a trend, as a timestamp's is."""
-        fields = list(self.fields)
-        if time in self.names:
-            main = self.main_fields[self.names.index(time)]
-            fields[main] = replace(fields[main], trend=True)
-        return fields
-
-    def encode(self, table: pa.Table) -> tuple[Array, dict[str, Counter[str]]]:
-        """The screened matrix (n, fields), and by column the unseen categories, read as missing."""
-        names = match_columns(table.column_names, self.names)
-        X, unseen = self.encode_columns([table[name] for name in names])
-        return self.screen(X)[0], unseen
-
-    def screen(self, X: Array) -> tuple[Array, Strays]:
-        """Count the values of encoded rows that stray from the `Extents`, and replace some.
-
-        Each row's result depends on that row alone, and ``X`` itself is left as it is.
-        """
-        strays, extents = Strays(Counter(), Counter(), Counter()), self.extents
-        if extents is None:
-            return X, strays
-        values = X if X.shape[1] == len(self.columns) else X[:, self.main_fields]
-        far, gaps = outside(values, self._near.T), np.isnan(values) & extents.complete
-        if not (far.any() or gaps.any()):
-            return X, strays
-        X = X.copy()
-        for k in map(int, np.flatnonzero((far | gaps).any(axis=0))):
-            wild = outside(values[:, k], extents.limits[k]) & extents.replaces
-            strays.wild[k], strays.missing[k] = int(wild.sum()), int(gaps[:, k].sum())
-            strays.far[k] = int(far[:, k].sum()) - strays.wild[k]
-            if self.columns[k].kind == "timestamp":
-                X[wild, self._starts[k] : self._starts[k + 1]] = np.nan
-            elif extents.replaces:
-                X[wild, self.main_fields[k]] = np.clip(values[wild, k], *extents.ranges[k])
-                X[gaps[:, k], self.main_fields[k]] = extents.medians[k]
-        return X, strays
-
-    def encode_columns(
-        self, inputs: Sequence[pa.ChunkedArray]
-    ) -> tuple[Array, dict[str, Counter[str]]]:
-        """`encode` for columns that are already in training order, before `screen`."""
-        arrays, unseen = [], {}
-        for column, values in zip(self.columns, inputs, strict=True):
-            encoded, unseen_categories = column.encode(values)
-            arrays += encoded
-            if unseen_categories:
-                unseen[column.name] = Counter(unseen_categories)
-        return np.column_stack(arrays), unseen

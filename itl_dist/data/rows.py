@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
-from itl_dist.data.columns import Encoder, numbers, select
+from itl_dist.data.columns import numbers, select
+from itl_dist.data.encoder import Encoder
 
 
 class Source(Protocol):

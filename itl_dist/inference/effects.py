@@ -11,7 +11,8 @@ import pyarrow as pa
 from itl_dist._util import weighted
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
-from itl_dist.data.columns import DAY, Column, match_columns
+from itl_dist.data.columns import DAY, match_columns
+from itl_dist.data.encoder import Column
 from itl_dist.data.rows import Rows
 from itl_dist.inference.answers import default_quantity, quantity
 from itl_dist.inference.notices import Notices

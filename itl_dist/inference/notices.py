@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from itl_dist._util.errors import ItlWarning
 from itl_dist._util.records import Array
-from itl_dist.data.columns import Encoder
+from itl_dist.data.encoder import Encoder
 from itl_dist.data.extents import Strays
 
 _MOST_COUNTED = 20

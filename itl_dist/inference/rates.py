@@ -11,7 +11,8 @@ from scipy.special import exprel
 from itl_dist._util import weighted
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
-from itl_dist.data.columns import Encoder, match_columns
+from itl_dist.data.columns import match_columns
+from itl_dist.data.encoder import Encoder
 from itl_dist.data.rows import Rows
 from itl_dist.inference.shapes import fit_pareto, upper_limit
 from itl_dist.model.compound import CompoundPoisson, amount_grid, spread

@@ -9,7 +9,7 @@ import numpy as np
 
 from itl_dist._util.records import Array, record
 from itl_dist.compute.products import product
-from itl_dist.data.columns import Encoder
+from itl_dist.data.encoder import Encoder
 from itl_dist.model.bases.base import Features, SumBasis
 from itl_dist.model.bases.levels import LevelBasis
 from itl_dist.model.curves import Adjustment, Curves, GroupMaps, adjust

@@ -13,7 +13,8 @@ import pyarrow as pa
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
-from itl_dist.data.columns import Column, listing
+from itl_dist.data.columns import listing
+from itl_dist.data.encoder import Column
 from itl_dist.data.sources.memory import TableSource
 from itl_dist.data.sources.view import View
 from itl_dist.data.spelling import match_names

@@ -47,7 +47,14 @@ BINNED_ROWS = 200_000
 SPREAD_TREES = 16
 TREND_STEPS = 16
 """Periods into which trees may cut time. With more, the last few days decide every forecast."""
+TREND_GAIN = 0.03
+"""The newest rows are one draw of the future, so trees that see time must gain this much there."""
 MAX_LEAVES = 1023
+
+
+def bins(rows: int, fields: int) -> int:
+    """On a wide table of few rows, the search over all bins is most of a tree's time."""
+    return int(np.clip(2**13 / fields * max(rows / 2000, 1) ** 0.5, 16, BINS))
 
 
 def leaves(rows: int) -> int:
@@ -233,6 +240,8 @@ def tuning_tol(rows: int, loosest: float) -> float:
 
 REFIT_ROWS = 100_000
 """Up to this size, the features are built again from the validation rows too."""
+TIMED_REFIT_ROWS = 200_000
+"""With a time column those rows are the newest, so that is worth more time."""
 SCARCE_ROWS = 2000
 """Up to this size, that is worth it even where the calibration suffers."""
 FINAL_TOL = 3e-4

@@ -120,6 +120,11 @@ class Setup:
         enough = self.sample.total >= defaults.FEWEST_NETWORK_ROWS
         return self.learns_kernel and enough and self.effort.networks > 0
 
+    def network_design(self, rows: int, number: int) -> defaults.NetworkDesign:
+        """With a time column, longer training would learn each period's own errors by heart."""
+        training = 1 if self.job.forecasts else self.effort.training or 1
+        return defaults.network_design(rows, training, number)
+
     def context(
         self, rows: Rows, validation: Rows | None = None, budget: TimeBudget | None = None
     ) -> BuildContext:
@@ -142,6 +147,12 @@ class Setup:
         return self.task.constant(self.anchors.grid, self.sample.rows.y, self.sample.rows.weight)
 
 
+def refit_rows(job: Job) -> int:
+    """The most rows of a set whose kernel is built on the driver, and from all of them."""
+    patient = job.forecasts and job.settings.effort != "fast"
+    return max(defaults.REFIT_ROWS, defaults.TIMED_REFIT_ROWS * patient)
+
+
 def _screens(job: Job) -> bool:
     """A kernel that is given by hand sees every column, unless it is a recorded choice."""
     settings = job.settings
@@ -160,7 +171,7 @@ def _in_rounds(job: Job, sample: Sample, spec: Spec) -> bool:
         return False
     if settings.n_rounds is not None:
         return True
-    large = sample.total > defaults.REFIT_ROWS or len(sample.rows) < sample.total
+    large = sample.total > refit_rows(job) or len(sample.rows) < sample.total
     return large and _learns_kernel(job, sample) and settings.n_members is None
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from itl_dist._util.errors import InputError
-from itl_dist.data.columns import Field
+from itl_dist.data.encoder import Field
 from itl_dist.model.bases.base import SumBasis
 from itl_dist.model.fitted import Penalty
 from itl_dist.model.tasks import Task

@@ -10,7 +10,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from itl_dist._util.errors import InputError
-from itl_dist.data.columns import Encoder, count_categories, numbers
+from itl_dist.data.columns import count_categories, numbers
+from itl_dist.data.encoder import Encoder
 from itl_dist.data.spelling import match_names, match_values
 from itl_dist.training.sampling.column_warnings import column_warnings
 

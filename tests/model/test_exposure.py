@@ -81,3 +81,15 @@ def test_a_bad_exposure_is_named(fitted, bad, words):
 def test_what_cannot_have_an_exposure_is_refused(column, y, words):
     with pytest.raises(ItlError, match=words):
         InfiniteQuantileRegressor(exposure_column=column).fit(X, y)
+
+
+def test_a_nightly_run_warm_starts_with_an_exposure(project):
+    frame = X.assign(units=COUNTS)
+    project.configure(model=SETTINGS | {"validation_fraction": 0.2})
+    project.put(frame[:6000])
+    assert project.run().status == "promoted"
+    project.put(frame[6000:6600], "second")
+    result = project.run()
+    assert (result.status, result.version.start) == ("promoted", "warm")
+    means = load(project.registry).predict_mean(X[:2].assign(malus=0.5, region="n", years=[1, 0.5]))
+    assert_allclose(means, [0.32, 0.16], rtol=0.2)

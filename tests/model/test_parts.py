@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 from itl_dist.compute.fused import TILE, fused_pass
-from itl_dist.data.columns import Field
+from itl_dist.data.encoder import Field
 from itl_dist.data.rows import Rows
 from itl_dist.model import losses
 from itl_dist.model.bases.base import SumBasis

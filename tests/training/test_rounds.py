@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from itl_dist import InfiniteQuantileRegressor, load
 from itl_dist._util.progress import TimeBudget
-from itl_dist.data.columns import Field
+from itl_dist.data.encoder import Field
 from itl_dist.estimators import ESTIMATORS
 from itl_dist.executors import blocks, cache, memory
 from itl_dist.executors.cluster import ClusterExecutor
@@ -201,3 +201,11 @@ def test_a_row_range_wraps_round_its_block(monkeypatch, start, share):
     selected = RowRange(start, share).of(blocks.Block.build(matrix, SumBasis(()), lean=True))
     found = [row for chunk, span in selected for row in chunk.inputs()[span, 0]]
     assert found == [(round(40 * start) + k) % 40 for k in range(round(40 * share))]
+
+
+def test_with_a_time_column_the_network_is_a_member_of_its_own(client):
+    table, settings = TABLE.append_column("t", [np.arange(3000)]), GROWN | {"time_column": "t"}
+    model = fit_on(ThreadExecutor(1), table, **settings)
+    assert model.basis.shares == (0.5, 0.5)
+    assert bits(fit_on(ClusterExecutor(client), table, **settings)) == bits(model)
+    assert model.summary["held_out"]["skill"] > 0.4

@@ -9,7 +9,8 @@ import numpy as np
 from itl_dist._util.errors import InputError
 from itl_dist._util.progress import Monitor
 from itl_dist._util.records import Array
-from itl_dist.data.columns import Column, Kind, listing, require
+from itl_dist.data.columns import Kind, listing, require
+from itl_dist.data.encoder import Column
 from itl_dist.data.sources.filters.condition import Bounds, Condition
 from itl_dist.data.spelling import match_names
 

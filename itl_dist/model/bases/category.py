@@ -10,7 +10,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 
 from itl_dist._util.records import Array, record
-from itl_dist.data.columns import Field
+from itl_dist.data.encoder import Field
 
 MANY = 32
 """A column with more categories than this is many-valued."""

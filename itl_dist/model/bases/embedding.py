@@ -11,7 +11,7 @@ from itl_dist._util import weighted
 from itl_dist._util.records import Array, record
 from itl_dist.compute.interpolation import interpolate
 from itl_dist.compute.products import product
-from itl_dist.data.columns import Field
+from itl_dist.data.encoder import Field
 
 Scaling = Literal["raw", "standard", "rank", "log"]
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from itl_dist._util.records import Array, record
 from itl_dist.compute.trees import assign_bins, collect_contrasts, spread_contrasts, walk
-from itl_dist.data.columns import Field
+from itl_dist.data.encoder import Field
 
 MAX_BINS = 1024
 

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from itl_dist._util.records import Array, record
 from itl_dist.data.clock import DAY_SECONDS, Clock
-from itl_dist.data.columns import Column, Encoder, texts
+from itl_dist.data.columns import texts
+from itl_dist.data.encoder import Column, Encoder
 from itl_dist.model.forecasting.lags import Lagged, Lags
 from itl_dist.model.forecasting.panel import KEY_SEPARATOR, Panel
 from itl_dist.model.forecasting.past import Past, ratio

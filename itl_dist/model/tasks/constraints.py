@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from itl_dist._util.errors import InputError
-from itl_dist.data.columns import Encoder, match_columns
+from itl_dist.data.columns import match_columns
+from itl_dist.data.encoder import Encoder
 
 Sign = Literal[-1, 0, 1]
 Signs = dict[str | int, Sign] | list[Sign]

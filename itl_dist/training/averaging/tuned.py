@@ -18,7 +18,7 @@ from itl_dist.training.builders.network import NetworkTrainer
 from itl_dist.training.builders.trees import PartitionPart
 from itl_dist.training.builders.trend import TrendPart
 from itl_dist.training.final import FinalFit, Member
-from itl_dist.training.setup import Setup, Trained
+from itl_dist.training.setup import Setup, Trained, refit_rows
 from itl_dist.training.solver.initial_point import initial_point
 from itl_dist.training.spec import Spec
 from itl_dist.training.tuning.search import Search, scale_regularization
@@ -37,7 +37,7 @@ def tune_and_average(setup: Setup) -> Trained:
     mix = _Mix(settings.n_members or 1, (settings.network_share or 0.0) * setup.tries_network)
     if len(sample.cutoffs) == 0:
         return _refit(setup, setup.candidates[0], mix, None)
-    most = defaults.REFIT_ROWS if setup.task.calibration_carries_over else defaults.SCARCE_ROWS
+    most = refit_rows(setup.job) if setup.task.calibration_carries_over else defaults.SCARCE_ROWS
     quick = setup.effort.search == "quick" and len(sample.cutoffs) == 1 and not setup.job.forecasts
     refits = mix != _Mix(1, 0.0) or (len(sample.rows) == sample.total <= most and not quick)
     setup.job.monitor.stage("Tuning on held-out rows")
@@ -144,7 +144,7 @@ def _network(
     setup: Setup, spec: Spec, context: BuildContext, number: int, time_share: float
 ) -> Member:
     """A network member, which starts from the network's own last layer."""
-    design = defaults.network_design(len(context.rows), setup.effort.training or 1, number)
+    design = setup.network_design(len(context.rows), number)
     context = replace(context.reseeded(context.rows, number), budget=setup.solver.budget)
     bare = build_problem(setup.blank(SumBasis((), spec.dtype)), context.rows)
     trainer = NetworkTrainer.of(context, design, bare, spec)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 from itl_dist._util.progress import TimeBudget
-from itl_dist.data.columns import Field
+from itl_dist.data.encoder import Field
 from itl_dist.data.rows import Rows
 from itl_dist.model.bases.base import Basis
 from itl_dist.model.tasks import Task
@@ -19,7 +19,7 @@ class BuildContext:
     """The rows from which features are built, and a cache of what several parts share.
 
     With ``validation`` rows, trees stop growing once they no longer help on those. If it
-    ``screens``, dense parts leave out the weak fields of a wide table.
+    ``screens``, dense parts leave out the weak fields of a wide table, and trees bin it coarsely.
     """
 
     rows: Rows

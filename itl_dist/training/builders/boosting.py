@@ -9,7 +9,7 @@ import numpy as np
 from itl_dist._util.errors import ItlError
 from itl_dist._util.progress import TimeBudget
 from itl_dist._util.records import Array
-from itl_dist.data.columns import Field
+from itl_dist.data.encoder import Field
 from itl_dist.data.rows import Rows
 from itl_dist.model.bases.partition import MAX_BINS, Bins, PartitionBasis
 

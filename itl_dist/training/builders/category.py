@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from itl_dist.data.columns import Field
+from itl_dist.data.encoder import Field
 from itl_dist.model.bases.category import MANY, CategoryBasis
 from itl_dist.training.builders.base import BuildContext, Part
 

@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist
 from itl_dist._util import weighted
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
-from itl_dist.data.columns import Field
+from itl_dist.data.encoder import Field
 from itl_dist.data.rows import Rows
 from itl_dist.model.bases.base import Basis
 from itl_dist.model.bases.embedding import Embedding, NumberAxis

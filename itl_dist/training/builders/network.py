@@ -11,7 +11,7 @@ import numpy as np
 from itl_dist._util.progress import TimeBudget
 from itl_dist._util.records import Array
 from itl_dist.compute import network
-from itl_dist.data.columns import Field
+from itl_dist.data.encoder import Field
 from itl_dist.executors.blocks import row_matrix
 from itl_dist.executors.objective import Query
 from itl_dist.model import losses

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from itl_dist._util.records import Array
-from itl_dist.data.columns import Field
+from itl_dist.data.encoder import Field
 from itl_dist.data.rows import Rows
 from itl_dist.model.bases.partition import Bins, PartitionBasis
 from itl_dist.training import defaults
@@ -52,7 +52,12 @@ class TreePart(Part):
     def bins(self, context: BuildContext) -> Bins:
         """The bins between which trees may split."""
         steps = self.trend_steps and self.trend_steps + 1
-        counts = [(field.trend and steps) or defaults.BINS for field in context.fields]
+        most = (
+            defaults.bins(len(context.rows), len(context.fields))
+            if context.screens
+            else defaults.BINS
+        )
+        counts = [(field.trend and steps) or most for field in context.fields]
         X = context.rows.X[: defaults.BINNED_ROWS]
         return context.cached(("bins", steps), lambda: Bins.learn(X, context.fields, counts))
 

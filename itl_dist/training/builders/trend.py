@@ -12,7 +12,7 @@ import numpy as np
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
-from itl_dist.data.columns import YEAR_DAYS, Field
+from itl_dist.data.encoder import YEAR_DAYS, Field
 from itl_dist.data.rows import Rows
 from itl_dist.model.bases.dense import LinearBasis
 from itl_dist.model.bases.embedding import CycleAxis, Embedding, NumberAxis

@@ -8,7 +8,7 @@ import numpy as np
 
 from itl_dist._util import weighted
 from itl_dist._util.records import Array
-from itl_dist.data.columns import Field
+from itl_dist.data.encoder import Field
 from itl_dist.data.rows import Rows
 from itl_dist.model.bases.embedding import Embedding, NumberAxis
 from itl_dist.model.bases.typicality import (

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from itl_dist._util.errors import InputError
 from itl_dist.data.clock import Clock
-from itl_dist.data.columns import Column, Encoder, count_categories, match_columns, texts
+from itl_dist.data.columns import count_categories, match_columns, texts
+from itl_dist.data.encoder import Column, Encoder
 from itl_dist.data.rows import Roles
 from itl_dist.inference.forecasting.panels import without_placeholders
 from itl_dist.model.forecasting.layout import Layout

@@ -119,10 +119,9 @@ def examples_of(job: Job, layout: Layout, panel: Panel, horizon: int, seed: int)
 
 
 def _task_of_examples(task: QuantileTask, lags: Lags) -> QuantileTask:
-    """Counts follow their trailing means in a line. Scaled targets have no bounds."""
-    if lags.scaling == "none":
-        return replace(task, target_transform="linear")
-    return replace(task, bounds=None)
+    """Targets follow their trailing means in a line, so they are not bent. Scaling moves bounds."""
+    bounds = task.bounds if lags.scaling == "none" else None
+    return replace(task, target_transform="linear", bounds=bounds)
 
 
 def _copula(fitted: Fitted, examples: Examples, horizon: int) -> Copula:

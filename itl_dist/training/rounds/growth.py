@@ -4,14 +4,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from itl_dist._util.records import Array
 from itl_dist.executors.memory import GrowthLimits
-from itl_dist.model.bases.base import SumBasis
+from itl_dist.model.bases.base import Basis, SumBasis
 from itl_dist.model.bases.network import NetworkBasis
+from itl_dist.model.curves import Curves
 from itl_dist.model.fitted import Model
 from itl_dist.training import defaults
+from itl_dist.training.averaging.members import average
 from itl_dist.training.builders.base import BuildContext
 from itl_dist.training.builders.network import OUTPUTS, NetworkTrainer
 from itl_dist.training.builders.trees import TreePart
+from itl_dist.training.builders.trend import TrendPart
 from itl_dist.training.final import FinalFit
 from itl_dist.training.rounds.pruning import pruned
 from itl_dist.training.rounds.replicas import train_replicas
@@ -22,8 +26,7 @@ from itl_dist.training.spec import Spec
 from itl_dist.training.tuning.search import scale_regularization
 from itl_dist.training.tuning.trials import Attempt
 
-_TREND_GAIN = 0.03
-"""The newest rows are one draw of the future, so trees that see time must gain this much there."""
+Solved = tuple[Model, Attempt]
 
 
 def grow_in_rounds(setup: Setup) -> Trained:
@@ -45,14 +48,14 @@ def grow_in_rounds(setup: Setup) -> Trained:
     try:
         count = sample.total * len(rows) // len(sample.rows)
         growth = _Growth(setup, setup.context(rows), Stages(setup, blocks, validation), count)
-        spec, stage, rounds = growth.run(spec)
+        # A network learns each period's own errors, so a joint solve would trust it too far.
+        apart = growth.network_apart(spec) if job.forecasts and setup.tries_network else None
+        spec, stage, rounds = growth.run(spec, setup.tries_network and apart is None)
         job.monitor.stage("Fitting all rows")
-        blocks.use(stage.model.basis)
-        final = FinalFit(job, sample, setup.solver, defaults.ROUND_TOL)
-        search = replace(stage.search, tol=final.tol, time_share=0.9, max_iter=None)
-        if validated:  # The calibration must be that of a converged solve.
-            stage = Stage(search, search.attempt(stage.solution.penalty, [stage.solution]))
-        model = final.conclude(stage.problem, stage.solution, validation if validated else None)
+        model, attempt = growth.conclude(stage)
+        model = pruned(model, defaults.PRUNED_SHARE)
+        if apart is not None:
+            model, attempt = _averaged(setup, (model, attempt), apart)
     finally:
         blocks.release()
     networks = any(isinstance(part, NetworkBasis) for part in model.basis.parts)
@@ -60,8 +63,17 @@ def grow_in_rounds(setup: Setup) -> Trained:
     spec = replace(
         spec, regularization=model.penalty.regularization, smoothing=model.penalty.smoothing
     )
-    model = pruned(model, defaults.PRUNED_SHARE)
-    return Trained(model, spec, chosen, stage.attempt if validated else None)
+    return Trained(model, spec, chosen, attempt if validated else None)
+
+
+def _averaged(setup: Setup, trees: Solved, network: Solved) -> Solved:
+    """The mean of the two, unless the trees alone do better on the held-out rows."""
+    settings, ((model, own), (other, theirs)) = setup.job.settings, (trees, network)
+    curves = Curves(own.curves.grid, (own.curves.values + theirs.curves.values) / 2)
+    both = Attempt.of_curves(setup.task, curves, own.validation, settings.calibration)
+    kept = bool(settings.network_share) or both.beats(own, 0.5)
+    setup.history.add("network", model.basis.size + other.basis.size, both.score, kept)
+    return (average([model, other], [0.5, 0.5]), both) if kept else trees
 
 
 @dataclass(frozen=True)
@@ -73,7 +85,7 @@ class _Growth:
     stages: Stages
     rows: int
 
-    def run(self, spec: Spec) -> tuple[Spec, Stage, int]:
+    def run(self, spec: Spec, with_network: bool) -> tuple[Spec, Stage, int]:
         """The spec as it was used, the last stage that paid, and its rounds of trees."""
         setup, settings, history = self.setup, self.setup.job.settings, self.setup.history
         start = self._start(spec)
@@ -84,10 +96,10 @@ class _Growth:
         specs = [spec, spec.with_settings(trend_steps=1)] if free_trend else [spec]
         firsts = [(own, *self._with_trees(start, own, None)) for own in specs]
         scores = [first[1].attempt.score for first in firsts]
-        spec, stage, sizes = firsts[0 if scores[0] < (1 - _TREND_GAIN) * scores[-1] else -1]
+        spec, stage, sizes = firsts[0 if scores[0] < (1 - defaults.TREND_GAIN) * scores[-1] else -1]
         stage, rounds = self._tuned(stage), 1
         history.add("trees", stage.model.basis.size, stage.attempt.score)
-        if setup.tries_network and not setup.solver.budget.past(0.4):
+        if with_network and not setup.solver.budget.past(0.4):
             stage = self._with_network(start, stage, spec)
             rounds = int(stage.model.basis.size > start.model.basis.size + OUTPUTS)
         while rounds < (settings.n_rounds or setup.effort.rounds):
@@ -103,6 +115,33 @@ class _Growth:
             if settings.n_rounds is None and gain < setup.effort.least_gain:
                 break
         return spec, stage, max(rounds, 1)
+
+    def conclude(self, stage: Stage) -> Solved:
+        """A stage's model on all rows, and its attempt before it saw the held-out ones."""
+        setup = self.setup
+        self.stages.blocks.use(stage.model.basis)
+        final = FinalFit(setup.job, setup.sample, setup.solver, defaults.ROUND_TOL)
+        search = replace(stage.search, tol=final.tol, time_share=0.9, max_iter=None)
+        validation = self.stages.validation if len(setup.sample.cutoffs) else None
+        if validation is not None:  # The calibration must be that of a converged solve.
+            stage = Stage(search, search.attempt(stage.solution.penalty, [stage.solution]))
+        return final.conclude(stage.problem, stage.solution, validation), stage.attempt
+
+    def network_apart(self, spec: Spec) -> Solved:
+        """A network's own model, with any trend."""
+        start = self._start(spec.only(lambda part: isinstance(part, TrendPart)))
+        terms = self._network(start, spec)
+        trend = [replace(term, coefficients=terms.pop(term.basis)) for term in start.terms]
+        network = [Term(basis, 1.0, 1.0, head) for basis, head in terms.items()]
+        bias = np.zeros_like(start.solution.point.bias)
+        return self.conclude(self._solve([*trend, *network], start, bias))
+
+    def _network(self, start: Stage, spec: Spec) -> dict[Basis, Array]:
+        """The W of any trend, and last of a network that is trained on all blocks."""
+        design = self.setup.network_design(self.rows, 0)
+        trainer = NetworkTrainer.of(self.context, design, start.problem, spec)
+        basis = train_replicas(trainer, self.stages.blocks, self.rows, self.setup.solver)
+        return dict(trainer.terms(basis))
 
     def _start(self, spec: Spec) -> Stage:
         """The parts that are not trees, which are built once, on the driver."""
@@ -138,17 +177,13 @@ class _Growth:
         """The better of a network alone and one beside the first trees, unless neither pays.
 
         A network that beats those trees replaces them: what they found, it has found more
-        smoothly, and later trees can follow what it has missed. A forecast keeps both, since the
-        newest rows may lack the rare days that only trees pick out.
+        smoothly, and later trees can follow what it has missed.
         """
-        setup = self.setup
-        design = defaults.network_design(self.rows, setup.effort.training or 1, 0)
-        trainer = NetworkTrainer.of(self.context, design, start.problem, spec)
-        basis = train_replicas(trainer, self.stages.blocks, self.rows, setup.solver)
-        own = dict(trainer.terms(basis))
+        setup, own = self.setup, self._network(start, spec)
+        basis = list(own)[-1]
         blank = setup.blank(SumBasis(tuple(own)))
         alone = self._attempt(replace(blank, coefficients=np.vstack(list(own.values()))))
-        share = 1.0 if alone.score < trees.attempt.score and not setup.job.forecasts else 0.5
+        share = 1.0 if alone.score < trees.attempt.score else 0.5
         others = start if share == 1 else trees
         terms = [
             replace(

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from itl_dist._util.records import Array
-from itl_dist.data.columns import Column, Encoder
+from itl_dist.data.encoder import Column, Encoder
 from itl_dist.data.rows import Rows
 from itl_dist.inference.rates import exposure_field
 from itl_dist.model.tasks.constraints import signs_by_field

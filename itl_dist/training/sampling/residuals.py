@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from itl_dist._util.records import Array
-from itl_dist.data.columns import YEAR_DAYS, Field
+from itl_dist.data.encoder import YEAR_DAYS, Field
 from itl_dist.data.rows import Rows
 
 _MOST_FIELDS = 32

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from itl_dist._util.records import Array
-from itl_dist.data.columns import Encoder, Field, listing
+from itl_dist.data.columns import listing
+from itl_dist.data.encoder import Encoder, Field
 from itl_dist.data.extents import Limits, outside
 from itl_dist.data.rows import Roles, Rows
 from itl_dist.executors.arrays import encoded_array

@@ -11,7 +11,7 @@ from scipy.ndimage import uniform_filter1d
 
 from itl_dist._util.records import Array
 from itl_dist.data.calendar import month_days
-from itl_dist.data.columns import YEAR_DAYS
+from itl_dist.data.encoder import YEAR_DAYS
 
 _PERIODS, _FEWEST_PERIODS = 36, 12
 _SURE_SEASON = 1.5 * YEAR_DAYS

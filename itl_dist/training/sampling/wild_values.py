@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from itl_dist._util.records import Array
-from itl_dist.data.columns import Encoder
+from itl_dist.data.encoder import Encoder
 from itl_dist.data.extents import DATES, NUMBERS, TARGETS, Extent, Extents, Limits, Strays, outside
 from itl_dist.data.rows import Roles
 from itl_dist.inference.notices import stray_notices

@@ -100,7 +100,7 @@ def _boosted_residuals(
 ) -> list[Array]:
     """For each variant's target, the residuals of a small boosted model on the validation rows."""
     rows, fields = context.rows, context.fields
-    bins = Bins.learn(rows.X, fields, [defaults.BINS] * len(fields))
+    bins = Bins.learn(rows.X, fields, [defaults.bins(len(rows), len(fields))] * len(fields))
     grower = Grower(bins, fields, 1, context.seed)
 
     def residuals(task: Task) -> Array:

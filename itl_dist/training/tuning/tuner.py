@@ -71,7 +71,9 @@ class Tuner:
             rivals = [spec.with_penalty(best.spec.penalty) for spec in candidates[1:]]
             best = self._challenge(best, rivals, 0.0)
         if best.spec.first(PartitionPart):
-            best = self._resize_trees(self._challenge(best, self._without_trend(best), _LEAST_GAIN))
+            best = self._resize_trees(
+                self._challenge(best, self._without_trend(best), -defaults.TREND_GAIN)
+            )
         if sparse is not full:
             tuned = {part.name: part for part in best.spec.parts}
             parts = tuple(tuned.get(part.name, part) for part in full.parts)
@@ -136,7 +138,10 @@ class Tuner:
         return [best.spec.with_settings(n_leaves=larger)] if larger > leaves else []
 
     def _challenge(self, best: Tuned, rivals: Sequence[Spec], least: float) -> Tuned:
-        """The first rival that clearly gains the share ``least``, or is cheaper and no worse."""
+        """The first rival that clearly gains the share ``least``, or is cheaper and no worse.
+
+        With a negative ``least``, a rival may lose that much.
+        """
         for spec in rivals:
             if self.solver.budget.past(TIME_SHARE / 2):
                 break
@@ -144,7 +149,8 @@ class Tuner:
             gain = best.attempt.score - rival.attempt.score
             enough = gain > least * abs(best.attempt.score)
             cheaper = _leaves(spec) < _leaves(best.spec)
-            if (enough and rival.attempt.beats(best.attempt, 1.0)) or (cheaper and gain > 0):
+            clear = least < 0 or rival.attempt.beats(best.attempt, 1.0)
+            if (enough and clear) or (cheaper and gain > 0):
                 return rival
         return best
 

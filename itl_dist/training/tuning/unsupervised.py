@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
-from itl_dist.data.columns import Field
+from itl_dist.data.encoder import Field
 from itl_dist.data.rows import Rows
 from itl_dist.model.bases.embedding import Embedding, Scaling
 from itl_dist.model.kernels import PROFILES, Kernel
