@@ -76,7 +76,8 @@ def fitted_to_shapes(X, y):
     yield "rounds", Quantile(**small, n_rounds=2).fit(X, y), SHARES
     ordered = Quantile(**small, monotonic_cst={"x": 1}).fit(X, y)
     yield "monotone", ordered.calibrate(*simulate(300, 1), by="shop"), SHARES
-    yield "modes", Quantile(**small, target_transform="linear").fit(X, 4 * y + rng.choice([-9, 9], len(y))), SHARES
+    modes = 10 * X["years"] + np.where(rng.random(len(y)) < 0.2 + X["till"] / 65, 5, -5)
+    yield "modes", Quantile(**small, target_transform="linear").fit(X, modes + y / 4), SHARES
     claims = (rng.random(len(y)) < 0.5 * (y > 1.5) + 0.05) * rng.pareto(2, len(y))
     yield "claims", Quantile(**small, target_transform="linear").fit(X, claims), [*SHARES, 0.999]
     yield "exposure", Quantile(**small, exposure_column="years").fit(X, claims), [*SHARES, 0.999]
