@@ -20,7 +20,7 @@ VARIANTS = {
     "Fast": {"effort": "fast"},
     "Normal": {},
     "Thorough": {"effort": "thorough"},
-    "Hinge": {"surrogate": "hinge"},
+    "Hinge": {"surrogate": "hinge", "effort": "fast"},
 }
 
 

@@ -7,7 +7,7 @@ from scipy.special import log_ndtr, ndtri
 from itl_dist._util import weighted
 from itl_dist._util.records import Array
 from itl_dist.data.rows import Rows
-from itl_dist.model.curves import Curves
+from itl_dist.model.curves import Curves, adjust
 from itl_dist.model.refinements import (
     INNER_SHARE,
     FloorShift,
@@ -21,8 +21,10 @@ from itl_dist.model.tasks.target_scale import TargetScale
 
 _SHAPE_ROWS = 10_000
 _FEWEST_SHAPE_ROWS = 500
-_REACH = 1.5
+_REACHES = 1.5, 1.25, 1.0
+"""A curve is steadiest near its middle, but its range must reach into both modes."""
 _BINS = 16
+_KNOT_ROWS = 20
 _MISPLACED_SHARE = 0.1
 """A shape is wrong if it misplaces this share of the targets, and twice what chance would."""
 
@@ -48,23 +50,30 @@ def fit_shape(task: QuantileTask, curves: Curves, rows: Rows) -> tuple[ShapeMap,
     has_masses = (np.diff(task.scale.y) == 0).any() or np.median(cell) > 0.05
     if len(rows) < _FEWEST_SHAPE_ROWS or has_masses:
         return ()
-    low, width = ShapeMap.frame(curves, _REACH)
+    if (first := _shape_map(curves, u, rows.weight, _REACHES[0])) is None:
+        return ()
+    others = (_shape_map(curves, u, rows.weight, reach) for reach in _REACHES[1:])
+    options = [(), *((shape,) for shape in (first, *others) if shape)]
+    return min(options, key=lambda own: rows.weight @ task.criterion(adjust(curves, own), rows.y))
+
+
+def _shape_map(curves: Curves, u: Array, weight: Array, reach: float) -> ShapeMap | None:
+    low, width = ShapeMap.frame(curves, reach)
     found = ((u[:, None] - low) / width)[:, 0]
     z = ndtri((np.arange(64) + 0.5) / 64)
     some = slice(_FEWEST_SHAPE_ROWS)
     expected = ((curves[some].at(z) - low[some]) / width[some]).ravel()
-    shares = np.arange(1, 2 * _BINS) / (2 * _BINS)
-    before = weighted.quantile(expected, np.repeat(rows.weight[some], len(z)), shares)
-    after = weighted.quantile(found, rows.weight, shares)
-    bins = np.bincount(np.searchsorted(before[1::2], found), rows.weight, _BINS)
+    knots = int(np.clip(len(u) // (_BINS * _KNOT_ROWS), 2, 8))  # In each bin.
+    shares = np.arange(1, knots * _BINS) / (knots * _BINS)
+    before = weighted.quantile(expected, np.repeat(weight[some], len(z)), shares)
+    after = weighted.quantile(found, weight, shares)
+    bins = np.bincount(np.searchsorted(before[knots - 1 :: knots], found), weight, _BINS)
     misplaced = np.abs(bins / bins.sum() - 1 / _BINS).sum() / 2
-    by_chance = np.sqrt(_BINS / (2 * np.pi) * (rows.weight**2).sum()) / rows.weight.sum()
+    by_chance = np.sqrt(_BINS / (2 * np.pi) * (weight**2).sum()) / weight.sum()
     if misplaced < max(_MISPLACED_SHARE, 2 * by_chance) or not (np.diff(before) > 0).all():
-        return ()
+        return None
     before, after = (np.r_[places[0] - 1, places, places[-1] + 1] for places in (before, after))
-    shape = ShapeMap(_REACH, before, after)
-    losses = (rows.weight @ task.criterion(each, rows.y) for each in (shape(curves), curves))
-    return (shape,) if next(losses) < next(losses) else ()
+    return ShapeMap(reach, before, after)
 
 
 def floor_of(scale: TargetScale) -> float | None:

@@ -31,6 +31,11 @@ class Curves:
         """The z at which each increasing curve takes its row's value (n,)."""
         return invert_rows(self.grid, self.values, np.ascontiguousarray(values, np.float64))
 
+    def stretched(self, factors: Array) -> "Curves":
+        """Each curve, scaled by its own factor (n,) about its value at z = 0."""
+        middle = self.at(np.zeros(1))
+        return Curves(self.grid, middle + factors[:, None] * (self.values - middle))
+
     def rearranged(self) -> "Curves":
         """The increasing curves that take the same values."""
         return Curves(self.grid, np.sort(self.values, axis=1))

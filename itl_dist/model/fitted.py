@@ -14,6 +14,7 @@ from itl_dist.model.bases.base import Features, SumBasis
 from itl_dist.model.bases.levels import LevelBasis
 from itl_dist.model.curves import Adjustment, Curves, GroupMaps, adjust
 from itl_dist.model.exposure import Exposure
+from itl_dist.model.forecasting.lags import STEP
 from itl_dist.model.forecasting.layout import BASE, SCALE
 from itl_dist.model.forecasting.state import Forecast
 from itl_dist.model.monotone import Monotone
@@ -149,10 +150,8 @@ class Model:
                 means *= exposure.factors[self.group_maps.groups(X)]
             return exposure.curves(means, exposure.sizes(of_size))
         curves = self._constrained(X, features)
-        if self.forecast is not None and self.forecast.lags.scaling != "none":
-            base, scale = X[:, self.encoder.positions([BASE, SCALE])].T[:, :, None]
-            scaled = cast(RegressionTask, self.task).scale.decode(curves.values)
-            return Curves(curves.grid, base + scale * scaled, plain=True)
+        if self.forecast is not None:
+            return self._forecast_curves(self.forecast, curves, X)
         if self.group_maps is None:
             return curves
         curves = self.group_maps(curves, X)
@@ -173,6 +172,18 @@ class Model:
         for each in self.monotone.constraints:
             X[:, each.field] = each.sign * each.knots[each.weights.argmax()]
         return risks, exposure.measures(self.unconstrained(X))
+
+    def _forecast_curves(self, forecast: Forecast, curves: Curves, X: Array) -> Curves:
+        """The curves of examples, widened for their steps, and put back in the target's units."""
+        steps = X[:, self.encoder.positions([STEP])[0]]
+        curves = curves.stretched(
+            np.interp(steps, 1 + np.arange(forecast.horizon), forecast.stretches)
+        )
+        if forecast.lags.scaling == "none":
+            return curves
+        base, scale = X[:, self.encoder.positions([BASE, SCALE])].T[:, :, None]
+        scaled = cast(RegressionTask, self.task).scale.decode(curves.values)
+        return Curves(curves.grid, base + scale * scaled, plain=True)
 
     def _constrained(self, X: Array, features: Features | None = None) -> Curves:
         if self.monotone is None:

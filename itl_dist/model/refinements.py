@@ -43,7 +43,7 @@ class ShapeMap:
     """Move values within each curve's own range, so that a gap between two modes stays empty.
 
     A value's place is 0 at z = -``reach`` and 1 at z = ``reach``. Places go from ``before`` to
-    ``after``. The grid gains its midpoints, since a curve crosses a gap in one step of it.
+    ``after``. The grid gets finer, since a curve crosses a gap in one step of it.
     """
 
     reach: float
@@ -51,7 +51,9 @@ class ShapeMap:
     after: Annotated[Array, "place"]
 
     def __call__(self, curves: Curves) -> Curves:
-        grid = np.union1d(curves.grid, (curves.grid[1:] + curves.grid[:-1]) / 2)
+        grid = np.interp(
+            np.arange(4 * len(curves.grid) - 3) / 4, range(len(curves.grid)), curves.grid
+        )
         low, width = self.frame(curves, self.reach)
         places = (curves.at(grid) - low) / width
         moved = interpolate(self.before, self.after, places.ravel()).reshape(places.shape)

@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 
 from itl_dist import InfiniteQuantileRegressor, ItlError
 from itl_dist.data.sources.memory import TableSource
-from itl_dist.estimators.base import _executor
+from itl_dist.estimators.base import executor_for
 from itl_dist.estimators.inputs import labelled_source
 from tests.fixtures.cluster import threaded_cluster
 
@@ -51,7 +51,7 @@ def in_parts(frame, cuts):
 
 def read(X, y=None, client=None):
     with labelled_source(X, y, None, estimator(), client) as (source, _):
-        blocks = _executor(estimator(), client).scan(source, source.columns, lambda it, _: it)
+        blocks = executor_for(estimator(), client).scan(source, source.columns, lambda it, _: it)
         return pa.concat_tables(blocks)
 
 
@@ -175,7 +175,7 @@ def test_a_lost_partition_is_computed_again(frame):
             address = max(client.has_what().items(), key=lambda it: len(it[1]))[0]
             worker = next(it for it in client.cluster.workers.values() if it.address == address)
             client.sync(worker.close)
-            blocks = _executor(estimator(), client).scan(source, ["y"], lambda it, _: it)
+            blocks = executor_for(estimator(), client).scan(source, ["y"], lambda it, _: it)
             assert pa.concat_tables(blocks)["y"].to_pylist() == list(frame.y)
 
 

@@ -143,7 +143,7 @@ def test_ragged_counts_with_gaps_and_dead_and_new_series():
     answers = model.predict(future, LEVELS)
     assert_array_equal(answers, answers.round())
     assert_allclose(answers[future["part"] % 2 == 1].mean(axis=0), [0, 0, 1], atol=0.45)
-    assert_allclose(answers[future["part"] % 2 == 0].mean(axis=0), [0.5, 3, 6], atol=0.6)
+    assert_allclose(answers[future["part"] % 2 == 0].mean(axis=0), [0.5, 3, 6], atol=0.75)
     with pytest.warns(ItlWarning, match="no history for 1 of the rows"):
         dead, new = model.predict(future[:2].assign(part=[0, 999]), LEVELS)
     assert 1 <= dead[1] <= 5

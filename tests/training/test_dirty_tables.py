@@ -159,7 +159,7 @@ def test_codes_are_found_and_true_numbers_are_left_alone():
         model.predict({"shop": 301, "age": 40})
     assert len(model.rate_table(X, 0.5)) > 10
     given = InfiniteQuantileRegressor(kernel="linear", validation_fraction=0.1)
-    silently(lambda: given.fit(X, mean))
+    silently(lambda: given.fit(X, mean + rng.normal(size=8000)))
 
 
 def test_the_held_out_coverage_can_fail():

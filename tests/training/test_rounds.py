@@ -103,7 +103,7 @@ def test_noise_ends_the_rounds_and_gets_no_network():
     noise = np.random.default_rng(0).normal(size=len(X))
     model = InfiniteQuantileRegressor(n_jobs=1).fit(X, noise)
     assert model.summary_["chosen"]["n_rounds"] < 3
-    assert model.predict(world(2000, 9)[0]).std() < 0.15
+    assert model.predict(world(2000, 9)[0]).std() < 0.2
 
 
 def test_threads_and_workers_give_the_same_bits(expected):

@@ -197,7 +197,8 @@ def test_an_outage_during_a_fit_is_waited_out(s3_url, frame, old, proxy):
     assert load_model(f"{s3_url}/_m").summary["rows"] == 300
     assert not proxy.faults
     proxy.faults = [503] * 100
-    with pytest.raises(ItlError, match=r"a\.parquet: .*Unavailable"):
+    # The last attempt may meet a connection that the proxy has just closed.
+    with pytest.raises(ItlError, match=r"a\.parquet: .*(Unavailable|cannot reach)"):
         read()
 
 

@@ -25,7 +25,7 @@ def read(tmp_path):
 def test_the_examples_are_complete_and_cover_every_family():
     configs = [Config.read(path) for path in EXAMPLES]
     assert all(registry_of(config).location for config in configs)
-    assert {config.model["task"] for config in configs} == set(ESTIMATORS)
+    assert {config.model["task"] for config in configs} == {*ESTIMATORS, "forecast"}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

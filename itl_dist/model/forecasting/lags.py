@@ -16,6 +16,7 @@ from itl_dist.model.forecasting.past import Past, first_of, mean_of, ratio
 
 Scaling = Literal["none", "divide", "standardize"]
 
+STEP = "step"
 LARGEST = 50.0
 """Scaled values are cut off here. Quantiles do not feel it, and a flat past makes no infinity."""
 _BASE_CYCLES = 4
@@ -118,7 +119,7 @@ class Lagged:
             moves |= self._yearly_moves(same_dates)
         zeros = replace(past, values=np.where(np.isnan(past.values), np.nan, past.values == 0))
         return {
-            "step": self.periods - past.origins,
+            STEP: self.periods - past.origins,
             **{name: self.scaled(values) for name, values in levels.items()},
             **{name: self._relative(values) for name, values in moves.items()},
             "size": self._relative(self._size),

@@ -1,6 +1,7 @@
 """All that makes a kernel model a forecaster."""
 
 from dataclasses import replace
+from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,8 @@ class Forecast:
     """``history`` is as long as the features need, and ends at the origin.
 
     ``fitted_until`` is the last period that the kernel model has learned from. Targets outside
-    ``target_limits`` are wild, and count as missing.
+    ``target_limits`` are wild, and count as missing. At each step, curves are widened about their
+    middle by the factor in ``stretches``.
     """
 
     layout: Layout
@@ -29,6 +31,7 @@ class Forecast:
     copula: Copula
     fitted_until: int
     target_limits: tuple[float, float]
+    stretches: Annotated[Array, "step"]
 
     def with_history(self, panel: Panel, origin: int | None = None) -> "Forecast":
         """The forecast from a panel's last period, or from an earlier ``origin``."""

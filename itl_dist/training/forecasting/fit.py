@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.progress import Monitor
+from itl_dist._util.records import Array
 from itl_dist.data.rows import Roles
 from itl_dist.inference.distribution import distributions
 from itl_dist.inference.forecasting.panels import PanelReader, with_forecast
@@ -28,6 +29,7 @@ from itl_dist.training.forecasting.columns import SeriesRequest, learn_layout
 from itl_dist.training.forecasting.dependence import fit_copula, independent
 from itl_dist.training.forecasting.examples import PERIOD, TARGET, WEIGHT, Examples, choose_examples
 from itl_dist.training.forecasting.seasons import are_whole, choose_lags
+from itl_dist.training.forecasting.widening import fit_stretches
 from itl_dist.training.job import Job
 from itl_dist.training.sampling.survey import survey
 from itl_dist.training.sampling.wild_values import target_limits
@@ -71,7 +73,7 @@ def fit_forecaster(job: Job, request: SeriesRequest) -> Model:
         )
     )
     with threadpool_limits(1, "blas"):
-        copula = _copula(fitted, examples, request.horizon)
+        stretches, copula = _errors(fitted, examples, request.horizon)
     y, model = panel.targets[~np.isnan(panel.targets)], fitted.model
     plain = TargetScale.identity(float(are_whole(y)))
     summary = {"target": job.roles.target, "weight": None, "rows": len(y), "dropped_rows": dropped}
@@ -80,7 +82,9 @@ def fit_forecaster(job: Job, request: SeriesRequest) -> Model:
         task=replace(cast(QuantileTask, model.task), plain_scale=plain.bounded(y, task.bounds)),
         summary=model.summary | summary | {"examples": examples.rows},
     )
-    forecast = Forecast(examples.layout, lags, request.horizon, panel, copula, panel.origin, limits)
+    forecast = Forecast(
+        examples.layout, lags, request.horizon, panel, copula, panel.origin, limits, stretches
+    )
     return with_forecast(model, forecast.with_history(panel))
 
 
@@ -124,14 +128,18 @@ def _task_of_examples(task: QuantileTask, lags: Lags) -> QuantileTask:
     return replace(task, target_transform="linear", bounds=bounds)
 
 
-def _copula(fitted: Fitted, examples: Examples, horizon: int) -> Copula:
+def _errors(fitted: Fitted, examples: Examples, horizon: int) -> tuple[Array, Copula]:
+    """How the held-out errors grow with the step, and how they go together."""
     if (held := fitted.held_out) is None:
-        return independent(horizon)
+        return np.ones(horizon), independent(horizon)
     rows = fitted.held_out_numbers
     series, origins = examples.series[rows], examples.origins[rows]
+    steps, curves = examples.periods[rows] - origins, adjust(held.curves, held.calibration)
+    stretches = np.ones(horizon)
+    if held.calibration:
+        stretches = fit_stretches(fitted.model.task, curves, held.rows, steps, horizon)
     columns = examples.layout.key_columns(examples.panel.keys).values()
     codes = [own.fill_null("").dictionary_encode().indices.to_numpy()[series] for own in columns]
-    forecasts = distributions(fitted.model, adjust(held.curves, held.calibration))
+    forecasts = distributions(fitted.model, curves.stretched(stretches[steps - 1]))
     groups = [*(codes if len(codes) > 1 else []), series]
-    steps = examples.periods[rows] - origins
-    return fit_copula(forecasts, held.rows.y, origins, steps, groups, horizon)
+    return stretches, fit_copula(forecasts, held.rows.y, origins, steps, groups, horizon)

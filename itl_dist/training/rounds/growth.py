@@ -124,7 +124,10 @@ class _Growth:
         search = replace(stage.search, tol=final.tol, time_share=0.9, max_iter=None)
         validation = self.stages.validation if len(setup.sample.cutoffs) else None
         if validation is not None:  # The calibration must be that of a converged solve.
-            stage = Stage(search, search.attempt(stage.solution.penalty, [stage.solution]))
+            attempt = search.attempt(stage.solution.penalty, [stage.solution])
+            if stage.attempt.beats(attempt, 1.0) and setup.job.settings.regularization is None:
+                attempt = search.improve(attempt, [scale_regularization], 0.002)
+            stage = Stage(search, attempt)
         return final.conclude(stage.problem, stage.solution, validation), stage.attempt
 
     def network_apart(self, spec: Spec) -> Solved:

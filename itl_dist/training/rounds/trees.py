@@ -70,7 +70,7 @@ class TreeRound:
         for k, (part, size) in enumerate(zip(self.parts, sizes, strict=True)):
             basis, coefficients, kept = self._judged(grown[k], k)
             next_sizes.append(min(2 * size * kept, 1.0))
-            if basis.size:
+            if coefficients.any():  # Trees that gain nothing would only give the solver noise.
                 terms.append(Term(basis, part.weight, part.level_weight, coefficients, judged))
         return terms, next_sizes
 
