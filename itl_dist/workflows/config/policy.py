@@ -98,7 +98,7 @@ class Monitoring(Section):
     segments: Names = []
     window: PositiveInt = 7
     history: PositiveInt = 90
-    max_coverage_error: Share = 0.05
+    max_coverage_error: Share = 0.065
     max_loss_increase: NotNegative = 0.5
     report: Location | None = None
 
