@@ -77,7 +77,7 @@ def shown(shares: np.ndarray) -> list[str]:
 
 
 def accuracy(args: argparse.Namespace) -> None:
-    """Two origins of each panel."""
+    """Two origins of each panel. LightGBM, and the times, are for the later one."""
     times, shares = ["Fit, s", "LightGBM's, s"], ["Rows in the band", "Series' totals"]
     header("Panels", "Panel", "Loss", "Over the better peer's", "Over LightGBM's", *times, *shares)
     ratios = []
@@ -87,10 +87,11 @@ def accuracy(args: argparse.Namespace) -> None:
             (past, ahead), started = table.split(horizons), time.perf_counter()
             model = InfiniteForecaster(**table.settings).fit(*table.inputs_and_target(past))
             own = table.score(ahead, model.predict(ahead, LEVELS)), time.perf_counter() - started
-            runs.append([*own, *boosted(table, model, horizons)])
+            runs.append(own)
             coverage.append(bands(table, model, ahead)[:2])
-        loss, seconds, theirs, their_seconds = np.mean(runs, axis=0)
-        ratios.append([loss / table.entry["peer"], loss / theirs])
+        loss, (last, seconds) = np.mean(runs, axis=0)[0], runs[-1]
+        theirs, their_seconds = boosted(table, model, 1)
+        ratios.append([loss / table.entry["peer"], last / theirs])
         cells = *(f"{it:.3f}" for it in ratios[-1]), f"{seconds:.0f}", f"{their_seconds:.0f}"
         row(name, f"{loss:.5f}", *cells, *shown(np.mean(coverage, axis=0)))
     row(
