@@ -47,21 +47,54 @@ PREDICT_SETTINGS = ("unseen", "n_jobs", "level")
 """The settings that act when predicting, so that a change needs no new fit."""
 
 
+class StorableEstimator(Settings, BaseEstimator):
+    """Holds a fitted model and stores it, for the task families and the forecaster alike."""
+
+    task_type: ClassVar[type[Task]]
+    _model: Model
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Store the model as zarr, at a local path or an fsspec URL."""
+        from itl_dist.storage.models import save_model  # xarray and zarr are slow to import.
+
+        save_model(self._stored(), path)
+
+    @property
+    def summary_(self) -> dict[str, Any]:
+        """A description of the fit: rows, chosen settings, the solver's end, held-out scores."""
+        return self._fitted().summary
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def _stored(self) -> Model:
+        """The model with the settings of its fit, but the present `PREDICT_SETTINGS`."""
+        model = self._fitted()
+        present = checked(type(self), {name: getattr(self, name) for name in PREDICT_SETTINGS})
+        _check_level(model.task, present["level"])
+        settings = model.summary["settings"] | present
+        return dataclasses.replace(model, summary=model.summary | {"settings": settings})
+
+    def _fitted(self) -> Model:
+        if not hasattr(self, "_model"):
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
+        return self._model
+
+
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
-class InfiniteEstimator(Settings, BaseEstimator):
+class InfiniteEstimator(StorableEstimator):
     """One model h(x)(θ) for every level θ of a task family.
 
     A subclass is a dataclass. Each field that it adds is an option of its ``task_type``.
     """
 
-    task_type: ClassVar[type[Task]]
     level: float | None = None
 
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, client: "Client | None" = None
     ) -> Self:
         """Fit on this process's threads, or with a Dask ``client`` on its workers."""
-        X, target = from_dicts(X), _target(self, y)
+        X, target = from_dicts(X), target_for(self, y)
         with labelled_source(X, target, sample_weight, self, client) as (source, roles):
             model = fit(job_for(self, source, roles, executor_for(self, client)))
         columns = [name for name in source.columns if name not in (roles.target, roles.weight)]
@@ -156,20 +189,6 @@ class InfiniteEstimator(Settings, BaseEstimator):
         sample = sample_rows(self, X, None, sample_weight, EFFECT_ROWS, labelled=False)
         return rate_table(model, sample, asked)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Store the model as zarr, at a local path or an fsspec URL."""
-        from itl_dist.storage.models import save_model  # xarray and zarr are slow to import.
-
-        save_model(self._stored(), path)
-
-    @property
-    def summary_(self) -> dict[str, Any]:
-        """A description of the fit: rows, chosen settings, the solver's end, held-out scores."""
-        return self._fitted().summary
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model")
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
@@ -190,14 +209,6 @@ class InfiniteEstimator(Settings, BaseEstimator):
     def _around(cls, model: Model) -> Self:
         """The estimator that stored this model."""
         return cls(**stored_settings(cls, model))._adopt(model)
-
-    def _stored(self) -> Model:
-        return with_present_settings(self, self._fitted())
-
-    def _fitted(self) -> Model:
-        if not hasattr(self, "_model"):
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
-        return self._model
 
     def _own_level(self) -> float:
         return self.task_type.default_level if self.level is None else self.level
@@ -255,16 +266,6 @@ def stored_settings(kind: type[BaseEstimator], model: Model) -> dict[str, Any]:
     return checked(kind, model.summary["settings"])
 
 
-def with_present_settings(estimator: BaseEstimator, model: Model) -> Model:
-    """The model with the settings of its fit, but the estimator's present `PREDICT_SETTINGS`."""
-    present = checked(
-        type(estimator), {name: getattr(estimator, name) for name in PREDICT_SETTINGS}
-    )
-    _check_level(model.task, present["level"])
-    settings = model.summary["settings"] | present
-    return dataclasses.replace(model, summary=model.summary | {"settings": settings})
-
-
 def arguments_of(estimator: BaseEstimator) -> dict[str, Any]:
     """The estimator's arguments as plain values, if all are valid."""
     return checked(type(estimator), estimator.get_params())
@@ -306,7 +307,7 @@ def sample_rows(
     client: "Client | None" = None,
 ) -> Rows:
     """At most ``limit`` encoded rows in random order, with their targets if ``labelled``."""
-    predictor, target = predictor_of(estimator), _target(estimator, y) if labelled else None
+    predictor, target = predictor_of(estimator), target_for(estimator, y) if labelled else None
     X = from_dicts(X)
     with labelled_source(X, target, weight, Settings(), client) as (source, roles):
         inputs = predictor.schema.match(roles.inputs, has_names(X), predictor.name)
@@ -321,7 +322,7 @@ def _check_level(task: Task, level: float | None) -> None:
         task.check_levels(level)
 
 
-def _target(estimator: InfiniteEstimator, y: Any) -> Any:
+def target_for(estimator: StorableEstimator, y: Any) -> Any:
     """y, which a family with a target requires, and one without ignores."""
     if not estimator.task_type.supervised:
         return None

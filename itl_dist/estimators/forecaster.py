@@ -1,7 +1,6 @@
 """One model for every series, every step ahead and every level."""
 
 import dataclasses
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
@@ -10,8 +9,6 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import ArrayLike
 from pydantic import BeforeValidator, Field
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.progress import Monitor
@@ -21,11 +18,12 @@ from itl_dist.data.columns import match_columns
 from itl_dist.data.sources.memory import has_names, is_collection, to_table
 from itl_dist.data.sources.view import View
 from itl_dist.estimators.base import (
+    StorableEstimator,
     arguments_of,
     executor_for,
     job_for,
     stored_settings,
-    with_present_settings,
+    target_for,
 )
 from itl_dist.estimators.inputs import labelled_source
 from itl_dist.inference import answers
@@ -56,7 +54,7 @@ Names = Annotated[
 
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
-class InfiniteForecaster(Settings, BaseEstimator):
+class InfiniteForecaster(StorableEstimator):
     """Quantiles of the next ``horizon`` periods of many series, and joint scenarios of them.
 
     ``X`` is a long table: ``time_column``, any ``series_columns``, and columns that are known in
@@ -73,7 +71,8 @@ class InfiniteForecaster(Settings, BaseEstimator):
     def fit(self, X: Any, y: Any, *, client: "Client | None" = None) -> Self:
         """Fit on this process's threads, or with a Dask ``client`` on its workers."""
         request = series_request(self)
-        with labelled_source(_named(X), _target(y), None, Settings(), client) as (source, roles):
+        X, y = _named(X), target_for(self, y)
+        with labelled_source(X, y, None, Settings(), client) as (source, roles):
             job = job_for(self, source, roles, executor_for(self, client))
             model = fit_forecaster(job, request)
         Notices(dropped=model.summary["dropped_rows"]).warn(stacklevel=2)
@@ -84,7 +83,8 @@ class InfiniteForecaster(Settings, BaseEstimator):
         """Move the origin to the last of these rows, with no refit. Older rows are corrections."""
         model = self._fitted()
         layout = forecast_of(model).layout
-        with labelled_source(_named(X), _target(y), None, Settings(), client) as (source, roles):
+        X, y = _named(X), target_for(self, y)
+        with labelled_source(X, y, None, Settings(), client) as (source, roles):
             needed = [*layout.inputs.names, *layout.past.names]
             origins = dict(zip(needed, match_columns(roles.inputs, needed), strict=True))
             view = View(source, origins | {str(roles.target): str(roles.target)}, {}, ())
@@ -130,33 +130,11 @@ class InfiniteForecaster(Settings, BaseEstimator):
         seed = answers.seed_for(n_samples, random_state)
         return scenarios.totals(predictor.model, table, matrix, groups, asked, n_samples, seed)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Store the model and its history as zarr, at a local path or an fsspec URL."""
-        from itl_dist.storage.models import save_model  # xarray and zarr are slow to import.
-
-        save_model(self._stored(), path)
-
-    @property
-    def summary_(self) -> dict[str, Any]:
-        """A description of the fit, with the number of series, their frequency and the origin."""
-        return self._fitted().summary
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model")
-
     @classmethod
     def _around(cls, model: Model) -> Self:
         forecaster = cls(**stored_settings(cls, model))
         forecaster._model = model
         return forecaster
-
-    def _fitted(self) -> Model:
-        if not hasattr(self, "_model"):
-            raise NotFittedError("this InfiniteForecaster is not fitted yet: call fit first")
-        return self._model
-
-    def _stored(self) -> Model:
-        return with_present_settings(self, self._fitted())
 
     def _levels(self, levels: ArrayLike | None) -> Array:
         asked, notices = check_levels(self._stored(), levels)
@@ -195,9 +173,3 @@ def _named(X: Any) -> Any:
 def _whole_table(X: Any) -> pa.Table:
     X = _named(X)
     return to_table(X.compute() if is_collection(X) else X)
-
-
-def _target(y: Any) -> Any:
-    if y is None:
-        raise InputError("InfiniteForecaster requires y to be passed, but the target y is None")
-    return y

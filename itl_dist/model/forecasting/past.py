@@ -81,7 +81,7 @@ def ratio(above: Array, below: Array) -> Array:
     return np.asarray(above / np.where(below == 0, np.nan, below))
 
 
-def mean_of(values: Sequence[Array]) -> Array:
+def mean_of(values: Sequence[Array] | Array) -> Array:
     """For each row, the mean of those that it has."""
     return ratio(np.nansum(values, axis=0), (~np.isnan(values)).sum(axis=0))
 

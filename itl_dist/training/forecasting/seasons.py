@@ -6,7 +6,7 @@ from itl_dist._util.records import Array
 from itl_dist.data.clock import DAY_SECONDS, Clock
 from itl_dist.model.forecasting.lags import Lags, Scaling
 from itl_dist.model.forecasting.panel import Panel
-from itl_dist.model.forecasting.past import ratio
+from itl_dist.model.forecasting.past import mean_of, ratio
 
 _SAMPLE_CELLS = 2**21
 _SMALL_COUNT = 10
@@ -21,7 +21,7 @@ def choose_lags(panel: Panel, clock: Clock) -> Lags:
     """The seasons that the clock implies, or for plain numbers that the targets show."""
     targets = panel.targets[:: -(-panel.targets.size // _SAMPLE_CELLS)]
     y = targets[~np.isnan(targets)]
-    changes, sizes = _means(np.abs(np.diff(targets))), _means(np.abs(targets))
+    changes, sizes = mean_of(np.abs(np.diff(targets)).T), mean_of(np.abs(targets).T)
     moving = changes > 0
     center = float(np.median(y))
     spread = float(np.abs(y - center).mean()) or abs(center) or 1.0
@@ -57,14 +57,9 @@ def _seasons(clock: Clock, targets: Array) -> tuple[int, int, int]:
 def _found_cycle(targets: Array) -> int:
     recent = targets[:200, -20 * _LONGEST_CYCLE :]
     lags = range(1, min(_LONGEST_CYCLE + 2, recent.shape[1] // 2))
-    each = np.array([_means(np.abs(recent[:, lag:] - recent[:, :-lag])) for lag in lags])
+    each = np.array([mean_of(np.abs(recent[:, lag:] - recent[:, :-lag]).T) for lag in lags])
     if len(each) < 3:
         return 1
-    changes = _means(ratio(each, _means(each.T)))
+    changes = mean_of(ratio(each, mean_of(each)).T)
     dips = np.nan_to_num(1 - ratio(changes[1:-1], np.minimum(changes[:-2], changes[2:])))
     return 2 + int(np.argmax(dips > 0.7 * dips.max())) if dips.max() > _CYCLE_GAIN else 1
-
-
-def _means(values: Array) -> Array:
-    """The mean of what each row has."""
-    return ratio(np.nansum(values, axis=1), (~np.isnan(values)).sum(axis=1))
