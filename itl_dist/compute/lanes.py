@@ -1,4 +1,4 @@
-"""Eight floats as one value, so that inner loops are vectorised by construction.
+"""Eight or sixteen floats as one value, so that inner loops are vectorised by construction.
 
 LLVM lowers the type to whatever the processor has. Positions count elements from the start
 of a C-contiguous array, whatever its shape, and are not checked.
@@ -13,7 +13,7 @@ from numba.extending import models, register_model
 
 from itl_dist.compute.jit import intrinsic
 
-WIDTH = 8
+WIDTH, WIDE = 8, 16
 
 
 def padded(size: int) -> int:
@@ -22,18 +22,18 @@ def padded(size: int) -> int:
 
 
 class Lanes(types.Type):
-    """Numba's type for eight floats."""
+    """Numba's type for ``count`` floats."""
 
-    def __init__(self, dtype: types.Type) -> None:
-        self.dtype = dtype
-        super().__init__(name=f"Lanes({dtype})")
+    def __init__(self, dtype: types.Type, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(name=f"Lanes({dtype}, {count})")
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, WIDTH))
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
 def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -41,42 +41,52 @@ def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.gep(array.data, [arguments[1]])
 
 
-@intrinsic
-def load(_: Any, array: Any, position: Any) -> Any:
-    """The eight elements that start at ``position``."""
+def _loader(count: int) -> Any:
+    @intrinsic
+    def load(_: Any, array: Any, position: Any) -> Any:
+        """The elements that start at ``position``."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = context.get_value_type(signature.return_type)
-        pointer = _element(context, builder, signature, arguments)
-        return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=4)
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            vector = context.get_value_type(signature.return_type)
+            pointer = _element(context, builder, signature, arguments)
+            return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=4)
 
-    return Lanes(array.dtype)(array, types.intp), emit
+        return Lanes(array.dtype, count)(array, types.intp), emit
+
+    return load
+
+
+def _splatter(count: int) -> Any:
+    @intrinsic
+    def splat(_: Any, array: Any, position: Any) -> Any:
+        """The element at ``position``, in every lane."""
+
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            blank = ir.Constant(context.get_value_type(signature.return_type), ir.Undefined)
+            value = builder.load(_element(context, builder, signature, arguments))
+            first = builder.insert_element(blank, value, ir.IntType(32)(0))
+            zeros = ir.Constant(ir.VectorType(ir.IntType(32), count), None)
+            return builder.shuffle_vector(first, blank, zeros)
+
+        return Lanes(array.dtype, count)(array, types.intp), emit
+
+    return splat
+
+
+load, load_wide = _loader(WIDTH), _loader(WIDE)
+splat, splat_wide = _splatter(WIDTH), _splatter(WIDE)
 
 
 @intrinsic
 def store(_: Any, array: Any, position: Any, value: Any) -> Any:
-    """Overwrite the eight elements that start at ``position``."""
+    """Overwrite the elements that start at ``position``."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pointer = _element(context, builder, signature, arguments)
         vector = arguments[2]
         builder.store(vector, builder.bitcast(pointer, vector.type.as_pointer()), align=4)
 
-    return types.void(array, types.intp, Lanes(array.dtype)), emit
-
-
-@intrinsic
-def splat(_: Any, array: Any, position: Any) -> Any:
-    """The element at ``position``, eight times."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        blank = ir.Constant(context.get_value_type(signature.return_type), ir.Undefined)
-        value = builder.load(_element(context, builder, signature, arguments))
-        first = builder.insert_element(blank, value, ir.IntType(32)(0))
-        zeros = ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), None)
-        return builder.shuffle_vector(first, blank, zeros)
-
-    return Lanes(array.dtype)(array, types.intp), emit
+    return types.void(array, types.intp, Lanes(array.dtype, value.count)), emit
 
 
 @intrinsic
@@ -109,6 +119,16 @@ def subtract(_: Any, left: Any, right: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.fsub(*arguments)
+
+    return left(left, left), emit
+
+
+@intrinsic
+def multiply(_: Any, left: Any, right: Any) -> Any:
+    """``left * right``."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fmul(*arguments)
 
     return left(left, left), emit
 

@@ -16,43 +16,14 @@ from itl_dist._util.records import Array
 from itl_dist.compute.fused import TILE, fused_pass
 from itl_dist.compute.interpolation import find_piece
 from itl_dist.compute.jit import fast_jit, jit
-from itl_dist.compute.lanes import WIDTH, add, load, multiply_add, splat, store
+from itl_dist.compute.lanes import WIDE, add, load_wide, multiply, multiply_add, splat_wide, store
+from itl_dist.compute.matmul import matmul
+from itl_dist.compute.optimizers import adam, muon
 
-EMBEDDING = 16
+EMBEDDING = WIDE
 """The numbers in a row of the table."""
 _FORWARD_ROWS = 128
 _BOUND = 32
-_MOMENTUM, _SQUARES = 0.9, 0.99
-
-
-@jit
-def matmul(left: Array, row_step: int, inner_step: int, right: Array, out: Array) -> None:
-    """``out += L @ right``, where ``L[i, k]`` lies ``i * row_step + k * inner_step`` into ``left``.
-
-    ``out`` has a multiple of 4 rows and of 16 columns. Unlike BLAS's, a row's result depends
-    neither on the rows around it nor on a number of threads.
-    """
-    (rows, width), inner = out.shape, len(right)
-    for i in range(0, rows, 4):
-        for lane in range(0, width, 2 * WIDTH):
-            a, b = i * width + lane, (i + 1) * width + lane
-            c, d = (i + 2) * width + lane, (i + 3) * width + lane
-            a0, a1, b0, b1 = load(out, a), load(out, a + WIDTH), load(out, b), load(out, b + WIDTH)
-            c0, c1, d0, d1 = load(out, c), load(out, c + WIDTH), load(out, d), load(out, d + WIDTH)
-            for k in range(inner):
-                low, high = load(right, k * width + lane), load(right, k * width + lane + WIDTH)
-                at = i * row_step + k * inner_step
-                factor = splat(left, at)
-                a0, a1 = multiply_add(factor, low, a0), multiply_add(factor, high, a1)
-                factor = splat(left, at + row_step)
-                b0, b1 = multiply_add(factor, low, b0), multiply_add(factor, high, b1)
-                factor = splat(left, at + 2 * row_step)
-                c0, c1 = multiply_add(factor, low, c0), multiply_add(factor, high, c1)
-                factor = splat(left, at + 3 * row_step)
-                d0, d1 = multiply_add(factor, low, d0), multiply_add(factor, high, d1)
-            for at, low, high in ((a, a0, a1), (b, b0, b1), (c, c0, c1), (d, d0, d1)):
-                store(out, at, low)
-                store(out, at + WIDTH, high)
 
 
 @jit
@@ -92,14 +63,13 @@ def _embed(table: Array, positions: Array, out: Array, transposed: bool) -> None
             row = int(positions[i, j])
             shares[1] = positions[i, j] - np.float32(row)
             shares[0] = np.float32(1) - shares[1]
+            at = i * out.shape[1] + j * EMBEDDING
             for side in range(2):
-                share = splat(shares, side)
-                for lane in range(0, EMBEDDING, WIDTH):
-                    a, b = (row + side) * EMBEDDING + lane, i * out.shape[1] + j * EMBEDDING + lane
-                    if transposed:
-                        store(table, a, multiply_add(share, load(out, b), load(table, a)))
-                    else:
-                        store(out, b, multiply_add(share, load(table, a), load(out, b)))
+                share, to = splat_wide(shares, side), (row + side) * EMBEDDING
+                if transposed:
+                    store(table, to, multiply_add(share, load_wide(out, at), load_wide(table, to)))
+                else:
+                    store(out, at, multiply_add(share, load_wide(table, to), load_wide(out, at)))
 
 
 @fast_jit
@@ -119,28 +89,30 @@ def _gate(sums: Array, keep: Array, out: Array) -> None:
 
 @fast_jit
 def _gate_gradient(sums: Array, keep: Array, gradient: Array) -> None:
-    """Replace a layer's ``sums`` by the gradient in them, given the one in its output."""
+    """Replace a layer's ``sums`` by the gradient in them, given the one in its output, now spoilt."""
     width = gradient.shape[1]
-    units = np.empty(width, np.float32)
+    gates, slopes = np.empty(width, np.float32), np.empty(width, np.float32)
     for i in range(len(sums)):
         a, b, kept, above = sums[i, :width], sums[i, width:], keep[i], gradient[i]
-        squares = inner = np.float32(0)
+        # Each loop writes little, or the compiler would not vectorise it.
         for k in range(width):
             inverse = np.float32(1) / np.sqrt(b[k] * b[k] + np.float32(4))
             sigmoid = np.float32(0.5) + np.float32(0.5) * b[k] * inverse
-            gate, slope = (
-                b[k] * sigmoid,
-                sigmoid + np.float32(2) * b[k] * inverse * inverse * inverse,
-            )
-            units[k], a[k], b[k] = a[k] * gate, gate, a[k] * slope
-            squares += units[k] * units[k]
-            inner += units[k] * above[k] * kept[k]
+            gates[k] = b[k] * sigmoid
+            slopes[k] = sigmoid + np.float32(2) * b[k] * inverse * inverse * inverse
+        squares = inner = np.float32(0)
+        for k in range(width):
+            unit = a[k] * gates[k]
+            squares += unit * unit
+            inner += unit * above[k] * kept[k]
         scale = np.float32(1) / np.sqrt(np.float32(1) + squares / np.float32(_BOUND * width))
         inner *= scale * scale / np.float32(_BOUND * width)
         for k in range(width):
-            in_unit = scale * (above[k] * kept[k] - inner * units[k])
-            a[k] *= in_unit
-            b[k] *= in_unit
+            above[k] = scale * (above[k] * kept[k] - inner * a[k] * gates[k])
+        for k in range(width):
+            b[k] = above[k] * a[k] * slopes[k]
+        for k in range(width):
+            a[k] = above[k] * gates[k]
 
 
 @jit
@@ -165,8 +137,8 @@ def _forward(
     for k, layer in enumerate(layers):
         out = sums[k]
         for i in range(len(out)):
-            for lane in range(0, out.shape[1], WIDTH):
-                store(out, i * out.shape[1] + lane, load(layer, layer.size - out.shape[1] + lane))
+            for lane in range(0, out.shape[1], WIDE):
+                store(out, i * out.shape[1] + lane, load_wide(layer, layer.size - out.shape[1] + lane))
         matmul(inputs[k], len(layer) - 1, 1, layer[:-1], out)
         if k + 1 < len(layers):
             _gate(out, keep[k:], inputs[k + 1])
@@ -194,20 +166,21 @@ def correlate(free: Array, carry: Array, out: Array) -> None:
     A step on one free row then moves a whole stretch of a number's embedding, and weight decay
     favours smooth ones.
     """
+    gains, row = np.sqrt(np.float32(1) - carry * carry), load_wide(free, 0)
     for r in range(len(carry)):
-        gain, at = np.sqrt(np.float32(1) - carry[r] * carry[r]), r * EMBEDDING
-        for k in range(at, at + EMBEDDING):
-            out[k] = gain * free[k] + (carry[r] * out[k - EMBEDDING] if carry[r] else 0)
+        own = multiply(splat_wide(gains, r), load_wide(free, r * EMBEDDING))
+        row = multiply_add(splat_wide(carry, r), row, own)
+        store(out, r * EMBEDDING, row)
 
 
 @fast_jit
 def _correlate_transposed(carry: Array, gradient: Array) -> None:
+    gains = np.sqrt(np.float32(1) - carry * carry)
+    carried = load_wide(np.zeros(EMBEDDING, np.float32), 0)
     for r in range(len(carry) - 1, -1, -1):
-        if carry[r]:
-            gain, at = np.sqrt(np.float32(1) - carry[r] * carry[r]), r * EMBEDDING
-            for k in range(at, at + EMBEDDING):
-                gradient[k - EMBEDDING] += carry[r] * gradient[k]
-                gradient[k] *= gain
+        row = add(load_wide(gradient, r * EMBEDDING), carried)
+        store(gradient, r * EMBEDDING, multiply(splat_wide(gains, r), row))
+        carried = multiply(splat_wide(carry, r), row)
 
 
 @jit
@@ -226,9 +199,9 @@ def _backward(
         above, below, own = sums[k], inputs[k], gradients[k]
         matmul(below, 1, below.shape[1], above, own[:-1])
         for i in range(len(above)):
-            for lane in range(0, above.shape[1], WIDTH):
+            for lane in range(0, above.shape[1], WIDE):
                 at = own.size - above.shape[1] + lane
-                store(own, at, add(load(own, at), load(above, i * above.shape[1] + lane)))
+                store(own, at, add(load_wide(own, at), load_wide(above, i * above.shape[1] + lane)))
         below[:] = 0
         matmul(above, above.shape[1], 1, layers[k][:-1].T.copy(), below)
         if k:
@@ -236,16 +209,17 @@ def _backward(
     _embed(gradient, positions, inputs[0], True)
 
 
-@fast_jit
-def _adam(state: Array, gradient: Array, start: int, stop: int, rate: float, decay: float) -> None:
-    """One AdamW step on a stretch of ``state`` (3, parameters): values and two moments."""
-    values, first, second = state[0, start:stop], state[1, start:stop], state[2, start:stop]
-    own, step, shrink = gradient[start:stop], np.float32(rate), np.float32(1 - rate * decay)
-    for k in range(len(own)):
-        # The floors keep the moments of unused rows from becoming slow subnormal numbers.
-        first[k] += np.float32(1 - _MOMENTUM) * (own[k] + np.float32(1e-20) - first[k])
-        second[k] += np.float32(1 - _SQUARES) * (own[k] * own[k] + np.float32(1e-16) - second[k])
-        values[k] = shrink * values[k] - step * first[k] / (np.sqrt(second[k]) + np.float32(1e-8))
+@jit
+def _step_layers(
+    state: Array, gradient: Array, widths: Array, start: int, rates: Array, decay: float
+) -> None:
+    """Muon moves each hidden W. AdamW moves each c, and the last layer."""
+    momenta, gradients = _layers(state[1], widths), _layers(gradient, widths)
+    for k, layer in enumerate(_layers(state[0], widths)[:-1]):
+        muon(layer[:-1], momenta[k][:-1], gradients[k][:-1], rates[2], 1 - rates[1] * decay)
+        start += layer.size
+        adam(state, gradient, start - layer.shape[1], start, rates[1], decay)
+    adam(state, gradient, start, len(gradient), rates[1], decay)
 
 
 @jit
@@ -264,18 +238,19 @@ def train(
     losses: Array,
     smoothing: float,
 ) -> float:
-    """Take a step of AdamW on each batch, and return the mean loss.
+    """Take a step on each batch, and return the mean loss.
 
     Parameters
     ----------
     state : (3, parameters)
-        The parameters, with the table in the form that `correlate` takes, and Adam's moments.
+        The parameters, with the table in the form that `correlate` takes, and two moments.
     positions, rows : (n, fields), (3, n)
         The inputs, and their target, half-width and weight.
     batches : (steps, size)
         The rows of each step. ``size`` is a multiple of 4.
-    rates, decays : (steps, 2), (2,)
-        The learning rate and the weight decay of the table, and of the layers.
+    rates, decays : (steps, 3), (2,)
+        The learning rate and the weight decay of the table, and of the layers. The third rate is
+        Muon's.
     keep : (more than size + layers, width)
         Dropout's multipliers. Each step reads them from another row on.
     level_features, anchors, losses, smoothing
@@ -318,6 +293,6 @@ def train(
         gradient[:] = 0
         _backward(layers, some, masks, inputs, sums, widths, gradient)
         _correlate_transposed(carry, gradient)
-        _adam(state, gradient, 0, boundary, rates[step, 0], decays[0])
-        _adam(state, gradient, boundary, len(gradient), rates[step, 1], decays[1])
+        adam(state, gradient, 0, boundary, rates[step, 0], decays[0])
+        _step_layers(state, gradient, widths, boundary, rates[step], decays[1])
     return total / len(batches)

@@ -142,8 +142,8 @@ class NetworkDesign:
     """A network's sizes, and how it is trained.
 
     A number's embedding has ``knots`` knots, and is correlated over 1 / ``bends`` of them.
-    ``roughness`` is the size of its random start. The table's learning rate is ``table_rate``
-    times the layers' ``rate``.
+    ``roughness`` is the size of its random start. The learning rates of the table and of the
+    hidden layers' matrices are ``table_rate`` and ``matrix_rate`` times ``rate``.
     """
 
     epochs: float
@@ -155,6 +155,7 @@ class NetworkDesign:
     roughness: float
     rate: float
     table_rate: float
+    matrix_rate: float
     decay: float
     table_decay: float
     dropout: float
@@ -167,18 +168,20 @@ def network_design(rows: int, training: float, number: int) -> NetworkDesign:
     def between(few_rows: float, many_rows: float) -> float:
         return float(few_rows * (many_rows / few_rows) ** many)
 
-    epochs = training * min(13 * (30_000 / rows) ** 0.46, 20)
     cautious = number % 2 == 0
+    epochs = 13 * min((30_000 / rows) ** 0.46, (rows / 30_000) ** 0.15)
+    epochs = max(epochs * training ** (many if cautious else max(many, 0.5)), 1.0)
     return NetworkDesign(
-        epochs=max(epochs, 1.0),
-        batch=int(np.clip(rows // 200 * 4, 32, 256)),
-        width=64,
+        epochs=epochs,
+        batch=4 * int(np.clip(rows / 200, 8, between(64, 256))),
+        width=16 * round(np.clip(4 * (epochs * rows / 6e6) ** 0.3, 4, 8)),
         depth=3,
-        knots=48,
-        bends=between(6, 12),
+        knots=int(np.clip(48 * (rows / 1e5) ** 0.35, 48, 192)),
+        bends=between(6, 20),
         roughness=between(0.2, 0.5),
         rate=between(5e-3, 3e-3),
         table_rate=8.0,
+        matrix_rate=between(0.3, 0.6),
         decay=between(0.5 if cautious else 0.25, 0.05),
         table_decay=between(0.05, 0.005),
         dropout=0.05 * (1 - many) * cautious,

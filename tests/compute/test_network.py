@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from itl_dist.compute import network
+from itl_dist.compute import network, optimizers
 from itl_dist.model import losses
 from itl_dist.model.tasks.expectile import asymmetric_square
 
@@ -69,12 +69,14 @@ def test_the_gradient_matches_finite_differences():
     state = np.vstack([free, np.zeros((2, SIZE), np.float32)])
     found = network.train(
         *(state, WIDTHS, CARRY, positions, np.array([y, 0 * y, weight]), np.arange(12)[None]),
-        *(np.zeros((1, 2)), np.zeros(2), keep, psi.astype(np.float32), anchors),
+        *(np.zeros((1, 3)), np.zeros(2), keep, psi.astype(np.float32), anchors),
         np.array([losses.address(asymmetric_square, state.dtype)], np.intp),
         0.1,
     )
     assert found == pytest.approx(loss(free), rel=1e-4)
-    gradient = 10 * state[1]  # After one step, the first moment is a tenth of it.
+    gradient = state[1] / (1 - optimizers.MOMENTUM)  # The first moment, after one step.
+    for hidden in (slice(144, 144 + 32 * 32), slice(1200, 1200 + 16 * 64)):
+        gradient[hidden] = state[1, hidden] / (1 - optimizers.MATRIX_MOMENTUM)
     for span in (slice(0, 144), slice(144, 1200), slice(1200, None)):
         step = np.zeros(SIZE)
         step[span] = 1e-6 * rng.normal(size=SIZE)[span]

@@ -128,7 +128,7 @@ class NetworkTrainer:
             positions,
             rows,
             batches,
-            np.outer(rate, [design.table_rate, 1]),
+            np.outer(rate, [design.table_rate, 1, design.matrix_rate]),
             np.array([design.table_decay, design.decay]),
             ((kept >= design.dropout) / (1 - design.dropout)).astype(np.float32),
             query.level_features.copy(),

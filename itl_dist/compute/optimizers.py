@@ -1,0 +1,77 @@
+"""The steps by which a network learns from a minibatch's gradient. Both decay its weights."""
+
+import numpy as np
+
+from itl_dist._util.records import Array
+from itl_dist.compute.jit import fast_jit
+from itl_dist.compute.matmul import matmul, times
+
+MOMENTUM, _SQUARES = 0.9, 0.99
+MATRIX_MOMENTUM = 0.95
+_FLOOR = 1e-20
+"""Added to gradients, this keeps the moments of unused weights from becoming slow subnormals."""
+_QUINTIC = 3.4445, -4.7750, 2.0315
+"""An odd polynomial that is steep at 0 and stays near 1 up to 1.2, from Jordan et al.'s Muon."""
+_ITERATIONS = 3
+
+
+@fast_jit
+def adam(state: Array, gradient: Array, start: int, stop: int, rate: float, decay: float) -> None:
+    """One AdamW step on a stretch of ``state`` (3, parameters): values and two moments."""
+    values, first, second = state[0, start:stop], state[1, start:stop], state[2, start:stop]
+    own, step, shrink = gradient[start:stop], np.float32(rate), np.float32(1 - rate * decay)
+    for k in range(len(own)):
+        first[k] += np.float32(1 - MOMENTUM) * (own[k] + np.float32(_FLOOR) - first[k])
+        second[k] += np.float32(1 - _SQUARES) * (own[k] * own[k] + np.float32(1e-16) - second[k])
+        values[k] = shrink * values[k] - step * first[k] / (np.sqrt(second[k]) + np.float32(1e-8))
+
+
+@fast_jit
+def muon(values: Array, momentum: Array, gradient: Array, rate: float, shrink: float) -> None:
+    """One Muon step on each half of a gated layer's W, by about ``rate`` in each weight.
+
+    The step goes as far along the momentum's weak directions as along its strong ones.
+    """
+    rows, width = len(values), values.shape[1] // 2
+    step, lag = np.float32(rate * max(rows, width) ** 0.5), np.float32(1 - MATRIX_MOMENTUM)
+    ahead = np.empty((rows, width), np.float32)
+    for start in (0, width):
+        for i in range(rows):
+            mean, own, out = momentum[i, start:], gradient[i, start:], ahead[i]
+            for k in range(width):
+                mean[k] += lag * (own[k] + np.float32(_FLOOR) - mean[k])
+                out[k] = mean[k] + lag * (own[k] - mean[k])
+        direction = orthogonalized(ahead)
+        for i in range(rows):
+            row, move = values[i, start:], direction[i]
+            for k in range(width):
+                row[k] = np.float32(shrink) * row[k] - step * move[k]
+
+
+@fast_jit
+def orthogonalized(x: Array) -> Array:
+    """For x = U S Vᵀ, roughly U Vᵀ, by Newton-Schulz iterations. Tiny singular values stay small."""
+    size = x.shape[1]
+    x = x * np.float32(_inverse_norm(x))
+    for turn in range(_ITERATIONS):
+        gram = np.zeros((size, size), np.float32)
+        matmul(x, 1, size, x, gram)
+        factor = times(gram, gram)
+        # The norm of (xᵀx)² bounds the largest singular value far more closely than that of x.
+        scale = _inverse_norm(factor) ** 0.25 if turn == 0 else 1.0
+        cubic, quintic = np.float32(_QUINTIC[1] * scale**3), np.float32(_QUINTIC[2] * scale**5)
+        for i in range(size):
+            for k in range(size):
+                factor[i, k] = cubic * gram[i, k] + quintic * factor[i, k]
+            factor[i, i] += _QUINTIC[0] * scale
+        x = times(x, factor)
+    return x
+
+
+@fast_jit
+def _inverse_norm(x: Array) -> float:
+    """Of the Frobenius norm, or 0 for a matrix that is all but 0."""
+    squares, flat = np.float32(0), x.ravel()
+    for k in range(len(flat)):
+        squares += flat[k] * flat[k]
+    return float(squares**-0.5) if squares > 1e-24 else 0.0
