@@ -102,9 +102,11 @@ ROUND_STEP = 3.0
 ROUND_LEAF_ROWS = 10
 ROUND_REGULARIZATION = 0.15
 """A factor on the first guess at λ. Each round starts from shrunk values, and stops early."""
+ROUND_TREE_WEIGHT = 10.0
+"""A factor on the tree parts' weights, which in rounds are limits that held-out rows lower."""
 TIMED_LEAF_ROWS = 150
 TIMED_REGULARIZATION = 2.0
-"""These replace the two above with a time column, since rows close in time share their errors."""
+"""With a time column trees are held back more, since rows close in time share their errors."""
 ROUND_TOL = 3e-3
 """Solving further than this fits the training rows more closely, and the others no better."""
 PRUNED_SHARE = 1e-3
@@ -161,16 +163,19 @@ class NetworkDesign:
     dropout: float
 
 
-def network_design(rows: int, training: float, number: int) -> NetworkDesign:
-    """More rows bear finer detail and need less regularisation. Every other network has less."""
-    many = float(np.clip(np.log10(rows / 30_000) / 1.5, 0, 1))
+def network_design(rows: int, training: float, number: int, labels: bool) -> NetworkDesign:
+    """More rows bear finer detail and need less regularisation. Every other network has less.
+
+    Class ``labels`` are soon learned by heart, so they need much more.
+    """
+    many = float(np.clip(np.log10(rows / (LABELS_A_ROW if labels else 1) / 30_000) / 1.5, 0, 1))
 
     def between(few_rows: float, many_rows: float) -> float:
         return float(few_rows * (many_rows / few_rows) ** many)
 
     cautious = number % 2 == 0
     epochs = 13 * min((30_000 / rows) ** 0.46, (rows / 30_000) ** 0.15)
-    epochs = max(epochs * training ** (many if cautious else max(many, 0.5)), 1.0)
+    epochs = max(epochs * training ** (many if cautious or labels else max(many, 0.5)), 1.0)
     return NetworkDesign(
         epochs=epochs,
         batch=4 * int(np.clip(rows / 200, 8, between(64, 256))),
@@ -182,9 +187,9 @@ def network_design(rows: int, training: float, number: int) -> NetworkDesign:
         rate=between(5e-3, 3e-3),
         table_rate=8.0,
         matrix_rate=between(0.3, 0.6),
-        decay=between(0.5 if cautious else 0.25, 0.05),
+        decay=between((0.5 if cautious else 0.25) * (3 if labels else 1), 0.05),
         table_decay=between(0.05, 0.005),
-        dropout=0.05 * (1 - many) * cautious,
+        dropout=(0.2 if labels else 0.05 * cautious) * (1 - many),
     )
 
 

@@ -33,7 +33,7 @@ class Effort:
 
 
 EFFORTS: dict[EffortName, Effort] = {
-    "fast": Effort("quick", 3e-3, 1, 0, 0, 2, 8, 0.01, 1, 300_000),
+    "fast": Effort("quick", 3e-3, 1, 0, 0, 1, 12, 0.01, 1, 300_000),
     "normal": Effort("main", 3e-3, 1, 2, 1, 3, 10, 0.004, 2, 1_000_000),
-    "thorough": Effort("all", 1e-3, 4, 4, 4, 8, 16, 0.001, 3, 10_000_000),
+    "thorough": Effort("all", 1e-3, 4, 8, 4, 8, 16, 0.001, 3, 10_000_000),
 }

@@ -123,7 +123,7 @@ class Setup:
     def network_design(self, rows: int, number: int) -> defaults.NetworkDesign:
         """With a time column, longer training would learn each period's own errors by heart."""
         training = 1 if self.job.forecasts else self.effort.training or 1
-        return defaults.network_design(rows, training, number)
+        return defaults.network_design(rows, training, number, self.task.tree_objective == "binary")
 
     def context(
         self, rows: Rows, validation: Rows | None = None, budget: TimeBudget | None = None

@@ -31,16 +31,8 @@ Solved = tuple[Model, Attempt]
 
 def grow_in_rounds(setup: Setup) -> Trained:
     """The model of a set whose kernel is grown on the workers."""
-    job, sample, effort = setup.job, setup.sample, setup.effort
-    spec = setup.candidates[0]
-    spec = spec.with_settings(
-        n_trees=job.settings.n_trees or defaults.round_trees(sample.total, effort.round_trees),
-        n_leaves=job.settings.n_leaves or defaults.round_leaves(sample.total),
-    )
-    if job.settings.regularization is None:
-        factor = defaults.TIMED_REGULARIZATION if job.forecasts else defaults.ROUND_REGULARIZATION
-        spec = replace(spec, regularization=spec.regularization * factor)
-    validated = len(sample.cutoffs) > 0
+    job, sample = setup.job, setup.sample
+    spec, validated = _first_spec(setup), len(sample.cutoffs) > 0
     rows, validation = sample.split(0) if validated else (sample.rows, sample.rows[:1000])
     job.monitor.stage("Growing the kernel")
     encoded = sample.encoded(job, setup.task)
@@ -64,6 +56,28 @@ def grow_in_rounds(setup: Setup) -> Trained:
         spec, regularization=model.penalty.regularization, smoothing=model.penalty.smoothing
     )
     return Trained(model, spec, chosen, attempt if validated else None)
+
+
+def _first_spec(setup: Setup) -> Spec:
+    """The setup's spec, with the trees and the penalty of a round wherever they were left open."""
+    settings, rows, timed = setup.job.settings, setup.sample.total, setup.job.forecasts
+    spec = setup.candidates[0].with_settings(
+        n_trees=settings.n_trees or defaults.round_trees(rows, setup.effort.round_trees),
+        n_leaves=settings.n_leaves or defaults.round_leaves(rows),
+    )
+    if settings.regularization is not None:
+        return spec
+    factor = defaults.TIMED_REGULARIZATION if timed else defaults.ROUND_REGULARIZATION
+    spec = replace(spec, regularization=spec.regularization * factor)
+    if timed or settings.kernel_weights is not None or len(setup.sample.cutoffs) == 0:
+        return spec
+    parts = (
+        replace(part, weight=part.weight * defaults.ROUND_TREE_WEIGHT)
+        if isinstance(part, TreePart)
+        else part
+        for part in spec.parts
+    )
+    return replace(spec, parts=tuple(parts))
 
 
 def _averaged(setup: Setup, trees: Solved, network: Solved) -> Solved:
