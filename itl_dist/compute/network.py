@@ -89,7 +89,7 @@ def _gate(sums: Array, keep: Array, out: Array) -> None:
 
 @fast_jit
 def _gate_gradient(sums: Array, keep: Array, gradient: Array) -> None:
-    """Replace a layer's ``sums`` by the gradient in them, given the one in its output, now spoilt."""
+    """Replace a layer's ``sums`` by the gradient in them. Its output's is used as scratch."""
     width = gradient.shape[1]
     gates, slopes = np.empty(width, np.float32), np.empty(width, np.float32)
     for i in range(len(sums)):
@@ -138,7 +138,9 @@ def _forward(
         out = sums[k]
         for i in range(len(out)):
             for lane in range(0, out.shape[1], WIDE):
-                store(out, i * out.shape[1] + lane, load_wide(layer, layer.size - out.shape[1] + lane))
+                store(
+                    out, i * out.shape[1] + lane, load_wide(layer, layer.size - out.shape[1] + lane)
+                )
         matmul(inputs[k], len(layer) - 1, 1, layer[:-1], out)
         if k + 1 < len(layers):
             _gate(out, keep[k:], inputs[k + 1])

@@ -50,7 +50,7 @@ def muon(values: Array, momentum: Array, gradient: Array, rate: float, shrink: f
 
 @fast_jit
 def orthogonalized(x: Array) -> Array:
-    """For x = U S Vᵀ, roughly U Vᵀ, by Newton-Schulz iterations. Tiny singular values stay small."""
+    """For x = U S Vᵀ, roughly U Vᵀ, by Newton-Schulz steps. Tiny singular values stay small."""
     size = x.shape[1]
     x = x * np.float32(_inverse_norm(x))
     for turn in range(_ITERATIONS):

@@ -248,8 +248,13 @@ def tuning_tol(rows: int, loosest: float) -> float:
 
 REFIT_ROWS = 100_000
 """Up to this size, the features are built again from the validation rows too."""
-TIMED_REFIT_ROWS = 200_000
-"""With a time column those rows are the newest, so that is worth more time."""
+PATIENT_REFIT_ROWS = 200_000
+"""The same at the most effort, or with a time column, where those rows are the newest."""
 SCARCE_ROWS = 2000
 """Up to this size, that is worth it even where the calibration suffers."""
 FINAL_TOL = 3e-4
+
+
+def wide_refit_rows(fields: int) -> int:
+    """Building trees and networks twice costs most on a wide table, and rounds build them once."""
+    return max(2**23 // fields, 30_000)

@@ -30,10 +30,12 @@ class Effort:
     """The iterations of L-BFGS after each round."""
     forecast_examples: int
     """The most examples that a forecaster draws from its series."""
+    leans_on_networks: bool = False
+    """Whether their time is won back: by fewer centres, and by rounds on wide tables."""
 
 
 EFFORTS: dict[EffortName, Effort] = {
     "fast": Effort("quick", 3e-3, 1, 0, 0, 1, 12, 0.01, 1, 300_000),
-    "normal": Effort("main", 3e-3, 1, 2, 1, 3, 10, 0.004, 2, 1_000_000),
+    "normal": Effort("main", 3e-3, 1, 2, 1, 3, 10, 0.004, 2, 1_000_000, leans_on_networks=True),
     "thorough": Effort("all", 1e-3, 4, 8, 4, 8, 16, 0.001, 3, 10_000_000),
 }

@@ -66,11 +66,8 @@ class Setup:
         in_rounds = _in_rounds(job, sample, spec)
         if settings.kernel is None and _needs_no_smooth_part(job, spec, in_rounds):
             spec = spec.cheap_parts(linear=job.forecasts or not in_rounds)
-        if (
-            settings.effort == "normal"
-            and _learns_kernel(job, sample)
-            and spec.first(PartitionPart)
-        ):
+        effort = EFFORTS[settings.effort]
+        if effort.leans_on_networks and _learns_kernel(job, sample) and spec.first(PartitionPart):
             centers = settings.n_centers or defaults.centers_beside_trees(sample.total)
             spec = spec.with_settings(n_centers=centers)
         rank = place_anchors(variants[0], settings, count, seed).basis.rank
@@ -89,9 +86,7 @@ class Setup:
                 thread_count(settings.n_jobs),
                 screens=_screens(job),
             )
-            pilot = Pilot.run(
-                context, variants, spec, settings.kernel is None, EFFORTS[settings.effort]
-            )
+            pilot = Pilot.run(context, variants, spec, settings.kernel is None, effort)
         anchors = place_anchors(pilot.task, settings, count, seed)
         if len(sample.cutoffs) and not in_rounds:
             count = min(count, defaults.TUNING_ROWS)
@@ -149,8 +144,9 @@ class Setup:
 
 def refit_rows(job: Job) -> int:
     """The most rows of a set whose kernel is built on the driver, and from all of them."""
-    patient = job.forecasts and job.settings.effort != "fast"
-    return max(defaults.REFIT_ROWS, defaults.TIMED_REFIT_ROWS * patient)
+    search = EFFORTS[job.settings.effort].search
+    patient = search == "all" or (job.forecasts and search != "quick")
+    return max(defaults.REFIT_ROWS, defaults.PATIENT_REFIT_ROWS * patient)
 
 
 def _screens(job: Job) -> bool:
@@ -172,6 +168,8 @@ def _in_rounds(job: Job, sample: Sample, spec: Spec) -> bool:
     if settings.n_rounds is not None:
         return True
     large = sample.total > refit_rows(job) or len(sample.rows) < sample.total
+    if EFFORTS[settings.effort].leans_on_networks and not job.forecasts:
+        large = large or sample.total > defaults.wide_refit_rows(len(sample.fields))
     return large and _learns_kernel(job, sample) and settings.n_members is None
 
 

@@ -36,7 +36,7 @@ _MASK_ROWS = 4096
 
 @dataclass(frozen=True)
 class NetworkTrainer:
-    """All that stays fixed while a network trains. A state is its parameters and Adam's moments.
+    """All that stays fixed while a network trains. A state is its parameters and two moments.
 
     ``query`` holds the loss, with level features that are scaled by ``head``: so ``head`` on a
     diagonal is the W under which the outputs give the network's own answers. It learns the

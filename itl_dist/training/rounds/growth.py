@@ -1,6 +1,7 @@
 """The rounds of a large fit. Each adds features, L-BFGS goes on, and held-out rows judge it."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -27,6 +28,9 @@ from itl_dist.training.tuning.search import scale_regularization
 from itl_dist.training.tuning.trials import Attempt
 
 Solved = tuple[Model, Attempt]
+
+_NETWORK_SHARES = 1.0, 0.75, 0.5
+_BLENDED_ROWS = 30_000
 
 
 def grow_in_rounds(setup: Setup) -> Trained:
@@ -170,10 +174,10 @@ class _Growth:
         return self.stages.solve(terms, spec.penalty, None, 3 if terms else 1)
 
     def _tuned(self, stage: Stage) -> Stage:
-        """Search for λ, which is cheapest while the trees are few."""
+        """Search for λ while the trees are few. With no time column, their weights do its work."""
         if self.setup.job.settings.regularization or self.setup.effort.search != "all":
             return stage
-        if len(self.setup.sample.cutoffs) == 0:
+        if len(self.setup.sample.cutoffs) == 0 or not self.setup.job.forecasts:
             return stage
         return Stage(
             stage.search, stage.search.improve(stage.attempt, [scale_regularization], 0.003)
@@ -191,16 +195,12 @@ class _Growth:
         return self._solve([*stage.terms, *terms], stage, bias), next_sizes
 
     def _with_network(self, start: Stage, trees: Stage, spec: Spec) -> Stage:
-        """The better of a network alone and one beside the first trees, unless neither pays.
-
-        A network that beats those trees replaces them: what they found, it has found more
-        smoothly, and later trees can follow what it has missed.
-        """
+        """A network beside the first trees, or in their place, unless it does not pay."""
         setup, own = self.setup, self._network(start, spec)
         basis = list(own)[-1]
         blank = setup.blank(SumBasis(tuple(own)))
-        alone = self._attempt(replace(blank, coefficients=np.vstack(list(own.values()))))
-        share = 1.0 if alone.score < trees.attempt.score else 0.5
+        alone = replace(blank, coefficients=np.vstack(list(own.values())))
+        share = self._network_share(alone, trees.attempt)
         others = start if share == 1 else trees
         terms = [
             replace(
@@ -218,12 +218,20 @@ class _Growth:
         penalty = before.solution.penalty
         return self.stages.solve(terms, penalty, bias, self.setup.effort.round_iterations)
 
-    def _attempt(self, model: Model) -> Attempt:
-        validation = self.stages.validation
-        curves = model.ordered(model.basis.features(validation.X))
-        return Attempt.of_curves(
-            model.task, curves, validation, self.setup.job.settings.calibration
-        )
+    def _network_share(self, network: Model, trees: Attempt) -> float:
+        """Its share of an average with the trees, lowered for as long as held-out rows gain."""
+        rows, others = trees.validation[:_BLENDED_ROWS], trees.curves[:_BLENDED_ROWS]
+        gap = network.ordered(network.basis.features(rows.X)).values - others.values
+        calibrate = self.setup.job.settings.calibration
+
+        def blend(share: float) -> Attempt:
+            curves = Curves(others.grid, others.values + share * gap)
+            return Attempt.of_curves(network.task, curves, rows, calibrate)
+
+        for share, lower in pairwise(_NETWORK_SHARES):
+            if not blend(lower).beats(blend(share), 0.0):
+                return share
+        return _NETWORK_SHARES[-1]
 
 
 def _limits(setup: Setup, spec: Spec) -> GrowthLimits:

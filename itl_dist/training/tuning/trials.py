@@ -14,7 +14,7 @@ from itl_dist.executors.blocks import Block, boundaries, row_matrix
 from itl_dist.executors.threads import LocalBlocks
 from itl_dist.model.bases.base import Basis, Features, Whitening
 from itl_dist.model.curves import Adjustment, Curves, adjust
-from itl_dist.model.fitted import Model
+from itl_dist.model.fitted import Model, chunks
 from itl_dist.model.tasks import Task
 from itl_dist.training import defaults
 from itl_dist.training.solver.problem import Problem
@@ -100,7 +100,12 @@ class Attempt:
     def of_curves(cls, task: Task, curves: Curves, validation: Rows, calibrate: bool) -> "Attempt":
         """Calibrate and score curves that come from no single solution, such as an average's."""
         calibration = task.calibrate(curves, validation.y, validation.weight) if calibrate else ()
-        losses = task.criterion(adjust(curves, calibration), validation.y)
+        losses = np.concatenate(
+            [
+                task.criterion(adjust(Curves(curves.grid, values, curves.plain), calibration), y)
+                for values, y in zip(chunks(curves.values), chunks(validation.y), strict=True)
+            ]
+        )
         return cls((), calibration, curves, validation, losses)
 
     @property
