@@ -63,6 +63,7 @@ TABLE = pa.table(X.assign(y=Y))
 @pytest.fixture(autouse=True)
 def _small_sets_grow(monkeypatch):
     monkeypatch.setattr(defaults, "REFIT_ROWS", 0)
+    monkeypatch.setattr(defaults, "PATIENT_REFIT_ROWS", 0)
     monkeypatch.setattr(blocks, "_BLOCK_CELLS", 2500)  # Eight blocks of `TABLE`.
 
 
@@ -97,6 +98,15 @@ def test_every_supervised_family_gains_from_rounds(task):
     first, _, last = (entry["loss"] for entry in model.summary_["rounds"])
     assert last < 0.95 * first
     assert model.summary_["held_out"]["skill"] > 0.4
+
+
+@pytest.mark.parametrize(("effort", "grows"), [("fast", False), ("normal", True)])
+def test_a_wide_table_grows_in_rounds_sooner_where_it_has_networks(monkeypatch, effort, grows):
+    assert defaults.wide_refit_rows(20) > 100_000 > defaults.wide_refit_rows(280)
+    monkeypatch.setattr(defaults, "REFIT_ROWS", 100_000)
+    monkeypatch.setattr(defaults, "wide_refit_rows", lambda fields: 2000)
+    model = InfiniteQuantileRegressor(effort=effort, n_jobs=1).fit(X, Y)
+    assert ("n_rounds" in model.summary_["chosen"]) == grows
 
 
 def test_noise_ends_the_rounds_and_gets_no_network():
