@@ -49,7 +49,12 @@ def _plain(values: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_dictionary(values.type):
         chunks = [_plain(chunk.dictionary).take(chunk.indices) for chunk in _chunks(values)]
         return pa.chunked_array(chunks)
-    return values.cast(pa.large_string()) if _is_text(values.type) else values
+    return _as(values, pa.large_string()) if _is_text(values.type) else values
+
+
+def _as(values: pa.ChunkedArray, dtype: pa.DataType) -> pa.ChunkedArray:
+    """An unchecked cast. One that changes nothing is skipped, as it would slow a single row."""
+    return values if values.type == dtype else values.cast(dtype, safe=False)
 
 
 def _chunks(values: pa.ChunkedArray) -> list[pa.Array]:
@@ -110,7 +115,7 @@ def numbers(values: pa.ChunkedArray, what: str) -> Array:
         seconds = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[values.type.unit]
         return numbers(values.cast(f"int{values.type.bit_width}"), what) / seconds
     try:
-        out = np.asarray(values.cast(pa.float64(), safe=False).to_numpy())
+        out = np.asarray(_as(values, pa.float64()).to_numpy())
     except pa.ArrowException as error:
         word = re.search("parse string: ('.*') as", str(error))
         found = word[1][:80] if word else f"values of the type {values.type}"
@@ -126,7 +131,7 @@ def texts(values: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_floating(values.type):
         values = pc.if_else(pc.is_nan(values), None, values)
     try:
-        return values.cast(pa.large_string())
+        return values if _is_text(values.type) else values.cast(pa.large_string())
     except pa.ArrowException:
         raise InputError(f"values of the type {values.type} cannot be categories") from None
 
@@ -147,7 +152,7 @@ def days(values: pa.ChunkedArray, what: str, zone: str | None = None) -> Array:
         if values.type.tz:
             values = values.cast(pa.timestamp("us", zone or values.type.tz), safe=False)
             values = pc.local_timestamp(values)
-        ticks = values.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
+        ticks = _as(values, pa.timestamp("us")).cast(pa.int64())
     except pa.ArrowException as error:
         raise InputError(f"{what} must hold dates or times: {error}") from None
     return numbers(ticks, what) / DAY

@@ -78,10 +78,11 @@ def to_table(X: Any) -> pa.Table:
     """A frame or table as it is, or an array with its columns named "0", "1" and so on."""
     if isinstance(X, pd.DataFrame):
         names = [str(name) for name in X.columns]
-        columns = [to_column(X.iloc[:, j], f"column {name!r}") for j, name in enumerate(names)]
+        columns = [to_column(values, f"column {str(name)!r}") for name, values in X.items()]
         table = pa.table(columns, names)
     elif has_names(X):
-        table = X.to_arrow() if hasattr(X, "to_arrow") else pa.table(X)
+        table = X.to_arrow() if hasattr(X, "to_arrow") else X
+        table = table if isinstance(table, pa.Table) else pa.table(table)
         table = pa.table([_readable(column) for column in table.columns], table.column_names)
     elif hasattr(X, "collect"):
         raise InputError(f"X is a {type(X).__name__}: call its collect(), or pass a Dask frame")
@@ -106,7 +107,7 @@ def to_column(values: Any, what: str) -> pa.ChunkedArray:
     if isinstance(values, pa.ChunkedArray):
         return _readable(values)
     if isinstance(values, pd.Series | pd.api.extensions.ExtensionArray):
-        values = _in_plain_dtype(pd.Series(values))
+        values = _in_plain_dtype(values if isinstance(values, pd.Series) else pd.Series(values))
     elif hasattr(values, "to_arrow"):
         values = values.to_arrow()
     elif isinstance(values, np.ndarray) and not values.dtype.isnative:
