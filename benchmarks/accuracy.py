@@ -52,7 +52,8 @@ def serving_costs(model: Any, data: suite.Split) -> dict[str, float]:
     seconds = time.perf_counter() - start
     one = data.X_test[:1]
     one = one.to_numpy() if model._model.encoder.numeric else pa.table(one)
-    one_row = min(timeit.repeat(lambda: model.predict(one, suite.LEVELS), number=20, repeat=50)) / 20
+    timings = timeit.repeat(lambda: model.predict(one, suite.LEVELS), number=20, repeat=50)
+    one_row = min(timings) / 20
     with tempfile.TemporaryDirectory() as folder:
         model.save(f"{folder}/model.zarr")
         size = sum(it.stat().st_size for it in Path(folder).rglob("*") if it.is_file())
