@@ -129,13 +129,16 @@ class ClusterBlocks:
         """What a job draws goes straight from worker to worker, and only its result comes back."""
 
         def start(workers: Mapping[str, WorkerResources]) -> "Future[list[T]]":
-            # Every draw is submitted first, or one would wait behind another job's long work.
-            drawn = [[part for _, part in self._map(draw, workers)] for draw, _ in jobs]
-            places = cycle(workers)
-            results = [
-                self._submit("job", next(places), functools.partial(_work, work), *parts)
-                for (_, work), parts in zip(jobs, drawn, strict=True)
-            ]
+            drawn = [self._map(draw, workers) for draw, _ in jobs]
+            # A worker ends all its draws before it starts a job, or others would wait for them.
+            ended = {}
+            for address in list(workers)[: len(jobs)]:
+                own = [part for parts in drawn for where, part in parts if where == address]
+                ended[address] = self._submit("drawn", address, _nothing, *own)
+            results = []
+            for (_, work), parts, address in zip(jobs, drawn, cycle(ended), strict=False):
+                job, own = functools.partial(_work, work), [part for _, part in parts]
+                results.append(self._submit("job", address, job, ended[address], *own))
             return self._submit("results", next(iter(workers)), _listed, *results)
 
         return self._run(start)
@@ -238,6 +241,10 @@ def _same(value: T) -> T:
     return value
 
 
+def _nothing(*_: Any) -> None:
+    return None
+
+
 def _listed(*values: T) -> list[T]:
     return list(values)
 
@@ -255,7 +262,7 @@ def _pass(numbers: Sequence[int], *inputs: Any) -> dict[Node, Any]:
     return add_siblings(((0, k), operation(block)) for k, block in zip(numbers, ready, strict=True))
 
 
-def _work(work: Callable[[list[Any]], T], *drawn: dict[Node, list[Any]]) -> T:
+def _work(work: Callable[[list[Any]], T], _: None, *drawn: dict[Node, list[Any]]) -> T:
     return work(add_up(_add(*drawn).items()))
 
 
