@@ -1,6 +1,7 @@
 """The rounds of a large fit. Each adds features, L-BFGS goes on, and held-out rows judge it."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -224,6 +225,7 @@ class _Growth:
         gap = network.ordered(network.basis.features(rows.X)).values - others.values
         calibrate = self.setup.job.settings.calibration
 
+        @cache
         def blend(share: float) -> Attempt:
             curves = Curves(others.grid, others.values + share * gap)
             return Attempt.of_curves(network.task, curves, rows, calibrate)
