@@ -1,5 +1,5 @@
 # Dask, Prefect and an S3 server on one machine, retraining on the schedule in retrain.yaml.
-# Only Prefect's pages, S3 and the model server are published, on loopback. See docs/clusters.md.
+# Only Prefect's pages, S3 and the model server are published, on loopback. See docs/how-to/clusters.md.
 name: itl
 
 x-keys: &keys

@@ -1,4 +1,4 @@
-# A Dask cluster over mutual TLS, for the Dask operator. docs/clusters.md creates its secrets.
+# A Dask cluster over mutual TLS, for the Dask operator. docs/how-to/clusters.md creates its secrets.
 apiVersion: kubernetes.dask.org/v1
 kind: DaskCluster
 metadata:

@@ -1,4 +1,4 @@
-# Two servers that follow one registry. docs/serving.md creates the secret with their token.
+# Two servers that follow one registry. docs/how-to/serving.md creates the secret with their token.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -15,7 +15,7 @@ from itl_dist.workflows.config.file import Config
 from itl_dist.workflows.config.section import Section
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 CLASSES = [*ESTIMATORS.values(), itl_dist.InfiniteForecaster]
 
 
@@ -24,7 +24,12 @@ def examples(page):
 
 
 def section(title):
-    return (ROOT / "docs/reference.md").read_text().split(f"\n## {title}\n")[1].split("\n## ")[0]
+    return (
+        (ROOT / "docs/reference/reference.md")
+        .read_text()
+        .split(f"\n## {title}\n")[1]
+        .split("\n## ")[0]
+    )
 
 
 def rows(title):

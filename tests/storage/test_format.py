@@ -1,4 +1,4 @@
-"""The stored form of a model is as docs/format.md says, and nothing else is taken for it."""
+"""A model is stored as docs/reference/format.md says, and nothing else is taken for one."""
 
 import hashlib
 import json
