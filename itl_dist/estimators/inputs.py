@@ -12,7 +12,7 @@ from sklearn.utils.validation import column_or_1d
 from itl_dist._util.errors import InputError
 from itl_dist.data.columns import numbers
 from itl_dist.data.rows import Roles, Source
-from itl_dist.data.sources.collections import CollectionSource, Staged, staged
+from itl_dist.data.sources.collections import CollectionSource, ColumnGroup, staged
 from itl_dist.data.sources.memory import TableSource, is_collection, to_column, to_table
 from itl_dist.training.settings import Settings
 
@@ -45,7 +45,7 @@ def labelled_source(
             _require_rows(groups[0].rows, role, group.rows)
         for role in [role for role in given if role not in lazy]:
             column = _column(given[role], role, groups[0].rows)
-            groups.append(Staged.of_table(pa.table([column], [names[role]])))
+            groups.append(ColumnGroup.of_table(pa.table([column], [names[role]])))
         source = CollectionSource(groups, client is not None)
         yield source, roles_for(source.columns, names.get("target"), names.get("weight"), settings)
 

@@ -13,7 +13,7 @@ from itl_dist._util.progress import Monitor
 from itl_dist.data.sources.files import open_source
 from itl_dist.data.sources.listing import list_files
 from itl_dist.data.sources.parquet import ParquetSource
-from itl_dist.data.sources.request import Dialect, Request
+from itl_dist.data.sources.request import Dialect, ReadRequest
 from itl_dist.storage.models import load_model
 from itl_dist.storage.registry.swap import swap
 from tests.fixtures.s3 import forget_connections
@@ -31,7 +31,7 @@ def use_port(monkeypatch, port):
 
 
 def open_table(location):
-    with open_source(location, Dialect(), Request(), None, Monitor()):
+    with open_source(location, Dialect(), ReadRequest(), None, Monitor()):
         pass
 
 

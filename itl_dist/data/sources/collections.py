@@ -62,7 +62,7 @@ class _Summary:
 
 
 @dataclass(frozen=True)
-class Staged:
+class ColumnGroup:
     """Some columns of all rows. Each piece is a table, the path of one, or the key of a future."""
 
     pieces: Sequence[Any]
@@ -71,7 +71,7 @@ class Staged:
     digest: str
 
     @classmethod
-    def of(cls, pieces: Sequence[Any], summaries: Sequence[_Summary]) -> "Staged":
+    def of(cls, pieces: Sequence[Any], summaries: Sequence[_Summary]) -> "ColumnGroup":
         """Find the one type of each column that holds every partition's values."""
         schemas = [summary.schema for summary in summaries if summary.rows] or [summaries[0].schema]
         if odd := [schema for schema in schemas if set(schema.names) != set(schemas[0].names)]:
@@ -85,7 +85,7 @@ class Staged:
         return cls(pieces, starts, schema, "".join(summary.digest for summary in summaries))
 
     @classmethod
-    def of_table(cls, table: pa.Table) -> "Staged":
+    def of_table(cls, table: pa.Table) -> "ColumnGroup":
         """Columns that were in the driver's memory to begin with."""
         return cls.of([table], [_Summary.of(table)])
 
@@ -109,7 +109,7 @@ class Staged:
 class CollectionSource:
     """A `Source` for staged columns, side by side."""
 
-    groups: Sequence[Staged]
+    groups: Sequence[ColumnGroup]
     on_cluster: bool
 
     @property
@@ -135,7 +135,7 @@ class CollectionSource:
 @contextmanager
 def staged(
     collections: Sequence[tuple[Any, Convert]], client: "Client | None"
-) -> Iterator[list[Staged]]:
+) -> Iterator[list[ColumnGroup]]:
     """Compute the collections together, and convert each partition to a table."""
     import dask
 
@@ -150,7 +150,7 @@ def staged(
         futures = [[next(computing) for _ in group] for group in tables]
         summaries = client.gather([client.map(_Summary.of, group) for group in futures])
         keys = [[future.key for future in group] for group in futures]
-        yield list(map(Staged.of, keys, summaries))  # The futures keep the pieces until then.
+        yield list(map(ColumnGroup.of, keys, summaries))  # The futures keep the pieces until then.
         return
     with temporary_folder(dask.config.get("temporary-directory")) as tmp:
         pieces = [
@@ -159,7 +159,7 @@ def staged(
         writes = [
             list(map(dask.delayed(_write), *pair)) for pair in zip(tables, pieces, strict=True)
         ]
-        yield list(map(Staged.of, pieces, dask.compute(*writes, scheduler="threads")))
+        yield list(map(ColumnGroup.of, pieces, dask.compute(*writes, scheduler="threads")))
 
 
 def _on_cluster(collection: Any) -> bool:

@@ -12,7 +12,7 @@ from itl_dist.data.sources.filters.filtered import NO_ROWS, Filtered
 from itl_dist.data.sources.formats import Input
 from itl_dist.data.sources.lake.formats import PARQUET, TABLE
 from itl_dist.data.sources.lake.snapshot import SnapshotSource
-from itl_dist.data.sources.request import Dialect, Request
+from itl_dist.data.sources.request import Dialect, ReadRequest
 from itl_dist.data.sources.view import View
 from itl_dist.data.sources.zarr_source import ZARR
 
@@ -23,7 +23,7 @@ by their files, and CSV takes whatever is left."""
 
 @contextmanager
 def open_source(
-    location: str, dialect: Dialect, request: Request, staging: str | None, monitor: Monitor
+    location: str, dialect: Dialect, request: ReadRequest, staging: str | None, monitor: Monitor
 ) -> Iterator[Source]:
     """The rows of a table, a file, a folder or a glob. Text is staged under ``staging``."""
     with ExitStack() as cleanup:

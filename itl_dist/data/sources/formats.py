@@ -9,7 +9,7 @@ from itl_dist._util.locations import explained, filesystem
 from itl_dist._util.progress import Monitor
 from itl_dist.data.rows import Source
 from itl_dist.data.sources.listing import File, details, list_files, may_be_folder
-from itl_dist.data.sources.request import Dialect, Request
+from itl_dist.data.sources.request import Dialect, ReadRequest
 
 PARQUET_EXTENSIONS = {"parquet", "pq", "parq"}
 TEXT_EXTENSIONS = {"csv", "tsv", "psv", "tab"}
@@ -22,7 +22,7 @@ class Input:
 
     location: str
     dialect: Dialect
-    request: Request
+    request: ReadRequest
     staging: str | None
     monitor: Monitor
     cleanup: ExitStack

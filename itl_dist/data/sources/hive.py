@@ -10,7 +10,7 @@ from decimal import Decimal
 import pyarrow as pa
 
 from itl_dist.data.sources.listing import File
-from itl_dist.data.sources.request import Request
+from itl_dist.data.sources.request import ReadRequest
 
 Keys = Mapping[str, Mapping[str | None, pa.Scalar]]
 """For each key, the value that each of its spellings stands for."""
@@ -37,7 +37,7 @@ def key_values(files: Sequence[File]) -> Keys:
 
 
 def in_wanted_folders(
-    files: Sequence[File], keys: Keys, own: Collection[str], request: Request
+    files: Sequence[File], keys: Keys, own: Collection[str], request: ReadRequest
 ) -> list[File]:
     """The files whose keys may pass the filter. Their ``own`` columns overrule keys.
 

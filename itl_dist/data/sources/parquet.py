@@ -20,9 +20,9 @@ from itl_dist.data.sources.listing import File, fingerprint
 from itl_dist.data.sources.parquet_footer import Footer
 from itl_dist.data.sources.parquet_pieces import Piece, read_pieces
 from itl_dist.data.sources.ranges import overlaps
-from itl_dist.data.sources.request import Request
+from itl_dist.data.sources.request import ReadRequest
 
-_ALL = Request()
+_ALL = ReadRequest()
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class ParquetSource:
     bounds: Bounds = field(default_factory=dict)
 
     @classmethod
-    def open(cls, files: Sequence[File], request: Request = _ALL) -> "ParquetSource":
+    def open(cls, files: Sequence[File], request: ReadRequest = _ALL) -> "ParquetSource":
         """Read the files' footers, and give each column a type that holds all of its values."""
         filled = [file for file in files if file.size]
         keys = key_values(filled)
@@ -70,7 +70,7 @@ class ParquetSource:
         source = cls(tuple(pieces), pa.schema(types), faults, fingerprint(files))
         return source.narrowed(footers, request)
 
-    def narrowed(self, footers: Sequence[Footer], request: Request) -> "ParquetSource":
+    def narrowed(self, footers: Sequence[Footer], request: ReadRequest) -> "ParquetSource":
         """With the bounds that a request can use, and only the pieces that its filter may want."""
         by_file = {footer.file: footer for footer in footers}
         bounds = {}

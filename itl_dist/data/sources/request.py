@@ -30,7 +30,7 @@ class Dialect:
 
 
 @dataclass(frozen=True)
-class Request:
+class ReadRequest:
     """The columns that matter, under the names that the source must give them.
 
     ``fitted`` holds a model's inputs, and then no column is read that is not named here. A

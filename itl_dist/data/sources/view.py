@@ -22,7 +22,7 @@ from itl_dist.data.columns import (
 )
 from itl_dist.data.rows import Source
 from itl_dist.data.sources.listing import fingerprint
-from itl_dist.data.sources.request import Request, as_written
+from itl_dist.data.sources.request import ReadRequest, as_written
 from itl_dist.data.spelling import match_names
 
 
@@ -42,7 +42,7 @@ class View:
 
     @classmethod
     def of(
-        cls, source: Source, request: Request, missing: tuple[str, ...], monitor: Monitor
+        cls, source: Source, request: ReadRequest, missing: tuple[str, ...], monitor: Monitor
     ) -> "View":
         """Match the source's columns to the request."""
         present = [name for name in source.columns if not _is_kept(name)]

@@ -13,7 +13,7 @@ from itl_dist.data.columns import Kind
 from itl_dist.data.rows import Source
 from itl_dist.data.sources.files import open_source
 from itl_dist.data.sources.filters.condition import Condition
-from itl_dist.data.sources.request import DateOrder, Dialect, Request
+from itl_dist.data.sources.request import DateOrder, Dialect, ReadRequest
 from itl_dist.inference.schema import Schema
 from itl_dist.model.fitted import Model
 from itl_dist.workflows.config.section import Section
@@ -90,12 +90,12 @@ class Data(Section):
             missing = [*missing, *schema.missing]
             target, by_position = target or schema.target, not schema.named
         if where := _parsed(self.where):  # A spare column might be left as text.
-            others += Request(where=where).tested(list(dict.fromkeys(spare))).values()
+            others += ReadRequest(where=where).tested(list(dict.fromkeys(spare))).values()
         inputs = () if model is None else model.inputs.columns
         if model and model.forecast and self.target:  # Rows with targets are part of the past.
             inputs += model.forecast.layout.past.columns
         needed = {self.target, *others, *(column.name for column in inputs)}
-        request = Request(
+        request = ReadRequest(
             target=target,
             fitted=inputs,
             types={

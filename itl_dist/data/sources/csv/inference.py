@@ -28,7 +28,7 @@ from itl_dist.data.sources.csv.forms import (
     number_pattern,
     without,
 )
-from itl_dist.data.sources.request import Dialect, Request
+from itl_dist.data.sources.request import Dialect, ReadRequest
 from itl_dist.data.spelling import MISSING, NEVER_LABELS, are_booleans
 
 _FIRST_ROWS = 1000
@@ -47,7 +47,7 @@ class Inference:
 
     dialect: Dialect
     separator: str
-    request: Request
+    request: ReadRequest
     forms: dict[str, Form] = field(default_factory=dict)
     seen: dict[str, pa.Array] = field(default_factory=dict)
     decimal_marks: dict[str, str] = field(default_factory=dict)

@@ -21,7 +21,7 @@ from itl_dist.data.sources.csv.text import Text, TextChunk
 from itl_dist.data.sources.formats import Format, Input
 from itl_dist.data.sources.hive import in_wanted_folders, key_values
 from itl_dist.data.sources.listing import File, fingerprint
-from itl_dist.data.sources.request import Dialect, Request, as_written
+from itl_dist.data.sources.request import Dialect, ReadRequest, as_written
 from itl_dist.data.sources.staged import StagedSource, staging_folder
 from itl_dist.data.spelling import match_names
 
@@ -56,7 +56,9 @@ def stage_csv(given: Input) -> StagedSource:
 CSV = Format(lambda given: True, stage_csv, is_text=True)
 
 
-def _in_wanted_folders(files: Sequence[File], dialect: Dialect, request: Request) -> Sequence[File]:
+def _in_wanted_folders(
+    files: Sequence[File], dialect: Dialect, request: ReadRequest
+) -> Sequence[File]:
     """The files whose hive keys may pass the filter."""
     filled = [file for file in files if file.size]
     # Text with digits may yet be read as numbers or dates, which compare in another way.
@@ -71,7 +73,7 @@ def _in_wanted_folders(files: Sequence[File], dialect: Dialect, request: Request
 
 
 def _csv_files(
-    layouts: Sequence[Layout], dialect: Dialect, request: Request, monitor: Monitor
+    layouts: Sequence[Layout], dialect: Dialect, request: ReadRequest, monitor: Monitor
 ) -> tuple[list[CsvFile], list[str]]:
     """Match every file's columns to the same names, and list them, read or not."""
     places = [_places(layout, request) for layout in layouts]
@@ -111,7 +113,7 @@ def _is_index(name: str) -> bool:
     return not name or bool(re.fullmatch(r"Unnamed: \d+(\.\d+)?", name))
 
 
-def _places(layout: Layout, request: Request) -> dict[str, int | str | None]:
+def _places(layout: Layout, request: ReadRequest) -> dict[str, int | str | None]:
     """Each column's position, or the value that the file's folder gives it.
 
     A column with no name goes by the one that pandas would give it, if that is asked for.

@@ -15,7 +15,7 @@ from itl_dist.data.rows import Source
 from itl_dist.data.sources.filters.condition import Condition
 from itl_dist.data.sources.listing import fingerprint
 from itl_dist.data.sources.ranges import RowSet, overlaps
-from itl_dist.data.sources.request import Request
+from itl_dist.data.sources.request import ReadRequest
 from itl_dist.data.sources.view import View
 
 NO_ROWS = "the filter leaves no rows"
@@ -58,7 +58,7 @@ class Filtered:
     def under(cls, view: View, condition: Condition) -> "Filtered":
         """Filter a view's source. Refuses a condition that does not suit its columns."""
         names = {view.origins[name]: name for name in view.columns}
-        origins = Request(where=condition).tested(list(names))
+        origins = ReadRequest(where=condition).tested(list(names))
         if absent := [name for name in condition.columns if name not in origins]:
             raise InputError(
                 f"the filter names no column {absent[0]!r}; the data has: {listing(list(names))}"

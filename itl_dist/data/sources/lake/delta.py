@@ -22,7 +22,7 @@ from itl_dist.data.sources.filters.condition import Bounds
 from itl_dist.data.sources.lake.snapshot import DataFile, Snapshot, TableColumn, table_file
 from itl_dist.data.sources.listing import File
 from itl_dist.data.sources.ranges import RowSet
-from itl_dist.data.sources.request import Request
+from itl_dist.data.sources.request import ReadRequest
 
 READER_FEATURES = {
     "columnMapping",
@@ -36,7 +36,7 @@ READER_FEATURES = {
 }
 
 
-def read_snapshot(location: str, request: Request) -> Snapshot:
+def read_snapshot(location: str, request: ReadRequest) -> Snapshot:
     """The version that the request asks for, or the newest."""
     fs, path = filesystem(location)
     root = path if is_local(fs) else location.rstrip("/")

@@ -26,10 +26,10 @@ from itl_dist.data.sources.lake.snapshot import DataFile, Snapshot, TableColumn,
 from itl_dist.data.sources.listing import File
 from itl_dist.data.sources.parquet_pieces import parsed
 from itl_dist.data.sources.ranges import RowSet
-from itl_dist.data.sources.request import Request
+from itl_dist.data.sources.request import ReadRequest
 
 
-def read_snapshot(location: str, request: Request) -> Snapshot:
+def read_snapshot(location: str, request: ReadRequest) -> Snapshot:
     """The snapshot that the request asks for, in its own schema, or else the current one."""
     table, storage = load_table(location)
     if request.snapshot is not None and table.snapshot_by_id(request.snapshot) is None:

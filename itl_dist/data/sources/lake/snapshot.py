@@ -17,7 +17,7 @@ from itl_dist.data.sources.parquet import ParquetSource, read_footers
 from itl_dist.data.sources.parquet_footer import Footer
 from itl_dist.data.sources.parquet_pieces import Piece
 from itl_dist.data.sources.ranges import RowSet
-from itl_dist.data.sources.request import Request
+from itl_dist.data.sources.request import ReadRequest
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def table_file(url: str, size: int, origin: str) -> File:
 
 
 def live_rows(
-    table: str, snapshot: Snapshot, request: Request, among: Sequence[File] | None = None
+    table: str, snapshot: Snapshot, request: ReadRequest, among: Sequence[File] | None = None
 ) -> ParquetSource:
     """The rows of the files that the request's filter may want, and that are ``among`` these.
 
