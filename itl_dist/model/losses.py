@@ -19,7 +19,7 @@ from numba.extending import register_jitable
 
 from itl_dist.compute.elementary import decay, log1p
 from itl_dist.compute.fused import TILE
-from itl_dist.compute.jit import FAST, F, cached
+from itl_dist.compute.jit import FAST, F, fast_callback
 
 Loss = Callable[[float, float, float, float, float], tuple[float, float]]
 
@@ -119,4 +119,4 @@ def _compile(loss: Loss, dtype: str) -> Any:
     doubles = types.CPointer(types.float64)
     values = types.CPointer(getattr(types, dtype))
     signature = types.float64(values, values, doubles, doubles, types.intp, types.float64)
-    return cached(functools.partial(numba.cfunc, signature), bound, **FAST)
+    return fast_callback(bound, signature)

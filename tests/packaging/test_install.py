@@ -72,6 +72,27 @@ def test_a_read_only_install_works_with_nowhere_to_cache(read_only, tmp_path):
     assert python(COMPILE, read_only, **home)[1:] == [0.25, 0, 0]
 
 
+def test_an_upgrade_or_an_edit_in_another_file_compiles_again(read_only, tmp_path):
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    python(COMPILE, read_only, **cache)
+    for name, line in [("__init__.py", "__version__ += '.1'"), ("compute/lanes.py", "# Edited.")]:
+        with open(read_only / "itl_dist" / name, "a") as module:
+            print(line, file=module)
+        assert python(COMPILE, read_only, **cache)[1:] == [0.25, 0, 0]
+
+
+def test_a_full_disk_is_no_error_and_a_damaged_cache_is_replaced(read_only, tmp_path):
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))"
+    assert python(full + COMPILE, read_only, **cache)[1:] == [0.25, 0, 0]
+    indexes = list(tmp_path.glob("cache/**/*.nbi"))
+    assert indexes
+    for index in indexes:
+        index.write_bytes(b"")
+    assert python(COMPILE, read_only, **cache)[1:] == [0.25, 0, 0]
+    assert python(COMPILE, read_only, **cache)[1:] == [0.25, 1, 1]
+
+
 def test_loading_and_predicting_import_neither_prefect_nor_the_scheduler(tmp_path):
     X = np.random.default_rng(0).normal(size=(50, 2))
     model = InfiniteQuantileRegressor(kernel="partition", n_trees=2, validation_fraction=0)
