@@ -1,5 +1,5 @@
 # One machine, and nothing to set up: itl run configs/local.yaml
-# Paths are relative to the folder of this file. docs/how-to/operations.md explains every section.
+# Paths are relative to the folder of this file. docs/reference/config.md explains every section.
 data:
   source: sales.csv      # A CSV or Parquet file, a folder of them, or a glob.
   target: units

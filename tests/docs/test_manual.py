@@ -1,46 +1,25 @@
-"""The manual's examples run, its links lead somewhere, and its reference matches the code."""
+"""The manual's examples run, and it covers the public names and config keys.
 
-import inspect
+`make docs` checks the links and anchors of the pages in docs/.
+"""
+
 import re
 from pathlib import Path
+from typing import get_args
 
 import pytest
-from typer.main import get_command
 
 import itl_dist
-from itl_dist import reports
-from itl_dist.cli.main import app
-from itl_dist.estimators import ESTIMATORS
 from itl_dist.workflows.config.file import Config
 from itl_dist.workflows.config.section import Section
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
-CLASSES = [*ESTIMATORS.values(), itl_dist.InfiniteForecaster]
+TOP_PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md"]
+PAGES = [*TOP_PAGES, *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-
-
-def section(title):
-    return (
-        (ROOT / "docs/reference/reference.md")
-        .read_text()
-        .split(f"\n## {title}\n")[1]
-        .split("\n## ")[0]
-    )
-
-
-def rows(title):
-    """The cells of a section's tables, by each name in their first column."""
-    lines = [line.split(" | ") for line in section(title).splitlines() if line.startswith("| `")]
-    return {
-        name: cells[1:]
-        for cells in lines
-        for name in re.findall(r"`([^`(]+)", cells[0])
-        if name != ", "
-    }
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
@@ -51,57 +30,26 @@ def test_examples_run(page, tmp_path, monkeypatch):
         exec(compile(example, page.name, "exec"), names)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", TOP_PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files(page):
     links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-def test_settings_and_their_defaults():
-    found = {name: repr(it) for cls in CLASSES for name, it in cls().get_params().items()}
-    listed = {
-        name: cells[0].strip("`").replace('"', "'") for name, cells in rows("Settings").items()
-    }
-    assert listed == found
+def test_every_public_name_has_a_page():
+    text = "".join(page.read_text() for page in (ROOT / "docs/reference/api").glob("*.md"))
+    listed = re.findall(r"^::: itl_dist\.(\w+)$", text, re.MULTILINE)
+    assert set(listed) == {*itl_dist.__all__, "reports"}
 
 
-def test_methods_and_their_arguments():
-    text = section("Methods")
-    for cls in CLASSES:
-        for name, method in inspect.getmembers(cls, inspect.isfunction):
-            if not name.startswith(("_", "set_")) and method.__module__.startswith("itl_dist"):
-                calls = re.findall(rf"`{name}\((.*?)\)`", text)
-                listed = [re.findall(r"(?:^|, )(\w+)", call) for call in calls]
-                assert list(inspect.signature(method).parameters)[1:] in listed, name
+def test_every_config_key_is_listed():
+    listed = {}
+    for part in (ROOT / "docs/reference/config.md").read_text().split("\n## ")[1:]:
+        first_cells = " ".join(re.findall(r"^\| (.*?) \|", part, re.MULTILINE))
+        listed[part.split()[0]] = set(re.findall(r"`(\w+)`", first_cells))
 
+    def keys(annotation):
+        kinds = {annotation, *get_args(annotation)}
+        return {key for it in Section.__subclasses__() if it in kinds for key in it.model_fields}
 
-def test_public_names():
-    assert set(rows("Names")) == {*itl_dist.__all__, *reports.__all__}
-
-
-def test_commands_and_their_flags():
-    def flags(command, path):
-        if hasattr(command, "commands"):
-            each = (flags(it, f"{path} {name}") for name, it in command.commands.items())
-            return {name: found for part in each for name, found in part.items()}
-        return {path: {it for option in command.params for it in option.opts if it[0] == "-"}}
-
-    table, listed = rows("Commands"), {}
-    groups = {
-        name: set(re.findall(r"--[\w-]+", " ".join(table.pop(name))))
-        for name in ("CLUSTER", "READING")
-    }
-    for usage, cells in table.items():
-        own = set(re.findall(r"--[\w-]+", cells[0]))
-        listed[re.match(r"[a-z ]+", usage)[0].strip()] = own.union(
-            *(it for name, it in groups.items() if name in cells[0])
-        )
-    assert listed == flags(get_command(app), "itl")
-
-
-def test_config_keys():
-    sections = {cls.__name__.lower(): cls for cls in Section.__subclasses__()}
-    table = rows("Config")
-    assert set(table) == set(Config.model_fields)
-    for name in table.keys() & sections.keys():
-        assert set(re.findall(r"`(\w+)`", table[name][0])) == set(sections[name].model_fields)
+    assert listed == {name: keys(it.annotation) for name, it in Config.model_fields.items()}
