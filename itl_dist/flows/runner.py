@@ -27,7 +27,7 @@ RETRY_SECONDS = [2.0, 10.0]
 
 _LOGGED_PASSES = 25
 # A second try at these would store a second version, or wait as long again for a dead address.
-_ONCE = "promote", "recalibrate", "start cluster"
+_NOT_RETRIED = "promote", "recalibrate", "start cluster"
 _terminal: ContextVar[Monitor | None] = ContextVar("terminal", default=None)
 
 
@@ -49,8 +49,8 @@ def artifact_key(config: str, kind: str) -> str:
     return re.sub("[^a-z0-9]+", "-", f"itl-{Path(config).stem}-{kind}".lower()).strip("-")
 
 
-def _may_pass(task: Any, run: Any, state: Any) -> bool:
-    """Storage and clusters come back. Bad data and bad settings do not mend themselves."""
+def _is_transient(task: Any, run: Any, state: Any) -> bool:
+    """Whether to retry: storage and clusters may recover, but bad data and settings will not."""
     error = state.data
     return isinstance(error, ItlError | OSError) and not isinstance(error, InputError)
 
@@ -70,9 +70,9 @@ class TaskRunner(Runner):
             name=name,
             cache_policy=NO_CACHE,
             persist_result=False,
-            retries=0 if name in _ONCE else len(RETRY_SECONDS),
+            retries=0 if name in _NOT_RETRIED else len(RETRY_SECONDS),
             retry_delay_seconds=RETRY_SECONDS,
-            retry_condition_fn=_may_pass,
+            retry_condition_fn=_is_transient,
         )
         def call() -> T:
             return stage()
@@ -112,7 +112,7 @@ def shown_on(terminal: Monitor) -> Iterator[None]:
     """Show flows on this monitor in place of Prefect's console log. The server still gets that."""
     for handler in logging.getLogger().handlers:
         if isinstance(handler, PrefectConsoleHandler):
-            # For good: the embedded server logs once more as the process exits.
+            # This is never undone, since the embedded server logs once more at exit.
             handler.setLevel(logging.CRITICAL)
     token = _terminal.set(terminal)
     try:

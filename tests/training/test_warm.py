@@ -11,7 +11,7 @@ from itl_dist.data.sources.memory import TableSource
 from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.training.warm import MAX_GENERATIONS, NEW_ROWS
 from itl_dist.workflows.config.file import Config
-from itl_dist.workflows.retrain.row_masks import Bits, MaskedSource
+from itl_dist.workflows.retrain.row_masks import MaskedSource, RowFlags
 from itl_dist.workflows.train import plan, train
 from tests.fixtures.project import CHEAP, Listener, sales
 
@@ -24,7 +24,7 @@ def fitted(frame, previous=None, new=None, **model):
     source = TableSource(pa.Table.from_pandas(frame, preserve_index=False))
     job = plan(config, source, ThreadExecutor(1), log)
     if new is not None:
-        flags = Bits(len(frame))
+        flags = RowFlags(len(frame))
         flags.put(np.flatnonzero(new), True)
         job = replace(job, source=MaskedSource(source, {NEW_ROWS: flags}, ""))
     return train(config, job, previous=previous), log

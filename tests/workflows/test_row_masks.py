@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from itl_dist.executors.blocks import boundaries
-from itl_dist.workflows.retrain.row_masks import Bits
+from itl_dist.workflows.retrain.row_masks import RowFlags
 
 
 @pytest.mark.parametrize("rows", [1, 8, 9, 203])
 def test_flags_match_an_array_wherever_the_blocks_are_cut(rows):
-    rng, bits, expected = np.random.default_rng(rows), Bits(rows), np.zeros(rows, bool)
+    rng, bits, expected = np.random.default_rng(rows), RowFlags(rows), np.zeros(rows, bool)
     for _ in range(100):
         start, stop = np.sort(rng.integers(0, rows + 1, 2))
         chosen = start + np.flatnonzero(rng.random(stop - start) < 0.7)
@@ -24,12 +24,12 @@ def test_flags_match_an_array_wherever_the_blocks_are_cut(rows):
         assert bits.count() == expected.sum()
 
 
-def test_readers_hold_no_flags_and_each_carries_only_its_own():
+def test_readers_hold_no_flags_and_each_carries_only_its_rows():
     rows = 200_000_000
     spans = boundaries(rows, 8)
     tracemalloc.start()
     try:
-        bits = Bits(rows)
+        bits = RowFlags(rows)
         bits.put(np.array([rows - 1]), True)
         readers = [bits.reader(*it) for it in spans]
         held = tracemalloc.get_traced_memory()[0]

@@ -7,12 +7,15 @@ versions/N/seen.bits        which rows were in its data
 versions/N/ledger.json      the `Ledger` of its data's batches
 versions/N/ledger.keys      with no time column, the batch of each row
 versions/N/report.html      the report of its run
+
+A version has seen.bits only if its record has a ``gate_rule``, and a ledger only if it has
+``data_checks``. `Registry.seen` and `Registry.ledger` fill in for the files that it lacks.
 """
 
 import json
 from typing import Any, Literal, TypeVar
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from itl_dist._util.errors import StoreError
 
@@ -33,7 +36,7 @@ class Stored(BaseModel):
 
 
 class Index(Stored):
-    """The versions that exist, and the stack of promotions, whose top is the current version.
+    """The versions that exist, and the stack of promotions, whose last is the current version.
 
     ``writing`` holds the numbers that were issued to runs which have not yet finished.
     """
@@ -144,7 +147,7 @@ class DataChecks(Stored):
 
 
 class Version(Stored):
-    """How a model came to be. ``scores`` are its own, and its parent's, on the gate's rows."""
+    """How a model came to be. ``scores`` are the model's and its parent's on the gate's rows."""
 
     created: AwareDatetime
     parent: int | None = None
@@ -175,5 +178,5 @@ def parse(kind: type[S], data: bytes, where: str) -> S:
                 f"{where} has format version {found}, newer than {FORMAT_VERSION}: upgrade itl-dist"
             )
         return kind.model_validate(values)
-    except (ValueError, KeyError, TypeError, ValidationError):
+    except (ValueError, KeyError, TypeError):
         raise StoreError(f"{where} is damaged, or is not a registry's") from None

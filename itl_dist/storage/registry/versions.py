@@ -19,6 +19,7 @@ from itl_dist.storage.registry.layout import (
     LEDGER_KEYS,
     MODEL,
     RECORD,
+    SEEN,
     Index,
     Ledger,
     Version,
@@ -85,15 +86,20 @@ class Registry:
         """A version's model, verified."""
         return load_model(self.path(number))
 
+    def seen(self, number: int) -> bytes:
+        """The bitmap of a version's row keys. It is empty if no rule gave its rows any keys."""
+        return self.file(number, SEEN) if self.version(number).gate_rule else b""
+
     def ledger(self, index: Index) -> tuple[Ledger, bytes] | None:
-        """The newest ledger that counts, and its keys. A held version's checks count too."""
+        """The newest ledger and its keys, if any version has one.
+
+        A held version's ledger counts too, unless its run found that the source was rewritten.
+        """
         for number in sorted(index.versions, reverse=True):
             checks = self.version(number).data_checks
             if checks and (number in index.history or not checks.rewritten):
                 ledger = parse(Ledger, self.file(number, LEDGER), redact(self.path(number, LEDGER)))
                 return ledger, self.file(number, LEDGER_KEYS)
-            if number == index.current and not checks:
-                break
         return None
 
     def write(self, model: Model, version: Version, files: Mapping[str, bytes]) -> int:
@@ -203,7 +209,7 @@ class Registry:
             nonlocal index
             index = Index() if data is None else self._index(data)
             edit(index)
-            # No two writes have the same bytes, so a writer can always recognise its own.
+            # A unique revision lets a writer tell, after a lost reply, whether its write won.
             index.revision = uuid.uuid4().hex
             return index.model_dump_json(indent=1).encode()
 

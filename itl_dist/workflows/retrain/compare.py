@@ -1,7 +1,8 @@
-"""Score a candidate and the current version on the same rows, with the noise of each contrast."""
+"""Score a candidate and the current version on the same rows, with standard errors."""
 
 import functools
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,6 +19,9 @@ from itl_dist.model.tasks import Task
 from itl_dist.training.job import Job
 from itl_dist.training.warm import NEW_ROWS
 from itl_dist.workflows.periods import Periods
+
+Grouping = Callable[[pa.Table], Array]
+"""Gives the group of each row of a table."""
 
 
 @dataclass(frozen=True)
@@ -66,22 +70,22 @@ class Contrast:
     baseline: Mean = field(default_factory=Mean)
 
     def __add__(self, other: "Contrast") -> "Contrast":
-        return Contrast(*(mine + vars(other)[name] for name, mine in vars(self).items()))
+        return Contrast(*(sums + vars(other)[name] for name, sums in vars(self).items()))
 
     def scores(self, candidate: Model, current: Model | None) -> dict[str, Any]:
         """Plain numbers. Errors are standard errors, and changes are shares of the loss."""
         if self.candidate.rows == 0:
             return {"rows": 0}
-        own = self.candidate.scores(candidate.task)
+        candidate_scores = self.candidate.scores(candidate.task)
         scores = {
             "rows": self.candidate.rows,
             "effective_rows": self.saving.rows,
-            "candidate": own,
-            "skill_error": self.saving.error / (abs(own["constant_loss"]) or 1.0),
+            "candidate": candidate_scores,
+            "skill_error": self.saving.error / (abs(candidate_scores["constant_loss"]) or 1.0),
         }
         if current is not None:
             scores["current"] = self.current.scores(current.task)
-        # With no target, a model that flags nothing has the least loss, so loss ranks no models.
+        # Losses are not compared without a target, since flagging nothing would always win.
         if current is not None and Schema.of(candidate).target is not None:
             unit = abs(self.baseline.value) or abs(self.excess.value) or 1.0
             scores["loss_change"] = self.excess.value / unit
@@ -91,13 +95,9 @@ class Contrast:
 
 def compare(job: Job, candidate: Model, current: Model | None) -> dict[str, Any]:
     """Scores on a job's rows, and under ``new`` on those that came after the current version."""
-    rivals = [] if current is None else current.encoder.names
-    columns = list(dict.fromkeys([*job.roles.columns, *rivals, NEW_ROWS]))
-    score = functools.partial(_score_block, job.roles, candidate, current)
-    every, new = Contrast(), Contrast()
-    for of_old, of_new in job.executor.scan(job.source, columns, score):
-        every, new = every + of_old + of_new, new + of_new
-    return every.scores(candidate, current) | {"new": new.scores(candidate, current)}
+    by_newness = _contrasts(job, candidate, current, _is_new, NEW_ROWS)
+    scores = sum(by_newness.values(), Contrast()).scores(candidate, current)
+    return scores | {"new": by_newness[True].scores(candidate, current)}
 
 
 def compare_periods(
@@ -107,66 +107,65 @@ def compare_periods(
 
     ``coverage_noise`` is the standard error of the worst level's coverage, between periods.
     """
-    rivals = [] if current is None else current.encoder.names
-    columns = list(dict.fromkeys([*job.roles.columns, *rivals]))
-    score = functools.partial(_score_periods, job.roles, periods, candidate, current)
-    each: dict[float, Contrast] = defaultdict(Contrast)
-    for found in job.executor.scan(job.source, columns, score):
-        for position, contrast in found:
-            each[position] += contrast
-    total = sum(each.values(), Contrast())
+    by_period = _contrasts(job, candidate, current, periods.locate).values()
+    total = sum(by_period, Contrast())
     scores = total.scores(candidate, current)
-    scores["periods"] = len(each)
-    if len(each) < 2:
+    scores["periods"] = len(by_period)
+    if len(by_period) < 2:
         return scores
-    weights = np.array([part.candidate.weight for part in each.values()])
+    weights = np.array([period.candidate.weight for period in by_period])
 
     def error(values: list[float]) -> float:
         return Mean.of(np.array(values), weights).error
 
-    own = scores["candidate"]
-    between = error([part.saving.value for part in each.values()]) / (
-        abs(own["constant_loss"]) or 1
-    )
-    scores["skill_error"] = max(scores["skill_error"], between)
+    overall = scores["candidate"]
+    between = error([period.saving.value for period in by_period])
+    unit = abs(overall["constant_loss"]) or 1
+    scores["skill_error"] = max(scores["skill_error"], between / unit)
     if "loss_change" in scores and total.baseline.value:
-        between = error([part.excess.value for part in each.values()]) / abs(total.baseline.value)
+        between = error([period.excess.value for period in by_period]) / abs(total.baseline.value)
         scores["loss_change_error"] = max(scores["loss_change_error"], between)
-    if "coverage" in own:
-        worst = np.abs(np.subtract(own["coverage"], own["levels"])).argmax()
-        shares = [
-            part.candidate.scores(candidate.task)["coverage"][worst] for part in each.values()
-        ]
-        scores["coverage_noise"] = error(shares)
+    if "coverage" in overall:
+        worst = np.abs(np.subtract(overall["coverage"], overall["levels"])).argmax()
+        scores["coverage_noise"] = error(
+            [period.candidate.scores(candidate.task)["coverage"][worst] for period in by_period]
+        )
     return scores
 
 
-def _score_periods(
+def _is_new(table: pa.Table) -> Array:
+    return np.asarray(table[NEW_ROWS].to_numpy())
+
+
+def _contrasts(
+    job: Job, candidate: Model, current: Model | None, group_of: Grouping, *extra: str
+) -> dict[float, Contrast]:
+    """The contrast in each group of rows. ``group_of`` may also read the ``extra`` columns."""
+    current_inputs = [] if current is None else current.encoder.names
+    columns = list(dict.fromkeys([*job.roles.columns, *current_inputs, *extra]))
+    score = functools.partial(_score_block, job.roles, candidate, current, group_of)
+    by_group: dict[float, Contrast] = defaultdict(Contrast)
+    for block in job.executor.scan(job.source, columns, score):
+        for group, contrast in block:
+            by_group[group] += contrast
+    return by_group
+
+
+def _score_block(
     roles: Roles,
-    periods: Periods,
     candidate: Model,
     current: Model | None,
+    group_of: Grouping,
     table: pa.Table,
     start: int,
 ) -> list[tuple[float, Contrast]]:
     table = table.filter(roles.weights(table, candidate.task)[0] > 0)
-    positions, roles = periods.locate(table), replace(roles, keep=None)
+    groups, roles = group_of(table), replace(roles, keep=None)
     return [
-        (position, _contrast(roles, candidate, current, chunk))
-        for position in np.unique(positions)
-        for chunk in chunks(table.filter(positions == position))
+        (group, _contrast(roles, candidate, current, chunk))
+        for group in np.unique(groups)
+        for chunk in chunks(table.filter(groups == group))
     ]
-
-
-def _score_block(
-    roles: Roles, candidate: Model, current: Model | None, table: pa.Table, start: int
-) -> list[Contrast]:
-    table = table.filter(roles.weights(table, candidate.task)[0] > 0)
-    new, roles, found = table[NEW_ROWS].to_numpy(), replace(roles, keep=None), []
-    for part in (table.filter(~new), table.filter(new)):
-        contrasts = (_contrast(roles, candidate, current, chunk) for chunk in chunks(part))
-        found.append(sum(contrasts, Contrast()))
-    return found
 
 
 def _contrast(roles: Roles, candidate: Model, current: Model | None, table: pa.Table) -> Contrast:
@@ -176,11 +175,12 @@ def _contrast(roles: Roles, candidate: Model, current: Model | None, table: pa.T
     saving = Mean.of((constant - task.level_losses(curves, rows.y)).mean(axis=1), rows.weight)
     if current is None:
         return Contrast(totals, saving=saving)
-    rival_rows, rival_curves, rival_totals = _score(roles, current, table)
-    own = _criterion(task, current.task, curves, rows)
-    rival = _criterion(current.task, task, rival_curves, rival_rows)
-    excess, baseline = Mean.of(own - rival, rows.weight), Mean.of(rival, rows.weight)
-    return Contrast(totals, rival_totals, saving, excess, baseline)
+    current_rows, current_curves, current_totals = _score(roles, current, table)
+    losses = _criterion(task, current.task, curves, rows)
+    current_losses = _criterion(current.task, task, current_curves, current_rows)
+    excess = Mean.of(losses - current_losses, rows.weight)
+    baseline = Mean.of(current_losses, rows.weight)
+    return Contrast(totals, current_totals, saving, excess, baseline)
 
 
 def _score(roles: Roles, model: Model, table: pa.Table) -> tuple[Rows, Curves, Totals]:

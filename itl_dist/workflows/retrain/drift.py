@@ -42,10 +42,9 @@ def schema_faults(job: Job, current: Model) -> list[str]:
         schema = next(job.executor.scan(job.source, present, _schema))
         for name in present:
             dtype = schema.field(name).type
-            if not pa.types.is_null(dtype) and kinds[name] not in (
-                None,
-                kind := kind_of(name, dtype),
-            ):
+            if pa.types.is_null(dtype):
+                continue
+            if kinds[name] not in (None, kind := kind_of(name, dtype)):
                 faults.append(f"column {name!r} was a {kinds[name]} and is now a {kind}")
     return faults
 
@@ -100,7 +99,7 @@ def _bins(values: pa.ChunkedArray, kind: str) -> list[Any]:
         top = np.argsort(-counts.field(1).to_numpy(), kind="stable")[:_TOP_CATEGORIES]
         return list(counts.field(0).take(top).to_pylist())
     found = sortable_times(values, "a column")
-    if kind == "timestamp" or np.isnan(found).all():  # Time moves on, and that is no drift.
+    if kind == "timestamp" or np.isnan(found).all():  # Later times are not drift.
         return []
     return list(np.unique(np.nanquantile(found, np.arange(1, 10) / 10)).tolist())
 

@@ -43,7 +43,7 @@ class ForecastRun(Run):
     def keep_up(self, checked: Checked, held: Version, index: Index) -> Index:
         """Promote a copy of the current version whose origin is at the newest sound rows."""
         current, job = checked.current, checked.split.all_rows()
-        if current is None or checked.obstacles or checked.screening.outcome.faults:
+        if current is None or checked.mismatches or checked.screening.outcome.faults:
             return index
         model = updated(current.model, job.source, job.roles, job.executor, Quiet(self.monitor))
         if forecast_of(model).history.origin <= forecast_of(current.model).history.origin:

@@ -19,17 +19,17 @@ _REAL_SKILL = 0.02
 
 
 def judge(
-    gate: Gate, solver: Scores, scores: Scores, record: Scores | None, timed: bool
+    gate: Gate, solver: Scores, scores: Scores, current_scores: Scores | None, timed: bool
 ) -> list[str]:
-    """Why not to promote. ``record`` holds the scores that the current version had at its gate.
+    """Why not to promote. ``current_scores`` are those that the current version had at its gate.
 
     ``timed`` says that there is a time column, so that the newest rows are the ones to get right.
     Scores on those, under ``recent``, then decide on loss and coverage. Scores of a trial fit on
-    the periods after its own, under ``future``, decide on coverage before them.
+    the periods that follow it, under ``future``, decide on coverage before them.
     """
     reasons = list(_solver(solver))
     if scores["rows"] < FEWEST_ROWS:
-        if record is not None:
+        if current_scores is not None:
             reasons.append(f"only {scores['rows']} rows are unseen by both, too few to compare on")
         return reasons
     new = scores["new"] if _FEWEST_NEW_ROWS <= scores["new"]["rows"] < scores["rows"] else None
@@ -37,7 +37,7 @@ def judge(
     future = _if_enough(scores.get("future"))
     reasons += _loss(gate, recent, new, timed)
     reasons += _coverage(gate, recent, future, timed)
-    if collapse := list(_skill(gate, scores, new, record or {})):
+    if collapse := list(_skill(gate, scores, new, current_scores or {})):
         return reasons + collapse
     return reasons + list(_constant(future or recent, _when(future)))
 
@@ -65,13 +65,13 @@ def _loss(gate: Gate, scores: Scores, new: Scores | None, timed: bool) -> Iterat
         return
     # A model that follows a change in time may rightly fit the past less well.
     followed = timed and new and new["loss_change"] < -ERRORS * new["loss_change_error"]
-    for part, rows in ((None if followed else scores, "rows"), (new, "new rows")):
-        if part and part["loss_change"] > max(
-            gate.max_loss_increase, ERRORS * part["loss_change_error"]
+    for subset, rows in ((None if followed else scores, "rows"), (new, "new rows")):
+        if subset and subset["loss_change"] > max(
+            gate.max_loss_increase, ERRORS * subset["loss_change_error"]
         ):
             yield (
-                f"its loss on {part['rows']:,} {rows} is {part['loss_change']:.1%} above the "
-                f"current version's (standard error {part['loss_change_error']:.1%})"
+                f"its loss on {subset['rows']:,} {rows} is {subset['loss_change']:.1%} above the "
+                f"current version's (standard error {subset['loss_change_error']:.1%})"
             )
             return
 
@@ -95,7 +95,7 @@ def _miss(scores: Scores, model: str = "candidate") -> float:
 def _allowed_miss(gate: Gate, scores: Scores, timed: bool, slack: int = 1) -> float:
     limit = gate.max_coverage_error
     if limit is None and timed:
-        # Times change, and holding a candidate for that would keep a version that misses as much.
+        # Drift makes every model miss, so allow at least the miss of the current version.
         limit = max(0.15 * slack, _miss(scores, "current"))
     else:
         limit = (0.05 if limit is None else limit) * slack
@@ -103,19 +103,25 @@ def _allowed_miss(gate: Gate, scores: Scores, timed: bool, slack: int = 1) -> fl
     return float(limit + ERRORS * noise)
 
 
-def _skill(gate: Gate, scores: Scores, new: Scores | None, record: Scores) -> Iterator[str]:
-    """On scrambled targets a useless candidate beats the current version, but not its record."""
-    earlier, error = record.get("candidate", {}).get("skill", 0.0), record.get("skill_error", 0.0)
+def _skill(gate: Gate, scores: Scores, new: Scores | None, current_scores: Scores) -> Iterator[str]:
+    """Compare with the skill that the current version had when it was promoted.
+
+    On scrambled targets, a useless candidate has the lower loss, so only this check holds it.
+    """
+    earlier, error = (
+        current_scores.get("candidate", {}).get("skill", 0.0),
+        current_scores.get("skill_error", 0.0),
+    )
     if earlier > _REAL_SKILL and gate.max_skill_drop < 1:
         floor = (1 - gate.max_skill_drop) * earlier
-        # New rows are a narrow slice, whose skill varies more, so they get half the floor.
-        for part, least, rows in ((scores, floor, "rows"), (new, floor / 2, "new rows")):
-            if part and (skill := part["candidate"]["skill"]) < min(
-                least, earlier - ERRORS * math.hypot(error, part["skill_error"])
+        # Skill varies more on the new rows, which span little time, so their floor is halved.
+        for subset, least, rows in ((scores, floor, "rows"), (new, floor / 2, "new rows")):
+            if subset and (skill := subset["candidate"]["skill"]) < min(
+                least, earlier - ERRORS * math.hypot(error, subset["skill_error"])
             ):
                 yield (
                     f"its skill has collapsed to {skill:.3f} on "
-                    f"{part['rows']:,} {rows}, from the current version's {earlier:.3f}"
+                    f"{subset['rows']:,} {rows}, from the current version's {earlier:.3f}"
                 )
                 return
 

@@ -1,6 +1,7 @@
 """Row masks: boolean columns that select the rows of a source for a fit or for scoring."""
 
 import functools
+import math
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,16 +11,17 @@ import pyarrow as pa
 
 from itl_dist._util.records import Array
 from itl_dist.data.rows import Source
+from itl_dist.workflows.periods import Periods
 
 _PIECE_BYTES = 2**20
 
 
-class Bits:
-    """A flag for each row, at first clear, in a mapped file with no name."""
+class RowFlags:
+    """A flag for each row, clear at first, kept in a memory-mapped temporary file."""
 
     def __init__(self, rows: int) -> None:
         with tempfile.TemporaryFile() as file:
-            # A full disk fails a write with an error, but a store to a sparse map with a signal.
+            # Writing the zeros makes a full disk an OSError. A sparse map would die of SIGBUS.
             for left in range(rows // 8 + 1, 0, -_PIECE_BYTES):
                 file.write(bytes(min(left, _PIECE_BYTES)))
             self._packed = np.asarray(np.memmap(file, np.uint8, "r+"))
@@ -45,12 +47,22 @@ class Bits:
 
 @dataclass(frozen=True)
 class RowMask:
-    """Keeps the rows for which one of some boolean columns is true."""
+    """Keeps the rows for which one of some boolean columns is true.
+
+    With ``periods``, a row must also lie in period ``first`` or later, and before period ``end``.
+    """
 
     columns: tuple[str, ...]
+    periods: Periods | None = None
+    first: float = -math.inf
+    end: float = math.inf
 
     def __call__(self, table: pa.Table) -> Array:
-        return np.asarray(np.any([table[name].to_numpy() for name in self.columns], axis=0))
+        kept = np.any([table[name].to_numpy() for name in self.columns], axis=0)
+        if self.periods is not None:
+            positions = self.periods.locate(table)
+            kept &= (self.first <= positions) & (positions < self.end)
+        return np.asarray(kept)
 
 
 @dataclass(frozen=True)
@@ -58,7 +70,7 @@ class MaskedSource:
     """A `Source` with some more boolean columns."""
 
     source: Source
-    masks: dict[str, Bits]
+    masks: dict[str, RowFlags]
     fingerprint: str
 
     @property

@@ -44,7 +44,7 @@ class Runner(Monitor):
 
 
 def registry_of(config: Config) -> Registry:
-    """The registry of a config that says all that a run needs."""
+    """The config's registry. A config that lacks something that a run needs is refused."""
     if config.data.source is None:
         raise InputError("data.source: name the data to read")
     if config.data.target is None and config.estimator().task_type.supervised:
@@ -66,7 +66,7 @@ def retrain(
     Whatever the outcome, the version that is then current predicts the ``score`` section's rows.
     """
     run = (ForecastRun if config.forecasts else Run)(config, registry_of(config), runner, force)
-    result = _renew(run, runner, executor)
+    result = _fit_and_publish(run, runner, executor)
     if config.score is None:
         return result
     if result.current is None:
@@ -81,7 +81,7 @@ def retrain(
     return replace(result, predictions=written)
 
 
-def _renew(run: Run, runner: Runner, executor: Executor | None) -> RunResult:
+def _fit_and_publish(run: Run, runner: Runner, executor: Executor | None) -> RunResult:
     config, force = run.config, run.force
     with ExitStack() as stack:
 
@@ -103,7 +103,7 @@ def _renew(run: Run, runner: Runner, executor: Executor | None) -> RunResult:
         for previous in (run.start_from(checked), None):
             model = runner.run("fit", partial(run.fit, checked, previous))
             version = runner.run("compare", partial(run.judge, checked, model, source.fingerprint))
-            unsound = checked.screening.outcome.faults  # A second fit would not mend the data.
+            unsound = checked.screening.outcome.faults  # A second fit would not fix the data.
             if version.start == "cold" or not version.verdict.reasons or unsound:
                 break
             runner.inform(

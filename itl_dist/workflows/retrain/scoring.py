@@ -24,7 +24,7 @@ def check_scoring(config: Config) -> None:
     inputs = [refuse_credentials(config.score.source), config.data.source]
     check_output(_destination(config.score.out, 0, datetime.now(UTC)), list(filter(None, inputs)))
     if clash := {VERSION, SCORED_AT} & set(_kept(config)):
-        raise InputError(f"score.keep: the output has its own column {clash.pop()!r}")
+        raise InputError(f"score.keep: the output already has a column {clash.pop()!r}")
 
 
 def score_current(

@@ -1,12 +1,13 @@
 """Which rows a run trains on, which it keeps for the gate, and which are new.
 
-A row belongs to the gate when its key lies below a share of the keys' range. A version hands
-its rule on to the next, so these rows stay out of every fit however the data grows or moves.
+A row belongs to the gate when its key lies below a share of the keys' range. Each version
+inherits its parent's rule, so these rows stay out of every fit however the data grows or moves.
 """
 
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +23,7 @@ from itl_dist.training.job import Job
 from itl_dist.training.sampling.repeats import repeats_in
 from itl_dist.training.warm import NEW_ROWS
 from itl_dist.workflows.retrain.copies import Keyed, numbered
-from itl_dist.workflows.retrain.row_masks import Bits, MaskedSource, RowMask
+from itl_dist.workflows.retrain.row_masks import MaskedSource, RowFlags, RowMask
 
 TRAINING_ROWS, GATE_ROWS = "__training_row__", "__gate_row__"
 GATE_SIZE = 50_000
@@ -37,8 +38,9 @@ _MAX_SEEN_BYTES = 2**22
 
 @dataclass(frozen=True)
 class Split:
-    """``comparable`` says that the current version, too, never saw the gate's rows.
+    """A job whose source has the masks of training, gate and new rows, with their ``counts``.
 
+    ``comparable`` says that the current version, too, never saw the gate's rows.
     ``inherited`` says that none of its warm-start ancestors saw the rows that ``rule`` holds out.
     ``seen`` has a bit set for the key of each row, so a clear bit proves a later row new.
     """
@@ -52,14 +54,24 @@ class Split:
 
     def all_rows(self) -> Job:
         """The job, on the rows for training and for the gate together."""
-        return self.keeping(TRAINING_ROWS, GATE_ROWS)
+        return self.select(RowMask((TRAINING_ROWS, GATE_ROWS)))
 
-    def keeping(self, *masks: str) -> Job:
-        """The job, on the rows that any of these masks selects."""
-        roles = self.job.roles
-        return replace(
-            self.job, roles=replace(roles, extra=(*roles.extra, *masks), keep=RowMask(masks))
-        )
+    def keeping(self, mask: str) -> Job:
+        """The job, on the rows of one mask."""
+        return self.select(RowMask((mask,)))
+
+    def select(self, mask: RowMask) -> Job:
+        """The job, on the rows that a `RowMask` keeps."""
+        extra = (*self.job.roles.extra, *mask.columns)
+        return replace(self.job, roles=replace(self.job.roles, extra=extra, keep=mask))
+
+
+class Windowed(NamedTuple):
+    """A ``job`` that skips the old row groups of ``whole``, and the latest time ``skipped``."""
+
+    job: Job
+    whole: Job
+    skipped: float
 
 
 @dataclass(frozen=True)
@@ -70,36 +82,31 @@ class Scope:
     since: float | None = None
 
     @classmethod
-    def of(cls, job: Job, window: float | None, left_out: Bits | None = None) -> "Scope":
+    def of(cls, job: Job, window: float | None, left_out: RowFlags | None = None) -> "Scope":
         """The rows that are not ``left_out``, within ``window`` of the newest of them."""
-        require(job.source.columns, job.roles.columns)
-        if job.source.rows == 0:
-            raise InputError("the data has no rows")
-        if not job.roles.inputs:
-            raise InputError("no input column is left to learn from")
         if left_out is not None:
-            stamp = f"{job.source.fingerprint} less {left_out.count()} rows"
-            job = replace(job, source=MaskedSource(job.source, {_LEFT_OUT: left_out}, stamp))
+            fingerprint = f"{job.source.fingerprint} less {left_out.count()} rows"
+            job = replace(job, source=MaskedSource(job.source, {_LEFT_OUT: left_out}, fingerprint))
         if window is None:
             return cls(job)
         time = str(job.settings.time_column)
-        read = [time, *cls(job)._flags]
+        read = [time, *cls(job)._flag_columns]
         newest = max(job.executor.scan(job.source, read, functools.partial(_newest, time)))
         if newest == -np.inf:
             raise InputError(f"the time column {time!r} is empty, so there is no window")
         return cls(job, newest - window)
 
     @property
-    def _flags(self) -> list[str]:
+    def _flag_columns(self) -> list[str]:
         return [_LEFT_OUT] if _LEFT_OUT in self.job.source.columns else []
 
     def blocks(self, columns: list[str]) -> Iterator[Keyed]:
         """For each block, the rows in scope and their keys."""
         time = None if self.since is None else str(self.job.settings.time_column)
         read = list(dict.fromkeys([*columns, time] if time else columns))
-        look = functools.partial(_keys, columns, time, self.since)
+        keys_of_block = functools.partial(_keys, columns, time, self.since)
         for start, inside, keys in self.job.executor.scan(
-            self.job.source, read + self._flags, look
+            self.job.source, read + self._flag_columns, keys_of_block
         ):
             yield start + np.flatnonzero(inside), keys
 
@@ -111,13 +118,22 @@ class Scope:
     def count_keys(self, columns: list[str]) -> tuple[int, float, int]:
         """The rows in scope, about how many distinct keys they have, and the most copies."""
         share = min(1.0, _SAMPLED_KEYS / self.job.source.rows)
-        rows, low, copies = 0, [], 0
+        rows, sampled, copies = 0, [], 0
         for _, keys in self.blocks(columns):
             distinct, counts = np.unique(keys, return_counts=True)
             rows += len(keys)
-            low.append(distinct[below(distinct, share)])
+            sampled.append(distinct[below(distinct, share)])
             copies += counts.max(initial=1) - 1
-        return rows, len(np.unique(np.concatenate(low))) / share, copies + 1
+        return rows, len(np.unique(np.concatenate(sampled))) / share, copies + 1
+
+
+def check_trainable(job: Job) -> None:
+    """Refuse a source that lacks rows, inputs, or a column that the job names."""
+    require(job.source.columns, job.roles.columns)
+    if job.source.rows == 0:
+        raise InputError("the data has no rows")
+    if not job.roles.inputs:
+        raise InputError("no input column is left to learn from")
 
 
 def split(
@@ -128,9 +144,9 @@ def split(
     if earlier is not None and not set(earlier.columns) <= set(job.source.columns):
         earlier = None
     total, rule, inherited = _choose_rule(scope, fraction, earlier)
-    # Eight bits a row leave one new row in eight mistaken for an old one.
+    # With eight bits a row, about one new row in eight is mistaken for an old one.
     bits = np.zeros(8 * min(total + 1024, _MAX_SEEN_BYTES), bool)
-    masks = {name: Bits(job.source.rows) for name in _MASKS}
+    masks = {name: RowFlags(job.source.rows) for name in _MASKS}
     training, gate, new = masks.values()
     for rows, keys in scope.keys(rule):
         bits[keys % np.uint64(len(bits))] = True
@@ -148,8 +164,8 @@ def split(
     counts = {name: mask.count() for name, mask in masks.items()}
     if counts[TRAINING_ROWS] == 0:
         raise InputError("the data has too few distinct rows to train on some and judge on others")
-    stamp = repr((job.source.fingerprint, scope.since, rule, earlier, counts))
-    masked = replace(job, source=MaskedSource(job.source, masks, stamp))
+    fingerprint = repr((job.source.fingerprint, scope.since, rule, earlier, counts))
+    masked = replace(job, source=MaskedSource(job.source, masks, fingerprint))
     return Split(masked, rule, np.packbits(bits).tobytes(), earlier is not None, inherited, counts)
 
 
@@ -191,7 +207,7 @@ def _group_columns(job: Job, earlier: GateRule | None) -> list[str]:
     if job.settings.time_column is not None:
         return []
     found = list(repeats_in(job))
-    # A rule that keeps such rows together already stays, and with it the warm starts.
+    # Keep an earlier rule that already holds such rows together, as a new one forces a cold fit.
     if found and earlier and not earlier.count_copies and {*earlier.columns} <= {*found}:
         return earlier.columns
     return found
@@ -205,17 +221,17 @@ def unseen(keys: Array, seen: bytes | None) -> Array:
     return np.asarray((np.frombuffer(seen, np.uint8)[place >> 3] >> (7 - (place & 7))) & 1 == 0)
 
 
-def recent(job: Job, window: float | None) -> tuple[Job, float]:
-    """The job without the row groups before the window, and the latest time in those."""
+def skip_before_window(job: Job, window: float | None) -> Windowed:
+    """Leave out the row groups that lie wholly before the window."""
     time = str(job.settings.time_column)
     if window is None or time not in job.source.columns:
-        return job, -np.inf
+        return Windowed(job, job, -np.inf)
 
     def newest(source: Source) -> float:
         return max(job.executor.scan(source, [time], functools.partial(_newest, time)))
 
     source, skipped = skip_old_groups(job.source, time, window, newest)
-    return replace(job, source=source), skipped
+    return Windowed(replace(job, source=source), job, skipped)
 
 
 def _newest(time: str, table: pa.Table, start: int) -> float:

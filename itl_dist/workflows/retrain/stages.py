@@ -25,17 +25,18 @@ from itl_dist.workflows.report import write_report
 from itl_dist.workflows.retrain import drift
 from itl_dist.workflows.retrain.compare import compare, compare_periods
 from itl_dist.workflows.retrain.current import Current
-from itl_dist.workflows.retrain.future import Timeline
+from itl_dist.workflows.retrain.data_checks import wording
+from itl_dist.workflows.retrain.data_checks.new_rows import check_new_rows
+from itl_dist.workflows.retrain.data_checks.screen import Screening
 from itl_dist.workflows.retrain.gate import FEWEST_ROWS, judge
-from itl_dist.workflows.retrain.new_rows import NewRows
-from itl_dist.workflows.retrain.soundness import wording
-from itl_dist.workflows.retrain.soundness.screen import Screening
+from itl_dist.workflows.retrain.period_split import PeriodSplit
 from itl_dist.workflows.retrain.split import (
     GATE_ROWS,
     TRAINING_ROWS,
     Scope,
     Split,
-    recent,
+    check_trainable,
+    skip_before_window,
     split,
 )
 from itl_dist.workflows.train import train
@@ -69,19 +70,19 @@ class RunResult:
 
 @dataclass(frozen=True)
 class Checked:
-    """The split rows, and the ``obstacles`` to a fair comparison with the current version."""
+    """The split rows, and any ``mismatches`` that rule out a comparison with ``current``."""
 
     split: Split
     screening: Screening
     current: Current | None
     profile: dict[str, Any]
     drift: dict[str, float]
-    obstacles: list[str] = field(default_factory=list)
+    mismatches: list[str] = field(default_factory=list)
 
     @property
-    def rival(self) -> Model | None:
+    def current_model(self) -> Model | None:
         """The model to compare with."""
-        return self.current.model if self.current and not self.obstacles else None
+        return self.current.model if self.current and not self.mismatches else None
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ class Quiet(Monitor):
 
 @dataclass(frozen=True)
 class Run:
-    """The stages. None changes what is served but `publish`, and that in a single step."""
+    """The stages of a run. Only `publish` changes what is served, and it does so atomically."""
 
     config: Config
     registry: Registry
@@ -128,62 +129,61 @@ class Run:
     def check(self, job: Job, index: Index) -> Checked:
         """Check the columns and the new rows, set the gate's rows aside, and measure drift."""
         self.monitor.stage("Checking the data")
-        whole, window = job, self.config.retrain.window
-        job, skipped = recent(whole, window)
-        Scope.of(job, None)  # Refuses a source that lacks rows or columns.
-        current, obstacles = self._current(job, index.current)
-        rows = NewRows(self.config, self.registry, index, None if obstacles else current)
-        job, screening = rows.check(whole, job, skipped)
-        scope, fraction = Scope.of(job, window, screening.left_out), self.config.gate.fraction
+        windowed = skip_before_window(job, self.config.retrain.window)
+        check_trainable(windowed.job)
+        current, mismatches = self._current(windowed.job, index.current)
+        comparable = None if mismatches else current
+        job, screening = check_new_rows(windowed, self.config, self.registry, index, comparable)
+        scope = Scope.of(job, self.config.retrain.window, screening.left_out)
+        fraction = self.config.gate.fraction
         if current is None:
             row_split = split(scope, fraction, None, None)
             return Checked(row_split, screening, None, *drift.measure(row_split, {}))
         number, version, model = current.number, current.version, current.model
-        row_split = split(scope, fraction, None if obstacles else version.gate_rule, current.seen)
-        if not obstacles and not row_split.comparable:
-            obstacles.append("a column that tells which rows it has seen is gone")
+        row_split = split(scope, fraction, None if mismatches else version.gate_rule, current.seen)
+        if not mismatches and not row_split.comparable:
+            mismatches.append("a column that tells which rows it has seen is gone")
         profile, moved = drift.measure(row_split, version.profile)
         if added := [name for name in job.roles.inputs if name not in drift.columns_of(model)]:
             self.monitor.notice(f"new input columns: {', '.join(added)}")
         if notable := drift.notable(moved):
             self.monitor.notice(f"drift since version {number}: {notable}")
-        return Checked(row_split, screening, current, profile, moved, obstacles)
+        return Checked(row_split, screening, current, profile, moved, mismatches)
 
     def _current(self, job: Job, number: int | None) -> tuple[Current | None, list[str]]:
         if number is None:
             return None, []
         current = Current.of(self.registry, number)
-        obstacles = drift.schema_faults(job, current.model)
-        if obstacles and not self.force and current.version.config == self.settings:
+        mismatches = drift.schema_faults(job, current.model)
+        if mismatches and not self.force and current.version.config == self.settings:
             raise InputError(
-                f"the data no longer fits version {number}: {'; '.join(obstacles)}. "
+                f"the data no longer fits version {number}: {'; '.join(mismatches)}. "
                 "If that is intended, use `itl run --force`"
             )
         model = current.model
-        theirs = model.task.name, model.forecast is not None, model.summary["target"]
-        if theirs != (job.task.name, self.config.forecasts, job.roles.target):
-            obstacles.append("the task or the target is another")
-        return current, obstacles
+        purpose = model.task.name, model.forecast is not None, model.summary["target"]
+        if purpose != (job.task.name, self.config.forecasts, job.roles.target):
+            mismatches.append("the task or the target is another")
+        return current, mismatches
 
     def start_from(self, checked: Checked) -> Model | None:
-        """The model to warm-start from, if its past cannot leak into this run's gate."""
-        if checked.current is None or checked.obstacles or not self.config.retrain.warm_start:
+        """The model to warm-start from, unless an ancestor may have fitted this run's gate rows."""
+        if checked.current is None or checked.mismatches or not self.config.retrain.warm_start:
             return None
+        version, settings = checked.current.version, self.settings
+        data_then, data_now = version.config.get("data", {}), settings["data"]
         if not checked.split.inherited:
-            self.monitor.inform("Fitting afresh: the gate's rows are chosen by a new rule")
-        elif checked.current.version.start == RECALIBRATED:
+            reason = "the gate's rows are chosen by a new rule"
+        elif version.start == RECALIBRATED:
             # Its calibration corrects a change that the coefficients would now learn as well.
-            self.monitor.inform("Fitting afresh: the current version was recalibrated")
-        elif checked.current.version.config.get("retrain") != self.settings.get("retrain"):
-            self.monitor.inform("Fitting afresh: the window has changed")
-        elif any(
-            checked.current.version.config.get("data", {}).get(key)
-            != self.settings["data"].get(key)
-            for key in ("where", "snapshot")
-        ):
-            self.monitor.inform("Fitting afresh: the filter or the snapshot has changed")
+            reason = "the current version was recalibrated"
+        elif version.config.get("retrain") != settings.get("retrain"):
+            reason = "the window has changed"
+        elif any(data_then.get(key) != data_now.get(key) for key in ("where", "snapshot")):
+            reason = "the filter or the snapshot has changed"
         else:
             return checked.current.model
+        self.monitor.inform(f"Fitting afresh: {reason}")
         return None
 
     def fit(self, checked: Checked, previous: Model | None) -> Model:
@@ -194,19 +194,19 @@ class Run:
     def judge(self, checked: Checked, model: Model, fingerprint: str) -> Version:
         """The candidate's record, with its scores and the gate's verdict."""
         self.monitor.stage("Judging the candidate")
-        row_split, current, obstacles = checked.split, checked.current, checked.obstacles
+        row_split, current, mismatches = checked.split, checked.current, checked.mismatches
         try:
-            scores = self._scores(checked, model, checked.rival)
+            scores = self._scores(checked, model, checked.current_model)
         except InputError as error:  # Such as a class that the current version does not know.
-            scores, obstacles = self._scores(checked, model, None), [str(error)]
+            scores, mismatches = self._scores(checked, model, None), [str(error)]
         timed = row_split.job.settings.time_column is not None
-        record = current.version.scores if current and not obstacles else None
+        current_scores = current.version.scores if current and not mismatches else None
         outcome = checked.screening.outcome
         reasons = wording.reasons(outcome.faults)
-        reasons += judge(self.config.gate, model.summary["solver"], scores, record, timed)
-        if current and obstacles:
-            reasons.append(f"it cannot be compared with version {current.number}: {obstacles[0]}")
-        few = record is None and scores["rows"] < FEWEST_ROWS
+        reasons += judge(self.config.gate, model.summary["solver"], scores, current_scores, timed)
+        if current and mismatches:
+            reasons.append(f"it cannot be compared with version {current.number}: {mismatches[0]}")
+        few = current_scores is None and scores["rows"] < FEWEST_ROWS
         notes = [f"its scores were not checked: the gate has {scores['rows']} rows"] if few else []
         notes += checked.screening.notes + wording.left_out(outcome.left_out)
         return Version(
@@ -225,20 +225,26 @@ class Run:
             verdict=Verdict(reasons=reasons, notes=notes),
         )
 
-    def _scores(self, checked: Checked, model: Model, rival: Model | None) -> dict[str, Any]:
+    def _scores(
+        self, checked: Checked, model: Model, current_model: Model | None
+    ) -> dict[str, Any]:
         row_split, screening = checked.split, checked.screening
-        scores = compare(row_split.keeping(GATE_ROWS), model, rival)
+        scores = compare(row_split.keeping(GATE_ROWS), model, current_model)
         if screening.periods is None or not row_split.job.forecasts:
             return scores
         periods = screening.periods
-        timeline = Timeline.of(row_split, periods, screening.ledger, self.config.retrain.window)
-        scores["recent"] = compare_periods(timeline.recent(), periods, model, rival)
-        # A warm start keeps the bases and the settings that have had their trial.
-        if timeline.horizon and "warm" not in model.summary and not screening.outcome.faults:
-            self.monitor.stage(f"Forecasting the last {timeline.horizon} periods by a trial fit")
+        by_period = PeriodSplit.of(row_split, periods, screening.ledger, self.config.retrain.window)
+        scores["recent"] = compare_periods(by_period.recent(), periods, model, current_model)
+        # A warm start needs no trial fit: its bases and settings come from a fit that had one.
+        if by_period.horizon and "warm" not in model.summary and not screening.outcome.faults:
+            self.monitor.stage(f"Forecasting the last {by_period.horizon} periods by a trial fit")
             try:
-                trial = train(self.config, replace(timeline.past(), monitor=Quiet(self.monitor)))
-                scores["future"] = compare_periods(timeline.future(), periods, trial, rival)
+                trial = train(
+                    self.config, replace(by_period.trial_training(), monitor=Quiet(self.monitor))
+                )
+                scores["future"] = compare_periods(
+                    by_period.trial_validation(), periods, trial, current_model
+                )
             except InputError as error:  # Such as a class that only the newest rows hold.
                 self.monitor.notice(f"no trial fit could be made: {error}")
         return scores
@@ -275,8 +281,10 @@ class Run:
         self, checked: Checked, model: Model, page: str, version: Version, notes: list[str]
     ) -> None:
         job = checked.split.keeping(GATE_ROWS)
-        rival = checked.rival if "current" in version.scores else None
-        write_report(model, job.source, job.executor, self.monitor, page, rival, job.roles, notes)
+        current_model = checked.current_model if "current" in version.scores else None
+        write_report(
+            model, job.source, job.executor, self.monitor, page, current_model, job.roles, notes
+        )
 
     def prune(self, keep: int) -> None:
         """Delete old versions."""

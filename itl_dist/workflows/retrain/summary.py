@@ -32,18 +32,20 @@ def details(version: Version) -> list[str]:
     if version.start == UPDATED:
         return [f"Moved the origin of version {version.parent}, whose scores these are."]
     for key, name in (("", "unseen"), ("recent", "recent unseen"), ("new", "new unseen")):
-        part = scores.get(key, {}) if key else scores
-        if "loss_change" in part:
+        subset = scores.get(key, {}) if key else scores
+        if "loss_change" in subset:
             lines.append(
-                f"Loss against version {version.parent} on {part['rows']:,} {name} rows: "
-                f"{part['loss_change']:+.2%} (standard error {part['loss_change_error']:.2%})."
+                f"Loss against version {version.parent} on {subset['rows']:,} {name} rows: "
+                f"{subset['loss_change']:+.2%} (standard error {subset['loss_change_error']:.2%})."
             )
     if (future := scores.get("future", {})).get("rows"):
-        own = future["candidate"]
-        miss = f", coverage error {own['coverage_error']:.3f}" if "coverage_error" in own else ""
+        trial = future["candidate"]
+        miss = (
+            f", coverage error {trial['coverage_error']:.3f}" if "coverage_error" in trial else ""
+        )
         lines.append(
             f"A trial fit without the last {future['periods']} periods forecast their "
-            f"{future['rows']:,} rows with skill {own['skill']:.3f}{miss}."
+            f"{future['rows']:,} rows with skill {trial['skill']:.3f}{miss}."
         )
     if version.data_checks and (faults := version.data_checks.faults):
         if faults[0].batch is None:
@@ -58,11 +60,11 @@ def details(version: Version) -> list[str]:
 
 def score_rows(version: Version) -> list[dict[str, Any]]:
     """Each single score on the gate's rows, for the version and for its parent."""
-    own, rival = version.scores.get("candidate", {}), version.scores.get("current")
+    candidate, parent = version.scores.get("candidate", {}), version.scores.get("current")
     return [
         {"score": name.replace("_", " "), "candidate": value}
-        | ({f"version {version.parent}": rival.get(name)} if rival else {})
-        for name, value in own.items()
+        | ({f"version {version.parent}": parent.get(name)} if parent else {})
+        for name, value in candidate.items()
         if not isinstance(value, list | dict)
     ]
 

@@ -4,7 +4,6 @@ A batch is known by its position: the number of its period, or its number among 
 """
 
 import functools
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -16,9 +15,9 @@ from itl_dist._util.records import Array
 from itl_dist.data.keys import below, row_keys
 from itl_dist.storage.registry.layout import Ledger
 from itl_dist.training.job import Job
-from itl_dist.workflows.periods import Periods
+from itl_dist.workflows.periods import NO_TIME, Periods
 from itl_dist.workflows.retrain.copies import Keyed, first_key, numbered
-from itl_dist.workflows.retrain.row_masks import Bits
+from itl_dist.workflows.retrain.row_masks import RowFlags
 
 MAX_KEYS = 500_000
 """With no time column, a version remembers the batch of about this many rows at most."""
@@ -43,7 +42,7 @@ class Batches:
     locate: Locate
     rows: dict[float, int]
     digests: dict[float, int]
-    repeated: Bits
+    repeated: RowFlags
     partial: frozenset[float] = frozenset()
     slices: tuple[float, ...] = ()
     keys: bytes = b""
@@ -55,42 +54,39 @@ def by_period(job: Job, periods: Periods, columns: list[str]) -> Batches:
     tallies = []
 
     def blocks() -> Iterator[Array]:
-        look = functools.partial(_tally, periods, columns)
-        for keys, tally in job.executor.scan(job.source, columns, look):
+        tally_block = functools.partial(_tally, periods, columns)
+        for keys, tally in job.executor.scan(job.source, columns, tally_block):
             tallies.append(tally)
             yield keys
 
-    repeated = Bits(job.source.rows)
-    for rows, _, later in _number(blocks(), job.source.rows):
+    repeated = RowFlags(job.source.rows)
+    for rows, _, later in _number_copies(blocks(), job.source.rows):
         repeated.put(rows, later)
     groups = pd.concat(tallies).groupby(level=0)
-    total, reach = (
-        groups[["rows", "digest"]].sum(),
-        groups["reach"].max().drop(math.inf, errors="ignore"),
-    )
+    total = groups[["rows", "digest"]].sum()
+    # How far into each period its last row lies, from 0 to 1.
+    elapsed = groups["elapsed"].max().drop(NO_TIME, errors="ignore")
     partial = set()
-    if reach.max() > 0:  # Times fall within periods, so the source may start or end within one.
-        partial.add(reach.index[0])
-        if reach.iloc[-1] < reach.median() - 0.05:
-            partial.add(reach.index[-1])
+    if elapsed.max() > 0:  # Times fall within periods, so the source may start or end within one.
+        partial.add(elapsed.index[0])
+        if elapsed.iloc[-1] < elapsed.median() - 0.05:
+            partial.add(elapsed.index[-1])
     counts, digests = total["rows"].to_dict(), total["digest"].to_dict()
     return Batches(
         functools.partial(_period, periods), counts, digests, repeated, frozenset(partial)
     )
 
 
-def by_addition(
-    job: Job, columns: list[str], ledger: Ledger | None, stored: bytes, unseen: Bits | None
-) -> Batches:
+def by_addition(job: Job, columns: list[str], ledger: Ledger | None, stored: bytes) -> Batches:
     """The batches of the ``stored`` keys, and one more for the rows that are not among them.
 
-    With no ``ledger``, the rows are one batch, or two if some are ``unseen``. Rows of sound batches
-    are located in slices of consecutive rows, which vary as real batches do.
+    With no ``ledger``, all rows are batch 1. The rows of sound batches are cut into slices of
+    consecutive rows, with negative positions, which show how much real batches vary.
     """
     share = min(ledger.key_share if ledger else 1.0, MAX_KEYS / job.source.rows)
-    repeated, drawn = Bits(job.source.rows), []
+    repeated, drawn = RowFlags(job.source.rows), []
     blocks = job.executor.scan(job.source, columns, functools.partial(_keys, columns))
-    for rows, keys, later in _number(blocks, job.source.rows):
+    for rows, keys, later in _number_copies(blocks, job.source.rows):
         repeated.put(rows, later)
         drawn.append((rows[below(keys, share)], keys[below(keys, share)]))
     rows, keys = map(np.concatenate, zip(*drawn, strict=True))
@@ -100,14 +96,7 @@ def by_addition(
         batch = np.append(earlier["batch"], newest)[pd.Index(earlier["key"]).get_indexer(keys)]
         sound = np.isin(batch, [batch.position for batch in ledger.batches if not batch.fault])
     else:
-        new = (
-            np.zeros(len(rows), bool)
-            if unseen is None
-            else unseen.reader(0, job.source.rows)()[rows]
-        )
-        # The bitmap takes one new row in eight for an old one. Its neighbours give it away.
-        new = new | (pd.Series(new).rolling(9, center=True, min_periods=1).mean() > 0.5).to_numpy()
-        newest, batch, sound = 2, 1.0 + new, ~new
+        newest, batch, sound = 2, np.ones(len(rows)), np.ones(len(rows), bool)
     size = max(min(int((batch == newest).sum()), int(sound.sum()) // _FEWEST_SLICES), 1)
     from_end = (sound.sum() - np.cumsum(sound)) // size
     position = np.where(sound, -1.0 - np.minimum(from_end, MAX_REFERENCES), batch)
@@ -119,7 +108,7 @@ def by_addition(
     }
     whole = min(int(sound.sum()) // size, MAX_REFERENCES)
     return Batches(
-        functools.partial(_run, rows[starts], position[starts]),
+        functools.partial(_position_in_runs, rows[starts], position[starts]),
         counts,
         {number: 0 for number in counts if number > 0},
         repeated,
@@ -129,7 +118,7 @@ def by_addition(
     )
 
 
-def _number(blocks: Iterator[Array], total: int) -> Iterator[tuple[Array, Array, Array]]:
+def _number_copies(blocks: Iterator[Array], total: int) -> Iterator[tuple[Array, Array, Array]]:
     """For each block of keys: row numbers, keys that tell copies apart, and the later copies."""
     start = 0
     pairs: Iterator[Keyed] = ((keys.view(np.int64), keys) for keys in blocks)
@@ -146,17 +135,19 @@ def _tally(
     periods: Periods, columns: list[str], table: pa.Table, start: int
 ) -> tuple[Array, pd.DataFrame]:
     keys, elapsed = row_keys(table, columns), periods.elapsed(table)
-    # Thirty bits a row leave room to add up billions of rows exactly.
-    frame = pd.DataFrame({"rows": 1, "digest": (keys >> 34).astype(np.int64), "reach": elapsed % 1})
+    # Only 30 bits of each key are summed, so that billions of rows cannot overflow a digest.
+    frame = pd.DataFrame(
+        {"rows": 1, "digest": (keys >> 34).astype(np.int64), "elapsed": elapsed % 1}
+    )
     groups = frame.groupby(periods.locate(table))
-    return keys, groups.agg({"rows": "sum", "digest": "sum", "reach": "max"})
+    return keys, groups.agg({"rows": "sum", "digest": "sum", "elapsed": "max"})
 
 
 def _period(periods: Periods, table: pa.Table, start: int) -> Array:
     return periods.locate(table)
 
 
-def _run(starts: Array, positions: Array, table: pa.Table, start: int) -> Array:
+def _position_in_runs(starts: Array, positions: Array, table: pa.Table, start: int) -> Array:
     """A row whose key is not kept goes with the last row before it whose key is."""
     run = np.searchsorted(starts, start + np.arange(len(table)), "right") - 1
     return np.asarray(positions[np.maximum(run, 0)])

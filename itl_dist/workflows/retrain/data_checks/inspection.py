@@ -8,8 +8,8 @@ import numpy as np
 
 from itl_dist.storage.registry.layout import Batch, Fault, Figures
 from itl_dist.workflows.periods import Periods
-from itl_dist.workflows.retrain.soundness import checks
-from itl_dist.workflows.retrain.soundness.checks import Series
+from itl_dist.workflows.retrain.data_checks import faults
+from itl_dist.workflows.retrain.data_checks.faults import BatchHistory
 
 _RANKED_REFERENCES = 40
 _PARTIAL_FACTOR = 20
@@ -18,8 +18,9 @@ _PARTIAL_FACTOR = 20
 
 @dataclass
 class Inspection:
-    """``figures`` covers the ``sound`` batches, in order, and those to check.
+    """The checks of one run's batches against the ``sound`` ones, whose positions ascend.
 
+    ``figures`` covers both the sound batches and those to check.
     ``agreement`` gives a batch's rank correlation with the answers of a model that has ``skill``.
     ``earlier`` is the ledger's record of each batch.
     """
@@ -39,40 +40,40 @@ class Inspection:
         season = 7 if daily else 1
         levels = {position: self.figures[position].level for position in whole}
         known = {position: level for position, level in levels.items() if level is not None}
-        self._levels = Series.of(known, season, checks.LEVEL_FACTOR)
+        self._levels = BatchHistory.of(known, season, faults.LEVEL_FACTOR)
         sizes = {position: self.figures[position].rows for position in whole}
         if self.periods is None:
             sizes = {batch.position: batch.rows for batch in self._additions}
-        self._sizes = Series.of(sizes, season, checks.ROWS_FACTOR)
-        self._gap = checks.longest_gap(self.sound)
+        self._sizes = BatchHistory.of(sizes, season, faults.ROWS_FACTOR)
+        self._longest_gap = faults.longest_gap(self.sound)
         # Batches that are left out for their content still show that time has moved on.
-        self._timely = list(self.sound)
+        self._on_time = list(self.sound)
         for position in sorted(self.earlier):
-            if position > self.sound[-1] and self._distance(position) <= self._gap:
-                self._timely.append(position)
+            if position > self.sound[-1] and self._distance(position) <= self._longest_gap:
+                self._on_time.append(position)
         self._references = [self.figures[position] for position in whole or self.sound]
 
     def run(
         self, positions: Sequence[float], accepted: Callable[[float], bool]
     ) -> dict[float, Fault | None]:
-        """The fault of each batch that is not ``accepted``, outwards from the sound ones."""
-        last, faults = self.sound[-1], {}
+        """The fault of each batch that is not ``accepted``. The nearest are checked first."""
+        last, found = self.sound[-1], {}
         for position in sorted(positions, key=lambda position: abs(position - last)):
-            faults[position] = None if accepted(position) else self._gravest(position)
-            if faults[position] is None:
-                self._admit(position)
-        return faults
+            found[position] = None if accepted(position) else self._worst_fault(position)
+            if found[position] is None:
+                self._add_sound(position)
+        return found
 
-    def _gravest(self, position: float) -> Fault | None:
+    def _worst_fault(self, position: float) -> Fault | None:
         fault = min(self._faults(position), key=lambda fault: fault.may_last, default=None)
-        if self._distance(position) <= self._gap:
-            self._timely.append(position)
+        if self._distance(position) <= self._longest_gap:
+            self._on_time.append(position)
         return fault
 
-    def _admit(self, position: float) -> None:
+    def _add_sound(self, position: float) -> None:
         """Let a batch be a neighbour of those that are checked after it."""
         self.sound.append(position)
-        self._timely.append(position)
+        self._on_time.append(position)
         if position not in self.partial:
             figures = self.figures[position]
             self._sizes.values[position] = figures.rows
@@ -80,44 +81,48 @@ class Inspection:
                 self._levels.values[position] = figures.level
 
     def _distance(self, position: float) -> float:
-        return min(abs(position - known) for known in self._timely)
+        return min(abs(position - known) for known in self._on_time)
 
     def _faults(self, position: float) -> Iterator[Fault]:
         figures, partial = self.figures[position], position in self.partial
-        for fault in checks.content_faults(figures, self._references, self.target):
+        for fault in faults.content_faults(figures, self._references, self.target):
             if not partial or fault.column in (None, self.target):
                 yield fault
         if self.periods is not None:
             gap = self._distance(position)
-            if gap > self._gap:
+            if gap > self._longest_gap:
                 distance = (
                     f"{gap * self.periods.width:,g}" if self.periods.width else f"{gap:,g} days"
                 )
                 text = f"lies {distance} away from the other rows"
                 may_last = not self.periods.is_future(position)
                 yield Fault(column=self.periods.column, text=text, may_last=may_last)
-        before = [self.earlier[position]] if position in self.earlier else []
-        before = (
-            [batch for batch in before if not batch.fault] if self.periods else self._additions[-3:]
-        )
+        before = self._recorded_peers(position)
         if figures.level is not None:
             levels = [batch.level for batch in before if batch.level is not None]
             ratio = self._levels.unusual(position, figures.level, levels)
             if ratio is not None and not (
                 partial and 1 / _PARTIAL_FACTOR < ratio < _PARTIAL_FACTOR
             ):
-                yield checks.level_fault(self.target, ratio)
+                yield faults.level_fault(self.target, ratio)
         if partial:
             return
-        if len(self._sizes.values) >= checks.FEWEST_REFERENCES:
+        if len(self._sizes.values) >= faults.FEWEST_REFERENCES:
             ratio = self._sizes.unusual(position, figures.rows, [batch.rows for batch in before])
             # With no time column, a run that was missed makes the next batch larger.
             if ratio is not None and (self.periods or ratio < 1):
-                yield checks.rows_fault(figures.rows, ratio)
+                yield faults.rows_fault(figures.rows, ratio)
         if (found := self.agreement(position)) and (
-            lost := checks.agreement_fault(self.target, found, self._agreements, self.skill)
+            lost := faults.agreement_fault(self.target, found, self._agreements, self.skill)
         ):
             yield lost
+
+    def _recorded_peers(self, position: float) -> list[Batch]:
+        """The ledger's entries that a batch may resemble: its sound self, or the last additions."""
+        if self.periods is None:
+            return self._additions[-3:]
+        batch = self.earlier.get(position)
+        return [batch] if batch and not batch.fault else []
 
     @cached_property
     def _additions(self) -> list[Batch]:

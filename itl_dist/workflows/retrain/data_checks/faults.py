@@ -58,12 +58,12 @@ def _far_above(share: float, rows: int, shares: list[float], sound: Sequence[Fig
 
 
 @dataclass(frozen=True)
-class Series:
+class BatchHistory:
     """A positive figure of the sound batches, such as their size, and the bounds on its changes.
 
     A change is the log ratio to the nearest of what the neighbours suggest. Those are the three
     closest batches a whole number of ``season`` periods away, and the closest of them times the
-    latest batch's own change, which lets a new level carry on once it is accepted.
+    latest batch's change, which lets a new level carry on once it is accepted.
     """
 
     values: dict[float, float]
@@ -72,22 +72,22 @@ class Series:
     bounds: tuple[float, float] = (-math.inf, math.inf)
 
     @classmethod
-    def of(cls, values: Mapping[float, float], season: int, least: float) -> "Series":
-        """Bounds well beyond all but the rarest changes, and beyond the factor ``least``."""
+    def of(cls, values: Mapping[float, float], season: int, least: float) -> "BatchHistory":
+        """Set the bounds well outside the usual changes, and outside the factor ``least``."""
         # The offset keeps the ratios of zeros finite.
         offset = 1e-3 * float(np.mean([*values.values()] or [0])) or 1e-300
-        series, changes = cls({}, season, offset), []
+        history, changes = cls({}, season, offset), []
         for position, value in sorted(values.items()):
-            if expected := series.expected(position, value):
+            if expected := history.expected(position, value):
                 changes.append(math.log((value + offset) / expected))
-            series.values[position] = value
+            history.values[position] = value
         if len(changes) < FEWEST_REFERENCES - 1:
-            reach = math.log(LASTING_FACTOR)
-            return cls(series.values, season, offset, (-reach, reach))
+            bound = math.log(LASTING_FACTOR)
+            return cls(history.values, season, offset, (-bound, bound))
         low, high = np.quantile(changes, [_RARE, 1 - _RARE]) * (1.5 + 10 / len(changes))
-        # Noise is as wide on one side as on the other, though few batches may have shown it.
+        # A few batches may have varied one way only, so both bounds get the same minimum.
         floor = max(math.log(least), 8 * float(np.quantile(np.abs(changes), 0.75)))
-        return cls(series.values, season, offset, (min(low, -floor), max(high, floor)))
+        return cls(history.values, season, offset, (min(low, -floor), max(high, floor)))
 
     def expected(self, position: float, value: float, also: Sequence[float] = ()) -> float | None:
         """Of the values that the neighbours suggest, and those in ``also``, the nearest."""
@@ -107,11 +107,9 @@ class Series:
         if (expected := self.expected(position, value, also)) is None:
             return None
         change = math.log((value + self.offset) / expected)
-        return (
-            None
-            if self.bounds[0] <= change <= self.bounds[1]
-            else value / max(expected - self.offset, self.offset)
-        )
+        if self.bounds[0] <= change <= self.bounds[1]:
+            return None
+        return value / max(expected - self.offset, self.offset)
 
     def _peers(self, position: float) -> list[float]:
         others = [
@@ -143,10 +141,10 @@ def longest_gap(positions: Sequence[float]) -> float:
 def agreement_fault(
     target: str | None, found: tuple[float, int], usual: Sequence[float], skill: float
 ) -> Fault | None:
-    """The fault of targets whose rank correlation with the answers is all but gone, beyond noise.
+    """The fault of targets whose rank correlation with the answers has nearly vanished.
 
-    ``usual`` comes from rows that the model has fitted, and flatters it. Its ``skill`` on unseen
-    rows caps that, at the correlation √(1 − (1 − skill)²) which normal errors would give.
+    ``usual`` comes from rows that the model has fitted, so it is too high. The model's ``skill`` on
+    unseen rows caps it, at the correlation √(1 − (1 − skill)²) which normal errors would give.
     """
     if len(usual) < FEWEST_REFERENCES:
         return None
@@ -156,8 +154,8 @@ def agreement_fault(
     value, rows = sign * found[0], found[1]
     # Fisher's transform of a correlation has the standard error 1 / √(n − 3).
     noise = 2.5 / math.sqrt(rows - 3)
-    gone = min(typical / 2, max(noise, typical / 4))
-    if value >= min(gone, math.tanh(math.atanh(low) - noise)):
+    lost = min(typical / 2, max(noise, typical / 4))
+    if value >= min(lost, math.tanh(math.atanh(low) - noise)):
         return None
     text = f"no longer follows the inputs: its rank correlation with the answers is {value:.2f}"
     return Fault(column=target, text=f"{text}, against {typical:.2f} before")

@@ -13,10 +13,10 @@ from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.storage.registry.versions import Registry
 from itl_dist.workflows.config.file import Config
 from itl_dist.workflows.config.policy import Gate
+from itl_dist.workflows.retrain.data_checks import batches
+from itl_dist.workflows.retrain.data_checks.screen import EarlierRuns, screen
+from itl_dist.workflows.retrain.data_checks.wording import describe
 from itl_dist.workflows.retrain.gate import judge
-from itl_dist.workflows.retrain.soundness import batches
-from itl_dist.workflows.retrain.soundness.screen import Known, screen
-from itl_dist.workflows.retrain.soundness.wording import describe
 from itl_dist.workflows.train import plan
 from tests.fixtures.project import Project, daily, sales
 
@@ -75,7 +75,7 @@ def screened(project, earlier=None):
     stored = (earlier.ledger, earlier.keys) if earlier else registry.ledger(registry.index())
     with config.open_training_rows(Monitor()) as source:
         job = plan(config, source, ThreadExecutor(1), Monitor())
-        return screen(job, config.gate, None, Known(*stored, None, registry.model(1), 0.7))
+        return screen(job, config.gate, None, EarlierRuns(*stored, registry.model(1), 0.7))
 
 
 @pytest.mark.parametrize("words", SPOILED_DAYS)
@@ -194,8 +194,11 @@ def test_a_spoiled_history_holds_until_a_person_promotes_it(timed, spoil, words)
     assert timed.run(force=True).version.data_checks.faults == []
 
 
-@pytest.mark.parametrize(("kind", "night"), [("timed", daily(DAYS)), ("plain", sales(200, seed=1))])
-def test_a_version_with_no_ledger_still_tells_the_new_rows(request, kind, night):
+@pytest.mark.parametrize(
+    ("kind", "night"),
+    [("timed", lambda k: daily(DAYS + k)), ("plain", lambda k: sales(200, seed=1 + k))],
+)
+def test_a_registry_with_no_ledger_gains_one_and_checks_from_then_on(request, kind, night):
     project = request.getfixturevalue(kind)
     record = project.registry / "versions/1/version.json"
     values = json.loads(record.read_text())
@@ -203,7 +206,10 @@ def test_a_version_with_no_ledger_still_tells_the_new_rows(request, kind, night)
     record.write_text(json.dumps(values))
     for file in record.parent.glob("ledger.*"):
         file.unlink()
-    project.put(night.assign(units=-night["units"]), "night1")
+    project.put(night(0), "night1")
+    first = project.run()
+    assert (first.status, first.version.parent, first.version.start) == ("promoted", 1, "warm")
+    project.put(night(1).eval("units = -units"), "night2")
     assert "'units' is negative" in project.run().version.verdict.reasons[0]
 
 
@@ -221,13 +227,13 @@ def test_a_batch_that_cannot_be_accepted_is_refused(name):
 
 def test_a_forecast_is_judged_on_the_future_and_not_on_the_past():
     def part(miss, skill=0.5):
-        own = {"coverage_error": miss, "skill": skill}
+        candidate = {"coverage_error": miss, "skill": skill}
         return {
             "rows": 9999,
             "effective_rows": 9999,
             "skill_error": 0,
             "periods": 14,
-            "candidate": own,
+            "candidate": candidate,
         }
 
     def reasons(past, recent, future):

@@ -18,8 +18,8 @@ from itl_dist.data.rows import Roles, Rows
 from itl_dist.model.fitted import Model
 from itl_dist.storage.registry.layout import Figures
 from itl_dist.training.job import Job
+from itl_dist.workflows.retrain.data_checks.batches import Batches, Locate
 from itl_dist.workflows.retrain.row_masks import MaskedSource
-from itl_dist.workflows.retrain.soundness.batches import Batches, Locate
 
 _REPEATED, _POSITION = "__repeated_row__", "__batch__"
 _BATCH_ROWS, _TABLE_ROWS, _CELLS = 2000, 20_000, 10_000_000
@@ -34,8 +34,8 @@ def draw(
     most = np.clip(_CELLS / (len(columns) * max(len(sizes), 1)), 50, _BATCH_ROWS)
     overall = min(_TABLE_ROWS, _CELLS / len(columns)) / job.source.rows
     source = MaskedSource(job.source, {_REPEATED: batches.repeated}, job.source.fingerprint)
-    look = functools.partial(_draw, batches.locate, most / sizes, overall)
-    blocks = job.executor.scan(source, [*columns, _REPEATED], look)
+    draw_block = functools.partial(_draw, batches.locate, most / sizes, overall)
+    blocks = job.executor.scan(source, [*columns, _REPEATED], draw_block)
     drawn, whole = (pa.concat_tables(parts) for parts in zip(*blocks, strict=True))
     drawn = drawn.sort_by(_POSITION)
     found = np.unique(drawn[_POSITION].to_numpy(), return_index=True, return_counts=True)
@@ -79,7 +79,7 @@ def agreement(model: Model, roles: Roles, sample: pa.Table) -> tuple[float, int]
 
 
 def _middles_and_targets(model: Model, roles: Roles, sample: pa.Table) -> tuple[Array, Array]:
-    """A forecaster answers only for its horizon, so its series' recent means stand in."""
+    """A forecaster cannot answer for past periods, so its series' recent means are used."""
     if (forecast := model.forecast) is None:
         rows = Rows.of(sample, roles, model.encoder, model.task)
         return model.curves(rows.X).at(np.zeros(1))[:, 0], rows.y

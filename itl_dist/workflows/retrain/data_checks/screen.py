@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,36 +14,32 @@ from itl_dist.storage.registry.layout import Batch, DataChecks, Fault, Figures, 
 from itl_dist.training.job import Job
 from itl_dist.workflows.config.policy import Gate
 from itl_dist.workflows.periods import NO_TIME, Periods
-from itl_dist.workflows.retrain.row_masks import Bits
-from itl_dist.workflows.retrain.soundness import checks, samples
-from itl_dist.workflows.retrain.soundness.batches import (
+from itl_dist.workflows.retrain.data_checks import samples
+from itl_dist.workflows.retrain.data_checks.batches import (
     MAX_REFERENCES,
     Batches,
     Locate,
     by_addition,
     by_period,
 )
-from itl_dist.workflows.retrain.soundness.inspection import Inspection
+from itl_dist.workflows.retrain.data_checks.faults import LEVEL_FACTOR, content_faults, level_fault
+from itl_dist.workflows.retrain.data_checks.inspection import Inspection
+from itl_dist.workflows.retrain.row_masks import RowFlags
 
 _LEAST_KEPT = 0.6
 """A source with a smaller share of the rows that it had has lost rows."""
-_OWN_HISTORY = 8
-"""This many times ``gate.accept_after`` unusual periods need no second run to confirm them."""
+_SINGLE_RUN_FACTOR = 8
+"""One run alone accepts a change that has lasted this many times ``gate.accept_after``."""
 
 
 @dataclass(frozen=True)
-class Known:
-    """What earlier runs know: the ``ledger`` and its ``keys``, and the current ``model``.
+class EarlierRuns:
+    """The newest ``ledger`` and its ``keys``, and the current ``model`` with its ``skill``."""
 
-    A version from before ledgers can tell only which rows are ``unseen``. With neither, every row
-    is trusted. ``skill`` is the model's on rows that it did not fit.
-    """
-
-    ledger: Ledger | None = None
-    keys: bytes = b""
-    unseen: Bits | None = None
-    model: Model | None = None
-    skill: float = 0.0
+    ledger: Ledger
+    keys: bytes
+    model: Model
+    skill: float
 
 
 @dataclass(frozen=True)
@@ -57,55 +53,63 @@ class Screening:
     ledger: Ledger
     keys: bytes
     periods: Periods | None
-    left_out: Bits | None = None
+    left_out: RowFlags | None = None
     references: int | None = None
     notes: list[str] = field(default_factory=list)
 
 
 def screen(
-    job: Job, gate: Gate, window: float | None, known: Known, skipped: float = -math.inf
+    job: Job, gate: Gate, window: float | None, runs: EarlierRuns | None, skipped: float = -math.inf
 ) -> Screening:
-    """Check the batches that are new or have changed. Rows up to ``skipped`` may be unread."""
-    columns, target, ledger = job.roles.columns, job.roles.target, known.ledger
+    """Check the batches that are new or have changed. With no earlier ``runs``, all are trusted.
+
+    The job's source may lack rows whose time is ``skipped`` or earlier.
+    """
+    columns, target, ledger = job.roles.columns, job.roles.target, runs.ledger if runs else None
     # Rows keep their keys when an input is added or dropped, while the files have the old ones.
     keyed = ledger.columns if ledger and set(ledger.columns) <= set(job.source.columns) else columns
-    periods, batches = _cut(job, keyed, known)
-    earlier = _earlier(job, batches, known, periods)
-    # One more period, since days are counted on the column's clock, and ``skipped`` in UTC.
-    edge = skipped / (periods.width or 1) + 1 if periods else -math.inf
-    rewritten = _rewritten(batches, {at: earlier[at] for at in earlier if at > edge}, periods)
-    due = [
+    periods, batches = _cut(job, keyed, ledger, runs.keys if runs else b"")
+    recorded = ledger.batches if ledger else _entries(batches, {}, {})
+    earlier = {batch.position: batch for batch in recorded}
+    # Add one period, since days are counted on the column's clock, and ``skipped`` in UTC.
+    last_skipped = skipped / (periods.width or 1) + 1 if periods else -math.inf
+    rewritten = _rewritten(
+        batches, {at: earlier[at] for at in earlier if at > last_skipped}, periods
+    )
+    to_check = [
         at
         for at in sorted(batches.digests)
-        if at > edge and _is_due(batches.digests[at], earlier.get(at), rewritten)
+        if at > last_skipped and _needs_check(batches.digests[at], earlier.get(at), rewritten)
     ]
-    faults = {at: earlier[at].fault for at in batches.digests if at in earlier and at not in due}
-    sound = [at for at in sorted(faults) if not faults[at] and edge < at != NO_TIME]
+    faults = {
+        at: earlier[at].fault for at in batches.digests if at in earlier and at not in to_check
+    }
+    sound = [at for at in sorted(faults) if not faults[at] and last_skipped < at != NO_TIME]
     if periods is None:
         sound = [] if rewritten else list(batches.slices)
-    sound = sound[-MAX_REFERENCES:] if due else []
+    sound = sound[-MAX_REFERENCES:] if to_check else []
 
-    drawn, whole = samples.draw(job, batches, columns, [*sound, *due] if sound else [])
+    drawn, whole = samples.draw(job, batches, columns, [*sound, *to_check] if sound else [])
     figures = {
         at: samples.measure(rows, batches.rows[at], columns, target) for at, rows in drawn.items()
     }
     name = periods.name if periods else "batch {:g}".format
 
     def agreement(position: float) -> tuple[float, int] | None:
-        if known.model is None or target is None:
+        if runs is None or target is None:
             return None
-        return samples.agreement(known.model, job.roles, drawn[position])
+        return samples.agreement(runs.model, job.roles, drawn[position])
 
-    faults |= dict.fromkeys(due)
-    if references := [position for position in sound if position in figures]:
+    faults |= dict.fromkeys(to_check)
+    if runs and (references := [position for position in sound if position in figures]):
         inspection = Inspection(
-            figures, references, earlier, batches.partial, periods, target, agreement, known.skill
+            figures, references, earlier, batches.partial, periods, target, agreement, runs.skill
         )
-        dated = [position for position in due if position in figures and position != NO_TIME]
+        dated = [position for position in to_check if position in figures and position != NO_TIME]
         faults |= inspection.run(dated, lambda position: gate.accepts(name(position)))
-        if NO_TIME in due:
+        if NO_TIME in to_check:
             faults[NO_TIME] = _no_time_fault(job, batches, earlier)
-    lasting = _lasting(faults, due, gate.accept_after)
+    lasting = _lasting(faults, to_check, gate.accept_after)
     found = {
         position: fault.model_copy(update={"batch": name(position), "rows": batches.rows[position]})
         for position, fault in sorted(faults.items())
@@ -117,8 +121,11 @@ def screen(
     times = [position for position in batches.digests if position not in (*found, NO_TIME)]
     return Screening(
         outcome=DataChecks(
-            faults=[*overall, *(fault for position, fault in found.items() if position in due)],
-            left_out=[fault for position, fault in found.items() if position not in due],
+            faults=[
+                *overall,
+                *(fault for position, fault in found.items() if position in to_check),
+            ],
+            left_out=[fault for position, fault in found.items() if position not in to_check],
             rewritten=rewritten or bool(overall),
             newest=max(times, default=None) if periods else None,
         ),
@@ -132,16 +139,16 @@ def screen(
         ),
         keys=batches.keys,
         periods=periods,
-        left_out=_flag(job, batches.locate, list(found), periods) if found else None,
-        references=len(sound) if due else None,
+        left_out=_flag_rows(job, batches.locate, list(found), periods) if found else None,
+        references=len(sound) if to_check else None,
         notes=[
             f"the change from {name(at)} on has lasted, and is taken as real" for at in lasting[:1]
         ],
     )
 
 
-def _is_due(digest: int, before: Batch | None, rewritten: bool) -> bool:
-    """A source that was rewritten is checked as a whole, and not each sound batch again."""
+def _needs_check(digest: int, before: Batch | None, rewritten: bool) -> bool:
+    """Whether a batch needs checking. In a rewritten source, those that were sound do not."""
     return before is None or (before.digest != digest and (bool(before.fault) or not rewritten))
 
 
@@ -160,43 +167,18 @@ def _entries(
     ]
 
 
-def _cut(job: Job, keyed: list[str], known: Known) -> tuple[Periods | None, Batches]:
-    time, ledger = job.settings.time_column, known.ledger
+def _cut(
+    job: Job, keyed: list[str], ledger: Ledger | None, keys: bytes
+) -> tuple[Periods | None, Batches]:
+    time = job.settings.time_column
     if time is None:
-        return None, by_addition(job, keyed, ledger, known.keys, known.unseen)
+        return None, by_addition(job, keyed, ledger, keys)
     periods = (
         Periods(str(time), ledger.width)
         if ledger
         else Periods.of(job.source, job.executor, str(time))
     )
     return periods, by_period(job, periods, keyed)
-
-
-def _earlier(
-    job: Job, batches: Batches, known: Known, periods: Periods | None
-) -> dict[float, Batch]:
-    """The ledger's batches, or else those that the current version has seen, or else all."""
-    if known.ledger is not None:
-        return {batch.position: batch for batch in known.ledger.batches}
-    last = math.inf if periods else 1.0
-    if periods and known.unseen:
-        positions = _positions(job, batches.locate, periods)
-        seen = np.concatenate(
-            [
-                np.unique(at[~known.unseen.reader(start, start + len(at))()], return_counts=True)
-                for start, at in positions
-            ],
-            axis=1,
-        )
-        mostly = (
-            at for at, rows in batches.rows.items() if seen[1, seen[0] == at].sum() > rows / 2
-        )
-        last = max((at for at in mostly if at != NO_TIME), default=math.inf)
-    return {
-        position: Batch(position=position, rows=batches.rows[position], digest=digest)
-        for position, digest in batches.digests.items()
-        if position <= last or position == NO_TIME
-    }
 
 
 def _rewritten(batches: Batches, earlier: Mapping[float, Batch], periods: Periods | None) -> bool:
@@ -235,11 +217,11 @@ def _table_faults(
     if now < _LEAST_KEPT * before:
         faults.append(Fault(text=f"every column has {now:,} rows, where it had {before:,}"))
     if rewritten:
-        faults += checks.content_faults(table, [ledger.table], target)
+        faults += content_faults(table, [ledger.table], target)
         if table.level and ledger.table.level:
             ratio = table.level / ledger.table.level
-            if abs(math.log(ratio)) > math.log(checks.LEVEL_FACTOR):
-                faults.append(checks.level_fault(target, ratio))
+            if abs(math.log(ratio)) > math.log(LEVEL_FACTOR):
+                faults.append(level_fault(target, ratio))
     return faults[:1]
 
 
@@ -254,10 +236,10 @@ def _no_time_fault(job: Job, batches: Batches, earlier: Mapping[float, Batch]) -
 
 
 def _lasting(
-    faults: Mapping[float, Fault | None], due: list[float], after: int | None
+    faults: Mapping[float, Fault | None], to_check: list[float], after: int | None
 ) -> list[float]:
     """The newest batches, if enough of them in a row have a fault that may be a real change."""
-    newest = max((position for position in due if position != NO_TIME), default=None)
+    newest = max((position for position in to_check if position != NO_TIME), default=None)
     if newest is None or after is None:
         return []
     positions, streak = sorted(at for at in faults if at <= newest), list[float]()
@@ -267,20 +249,20 @@ def _lasting(
         if not (fault and fault.may_last) or (streak and streak[0] - position > 4 * step):
             break
         streak.insert(0, position)
-    confirmed = not set(streak) <= set(due) or len(streak) >= _OWN_HISTORY * after
+    confirmed = not set(streak) <= set(to_check) or len(streak) >= _SINGLE_RUN_FACTOR * after
     return streak if len(streak) >= after and confirmed else []
 
 
-def _flag(job: Job, locate: Locate, positions: list[float], periods: Periods | None) -> Bits:
-    flags = Bits(job.source.rows)
-    for start, found in _positions(job, locate, periods):
+def _flag_rows(
+    job: Job, locate: Locate, positions: list[float], periods: Periods | None
+) -> RowFlags:
+    flags = RowFlags(job.source.rows)
+    column = periods.column if periods else job.roles.inputs[0]
+    for start, found in job.executor.scan(
+        job.source, [column], functools.partial(_located, locate)
+    ):
         flags.put(start + np.arange(len(found)), np.isin(found, positions))
     return flags
-
-
-def _positions(job: Job, locate: Locate, periods: Periods | None) -> Iterator[tuple[int, Array]]:
-    column = periods.column if periods else job.roles.inputs[0]
-    return job.executor.scan(job.source, [column], functools.partial(_located, locate))
 
 
 def _located(locate: Locate, table: pa.Table, start: int) -> tuple[int, Array]:

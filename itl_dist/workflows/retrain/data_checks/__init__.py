@@ -1,0 +1,1 @@
+"""Check the rows that came since the last run. A batch that passes is called sound."""
