@@ -72,10 +72,10 @@ class Folder:
         if attributes is not None:
             check_version(attributes)
             return
-        with explained(self.name), suppress(FileNotFoundError):
-            found = self.fs.ls(self.path, detail=False)
-            names = (entry.rpartition("/")[2] for entry in found if entry != f"{self.path}/")
-            if not all(map(DRAFT_NAME.fullmatch, names)):
+        with explained(self.name):
+            # Empty folders hold nothing to lose. The walk ends at the first other file.
+            names = (name for *_, files in self.fs.walk(self.path) for name in files if name)
+            if self.fs.isfile(self.path) or not all(map(DRAFT_NAME.fullmatch, names)):
                 raise StoreError(
                     f"{self.name} holds files that are not a model's, or a damaged {ROOT}: "
                     "choose another path, or delete it"
@@ -121,14 +121,14 @@ class Folder:
         self._put(ROOT, json.dumps({"attributes": marker}).encode())
         keys = self._keys()
         self._each(self._delete, [*_array_files(keys, names), *filter(DRAFT_NAME.fullmatch, keys)])
-        own = (name for name in names if name.isidentifier())
-        self._prune(f"{name}{below}" for name in own for below in ("/c/0", "/c", ""))
+        self._prune(name for name in names if name.isidentifier())
 
     def _prune(self, folders: Iterable[str]) -> None:
-        if is_local(self.fs):
-            for folder in folders:
+        """Remove these folders and those below them, at any depth, unless they hold a file."""
+        for folder in folders if is_local(self.fs) else ():
+            for path, _, _ in os.walk(f"{self.path}/{folder}", topdown=False):
                 with suppress(OSError):
-                    os.rmdir(f"{self.path}/{folder}")
+                    os.rmdir(path)
 
     def _each(self, action: Callable[[str], T], keys: list[str]) -> list[T]:
         if is_local(self.fs):

@@ -1,6 +1,7 @@
 """A save that fails at any point leaves a whole model, and touches nothing else."""
 
 import itertools
+import json
 import shutil
 import threading
 from contextlib import suppress
@@ -8,6 +9,7 @@ from contextlib import suppress
 import fsspec
 import numpy as np
 import pytest
+import xarray as xr
 
 from itl_dist import load
 from itl_dist._util.errors import StoreError
@@ -165,3 +167,25 @@ def test_a_hopeless_destination_is_refused_before_the_fit(tmp_path, s3_url):
     ]:
         with pytest.raises(StoreError, match=reason):
             check_destination(location)
+
+
+@pytest.mark.parametrize("axes", [1, 2, 3, 4])
+def test_any_number_of_saves_leave_only_the_model(axes, tmp_path, monkeypatch):
+    files = serialize(xr.Dataset({"cube": (list("abcd")[:axes], np.ones((2,) * axes))}))
+    root = json.loads(files["zarr.json"]) | {
+        "attributes": {"format": "itl-dist", "checksums": {"cube": ""}}
+    }
+    monkeypatch.setattr(
+        models, "_files", lambda _: files | {"zarr.json": json.dumps(root).encode()}
+    )
+    monkeypatch.setattr(Folder, "read", lambda _: None)
+    for _ in range(4):
+        save_model(None, tmp_path / "model.zarr")
+        assert [path.name for path in tmp_path.iterdir()] == ["model.zarr"]
+
+
+def test_empty_folders_of_an_earlier_save_are_cleared(old, tmp_path):
+    old.save(tmp_path / "model.zarr")
+    (tmp_path / "model.zarr.saving/forecast_history_columns/c/0/0").mkdir(parents=True)
+    old.save(tmp_path / "model.zarr")
+    assert [path.name for path in tmp_path.iterdir()] == ["model.zarr"]
