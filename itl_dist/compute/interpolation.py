@@ -34,8 +34,8 @@ def _cell(x: float, origin: float, scale: float, cells: int) -> np.uintp:
 @jit
 def interpolate(knots: Array, values: Array, x: Array) -> Array:
     """One map at the points ``x`` (n,). A repeated inner knot is a jump."""
-    # An even grid, finer than the knots, names each point's piece or the one before it. Only
-    # where knots crowd is a search needed, whose branches the processor cannot guess.
+    # An even grid, finer than the knots, gives each point's piece or the one before it. A binary
+    # search, whose branches are often mispredicted, is needed only where knots are close together.
     last, cells = np.uintp(len(knots) - 2), min(4 * len(knots), len(x) + 1)
     origin, scale, one = knots[0], cells / (knots[-1] - knots[0]), np.uintp(1)
     guide = np.zeros(cells + 1, np.uintp)
@@ -57,7 +57,7 @@ def interpolate(knots: Array, values: Array, x: Array) -> Array:
 
 @jit
 def interpolate_rows(knots: Array, values: Array, x: Array) -> Array:
-    """Each row's map, ``values`` (n, G), at its own points (n, k) or at shared ones (1, k)."""
+    """Each row's map, ``values`` (n, G), at points for each row (n, k) or for all (1, k)."""
     out = np.empty((len(values), x.shape[1]))
     piece, share = np.empty(x.shape[1], np.uintp), np.empty(x.shape[1])
     for i in range(len(values)):

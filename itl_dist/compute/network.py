@@ -1,7 +1,7 @@
 """A small gated network: its forward pass, and its training by minibatches.
 
 A row is one position in ``table`` for each field. Between two rows of the table it is
-interpolated, so a number's embedding is piecewise linear, and a category's is a row of its own.
+interpolated, so a number's embedding is piecewise linear, and a category's is one row.
 A hidden layer maps x to u / √(1 + mean u² / 32), where u = a ⊙ b σ(b), (a, b) = x W + c and
 σ(b) = ½ + ½ b / √(b² + 4). The gate makes products easy to learn, and the root keeps them bounded.
 The last layer is linear. All parameters lie in one float32 vector: the table, then each W and c.
@@ -89,7 +89,7 @@ def _gate(sums: Array, keep: Array, out: Array) -> None:
 
 @fast_jit
 def _gate_gradient(sums: Array, keep: Array, gradient: Array) -> None:
-    """Replace a layer's ``sums`` by the gradient in them. Its output's is used as scratch."""
+    """Replace a layer's ``sums`` by the gradient in them. ``gradient`` is overwritten."""
     width = gradient.shape[1]
     gates, slopes = np.empty(width, np.float32), np.empty(width, np.float32)
     for i in range(len(sums)):
@@ -155,9 +155,9 @@ def forward(parameters: Array, widths: Array, positions: Array) -> Array:
     keep = np.ones((size + len(layers), widths[1:].max()), np.float32)
     out = np.empty((count, widths[-1]), np.float32)
     for start in range(0, count, _FORWARD_ROWS):
-        some = positions[start : start + _FORWARD_ROWS]
-        _forward(parameters, layers, some, keep, inputs, sums)
-        out[start : start + len(some)] = sums[-1][: len(some)]
+        batch_positions = positions[start : start + _FORWARD_ROWS]
+        _forward(parameters, layers, batch_positions, keep, inputs, sums)
+        out[start : start + len(batch_positions)] = sums[-1][: len(batch_positions)]
     return out
 
 
@@ -165,13 +165,13 @@ def forward(parameters: Array, widths: Array, positions: Array) -> Array:
 def correlate(free: Array, carry: Array, out: Array) -> None:
     """The table for its free parameters: row r = carry[r] · row r-1 + √(1 - carry[r]²) · free[r].
 
-    A step on one free row then moves a whole stretch of a number's embedding, and weight decay
+    A step on one free row then moves a whole range of a number's embedding, and weight decay
     favours smooth ones.
     """
     gains, row = np.sqrt(np.float32(1) - carry * carry), load_wide(free, 0)
     for r in range(len(carry)):
-        own = multiply(splat_wide(gains, r), load_wide(free, r * EMBEDDING))
-        row = multiply_add(splat_wide(carry, r), row, own)
+        innovation = multiply(splat_wide(gains, r), load_wide(free, r * EMBEDDING))
+        row = multiply_add(splat_wide(carry, r), row, innovation)
         store(out, r * EMBEDDING, row)
 
 
@@ -195,15 +195,19 @@ def _backward(
     widths: Array,
     gradient: Array,
 ) -> None:
-    """Add the parameters' gradient, given the output's in ``sums[-1]``. This spoils the buffers."""
+    """Add the parameters' gradient, given the output's in ``sums[-1]``. It overwrites buffers."""
     gradients = _layers(gradient, widths)
     for k in range(len(layers) - 1, -1, -1):
-        above, below, own = sums[k], inputs[k], gradients[k]
-        matmul(below, 1, below.shape[1], above, own[:-1])
+        above, below, layer_gradient = sums[k], inputs[k], gradients[k]
+        matmul(below, 1, below.shape[1], above, layer_gradient[:-1])
         for i in range(len(above)):
             for lane in range(0, above.shape[1], WIDE):
-                at = own.size - above.shape[1] + lane
-                store(own, at, add(load_wide(own, at), load_wide(above, i * above.shape[1] + lane)))
+                at = layer_gradient.size - above.shape[1] + lane
+                store(
+                    layer_gradient,
+                    at,
+                    add(load_wide(layer_gradient, at), load_wide(above, i * above.shape[1] + lane)),
+                )
         below[:] = 0
         matmul(above, above.shape[1], 1, layers[k][:-1].T.copy(), below)
         if k:
@@ -268,12 +272,15 @@ def train(
     no_leaves, no_offsets = np.empty((0, size), np.uint16), np.empty(0, np.int64)
     total = 0.0
     for step, batch in enumerate(batches):
-        some, masks = positions[batch], keep[batch[0] % (len(keep) - size - len(layers)) :]
+        batch_positions, masks = (
+            positions[batch],
+            keep[batch[0] % (len(keep) - size - len(layers)) :],
+        )
         for i, row in enumerate(batch):
             batch_rows[0, i], batch_rows[1, i] = rows[0, row], rows[1, row]
             batch_rows[2, i] = rows[2, row] / size
         correlate(state[0], carry, table)
-        _forward(table, layers, some, masks, inputs, sums)
+        _forward(table, layers, batch_positions, masks, inputs, sums)
         out, bias_gradient = sums[-1], np.zeros(len(anchors))
         total += fused_pass(
             no_leaves,
@@ -293,7 +300,7 @@ def train(
             for k in range(outputs):
                 out[i, k] = latent[i, k] if k < rank else 0
         gradient[:] = 0
-        _backward(layers, some, masks, inputs, sums, widths, gradient)
+        _backward(layers, batch_positions, masks, inputs, sums, widths, gradient)
         _correlate_transposed(carry, gradient)
         adam(state, gradient, 0, boundary, rates[step, 0], decays[0])
         _step_layers(state, gradient, widths, boundary, rates[step], decays[1])

@@ -1,4 +1,4 @@
-"""The steps by which a network learns from a minibatch's gradient. Both decay its weights."""
+"""The AdamW and Muon optimizers, each as one step with weight decay."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from itl_dist._util.records import Array
 from itl_dist.compute.jit import fast_jit
 from itl_dist.compute.matmul import matmul, times
 
-MOMENTUM, _SQUARES = 0.9, 0.99
+MOMENTUM, _SECOND_MOMENT = 0.9, 0.99
 MATRIX_MOMENTUM = 0.95
 _FLOOR = 1e-20
 """Added to gradients, this keeps the moments of unused weights from becoming slow subnormals."""
@@ -17,12 +17,14 @@ _ITERATIONS = 3
 
 @fast_jit
 def adam(state: Array, gradient: Array, start: int, stop: int, rate: float, decay: float) -> None:
-    """One AdamW step on a stretch of ``state`` (3, parameters): values and two moments."""
+    """One AdamW step on a slice of ``state`` (3, parameters): values and two moments."""
     values, first, second = state[0, start:stop], state[1, start:stop], state[2, start:stop]
-    own, step, shrink = gradient[start:stop], np.float32(rate), np.float32(1 - rate * decay)
-    for k in range(len(own)):
-        first[k] += np.float32(1 - MOMENTUM) * (own[k] + np.float32(_FLOOR) - first[k])
-        second[k] += np.float32(1 - _SQUARES) * (own[k] * own[k] + np.float32(1e-16) - second[k])
+    grad, step, shrink = gradient[start:stop], np.float32(rate), np.float32(1 - rate * decay)
+    for k in range(len(grad)):
+        first[k] += np.float32(1 - MOMENTUM) * (grad[k] + np.float32(_FLOOR) - first[k])
+        second[k] += np.float32(1 - _SECOND_MOMENT) * (
+            grad[k] * grad[k] + np.float32(1e-16) - second[k]
+        )
         values[k] = shrink * values[k] - step * first[k] / (np.sqrt(second[k]) + np.float32(1e-8))
 
 
@@ -30,18 +32,18 @@ def adam(state: Array, gradient: Array, start: int, stop: int, rate: float, deca
 def muon(values: Array, momentum: Array, gradient: Array, rate: float, shrink: float) -> None:
     """One Muon step on each half of a gated layer's W, by about ``rate`` in each weight.
 
-    The step goes as far along the momentum's weak directions as along its strong ones.
+    The momentum is orthogonalized, so the step has the same size along each singular vector.
     """
     rows, width = len(values), values.shape[1] // 2
     step, lag = np.float32(rate * max(rows, width) ** 0.5), np.float32(1 - MATRIX_MOMENTUM)
-    ahead = np.empty((rows, width), np.float32)
+    lookahead = np.empty((rows, width), np.float32)
     for start in (0, width):
         for i in range(rows):
-            mean, own, out = momentum[i, start:], gradient[i, start:], ahead[i]
+            mean, grad, out = momentum[i, start:], gradient[i, start:], lookahead[i]
             for k in range(width):
-                mean[k] += lag * (own[k] + np.float32(_FLOOR) - mean[k])
-                out[k] = mean[k] + lag * (own[k] - mean[k])
-        direction = orthogonalized(ahead)
+                mean[k] += lag * (grad[k] + np.float32(_FLOOR) - mean[k])
+                out[k] = mean[k] + lag * (grad[k] - mean[k])
+        direction = orthogonalized(lookahead)
         for i in range(rows):
             row, move = values[i, start:], direction[i]
             for k in range(width):
@@ -53,12 +55,12 @@ def orthogonalized(x: Array) -> Array:
     """For x = U S Vᵀ, roughly U Vᵀ, by Newton-Schulz steps. Tiny singular values stay small."""
     size = x.shape[1]
     x = x * np.float32(_inverse_norm(x))
-    for turn in range(_ITERATIONS):
+    for iteration in range(_ITERATIONS):
         gram = np.zeros((size, size), np.float32)
         matmul(x, 1, size, x, gram)
         factor = times(gram, gram)
         # The norm of (xᵀx)² bounds the largest singular value far more closely than that of x.
-        scale = _inverse_norm(factor) ** 0.25 if turn == 0 else 1.0
+        scale = _inverse_norm(factor) ** 0.25 if iteration == 0 else 1.0
         cubic, quintic = np.float32(_QUINTIC[1] * scale**3), np.float32(_QUINTIC[2] * scale**5)
         for i in range(size):
             for k in range(size):
@@ -70,7 +72,7 @@ def orthogonalized(x: Array) -> Array:
 
 @fast_jit
 def _inverse_norm(x: Array) -> float:
-    """Of the Frobenius norm, or 0 for a matrix that is all but 0."""
+    """1 over the Frobenius norm, or 0 for a matrix that is nearly 0."""
     squares, flat = np.float32(0), x.ravel()
     for k in range(len(flat)):
         squares += flat[k] * flat[k]

@@ -22,19 +22,19 @@ def assign_bins(X: Array, edges: Array, starts: Array, missing: Array) -> Array:
     for start in range(0, len(X), _BATCH):
         rows, found = X[start : start + _BATCH], bins[start : start + _BATCH]
         for j in range(X.shape[1]):
-            own = edges[starts[j] : starts[j + 1]]
+            column_edges = edges[starts[j] : starts[j + 1]]
             for i in range(len(rows)):
                 values[i], low[i] = rows[i, j], 0
             # The rows' binary searches advance together, and each finds one bit of its count.
-            # Written with halving bounds, they compile to branches that cannot be guessed.
-            size, step = np.uintp(len(own)), np.uintp(1)
+            # Written with halving bounds, they compile to branches that are often mispredicted.
+            size, step = np.uintp(len(column_edges)), np.uintp(1)
             while step <= size:
                 step += step
             while step := step >> one:
                 for i in range(len(rows)):
                     twice = low[i] + low[i]
                     low[i] = twice + np.uintp(
-                        own[min((twice + one) * step, size) - one] < values[i]
+                        column_edges[min((twice + one) * step, size) - one] < values[i]
                     )
             for i in range(len(rows)):
                 found[i, j] = missing[j] if np.isnan(values[i]) else min(low[i], size) + one
@@ -46,7 +46,7 @@ def walk(bins: Array, splits: Array, starts: Array, masks: Array) -> Array:
     """The leaf of every row in every tree, shaped (trees, rows).
 
     Rows descend one level together, so the processor overlaps their memory reads and never
-    guesses a branch.
+    mispredicts a branch.
     """
     count, width = len(bins), np.uintp(bins.shape[1])
     leaves = np.empty((len(starts) - 1, count), np.uint16)
