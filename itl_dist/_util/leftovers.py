@@ -73,6 +73,6 @@ def _is_abandoned(name: str) -> bool:
 
 
 def _machine() -> str:
-    """Containers may share a host's name, and yet not see each other's processes."""
+    """A hash of the host name and the PID namespace, as containers may share a host name."""
     namespace = os.stat(_PROCESSES).st_ino if os.path.exists(_PROCESSES) else 0
     return hashlib.sha256(f"{socket.gethostname()} {namespace}".encode()).hexdigest()[:8]

@@ -1,4 +1,4 @@
-"""How a fit reports its progress and minds the time."""
+"""How a fit reports its progress and keeps to its time budget."""
 
 import math
 import time
@@ -9,7 +9,7 @@ from itl_dist._util.errors import ItlWarning
 
 
 class Monitor:
-    """Hears how a fit is going. This one passes notices on as warnings, and drops the rest."""
+    """Receives a fit's progress. This one passes notices on as warnings, and drops the rest."""
 
     def stage(self, name: str) -> None:
         """A new stage has begun."""

@@ -39,7 +39,7 @@ def shutdown_deadline(seconds: float) -> None:
     """From now on, end this process and its children if it outlives a request to stop."""
     listener, waker = socket.socketpair()
     waker.setblocking(False)
-    # This sees a signal whichever library has put its own handler in place.
+    # The wake-up socket gets each signal, even if a library has replaced the handler.
     signal.set_wakeup_fd(waker.detach())
 
     def watch() -> None:

@@ -17,7 +17,7 @@ _STOP_SECONDS = 5
 @contextmanager
 def watchdog() -> Iterator[None]:
     """Within this, no process that this one has started outlives it by more than seconds."""
-    # In a session of its own, it survives a signal to the whole group. -P keeps the current
+    # In a separate session, it survives a signal to the whole group. -P keeps the current
     # folder, which may hold any module, off its path.
     watcher = subprocess.Popen(
         [sys.executable, "-P", "-m", __name__, str(os.getpid())],
@@ -34,7 +34,7 @@ def watchdog() -> Iterator[None]:
 
 
 def _watch(parent: psutil.Process) -> None:
-    """Orphans no longer show whose they were, so they are listed while the parent lives."""
+    """List the children while the parent lives, since orphans no longer name their parent."""
     known: set[psutil.Process] = set()
     with suppress(psutil.NoSuchProcess):
         while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:

@@ -34,7 +34,7 @@ class ByteBudget:
         self._lock = threading.Lock()
 
     def reserve(self, owner: object, count: int, limit: int) -> bool:
-        """Book bytes for as long as ``owner`` lives, unless the total would pass the limit."""
+        """Reserve bytes for as long as ``owner`` lives, unless the total would pass the limit."""
         with self._lock:
             if fits := sum(self._held.values()) + count <= limit:
                 self._held[owner] = count
@@ -50,25 +50,25 @@ class SpillFile:
         weakref.finalize(self, self._file.close)
 
     def keep(self, arrays: Arrays) -> Callable[[], Arrays]:
-        """A `Keeper`."""
+        """Append arrays, and return the function that maps them again. This is a `Keeper`."""
         with self._lock:
-            start, layout = self._skip_to(mmap.ALLOCATIONGRANULARITY), []
+            start, placed = self._skip_to(mmap.ALLOCATIONGRANULARITY), []
             for array in arrays:
                 at = self._skip_to(_ALIGNMENT) - start if array.size else 0
-                layout.append((array.shape, array.dtype, at))
+                placed.append((array.shape, array.dtype, at))
                 self._file.write(array.ravel().data)
             self._file.flush()
-            length = max(at + dtype.itemsize * int(np.prod(shape)) for shape, dtype, at in layout)
-            return functools.partial(self._fetch, start, length, layout)
+            length = max(at + dtype.itemsize * int(np.prod(shape)) for shape, dtype, at in placed)
+            return functools.partial(self._fetch, start, length, placed)
 
     def _skip_to(self, multiple: int) -> int:
         return self._file.seek(-self._file.tell() % multiple, 1)
 
-    def _fetch(self, start: int, length: int, layout: list[tuple[Any, Any, int]]) -> Arrays:
+    def _fetch(self, start: int, length: int, placed: list[tuple[Any, Any, int]]) -> Arrays:
         # Mapped pages count against a worker's limit, so a map lasts only as long as its arrays.
         # A private map is writable, which spares Numba a second compilation.
         pages = mmap.mmap(self._file.fileno(), length, access=mmap.ACCESS_COPY, offset=start)
-        return tuple(np.ndarray(shape, dtype, pages, at) for shape, dtype, at in layout)
+        return tuple(np.ndarray(shape, dtype, pages, at) for shape, dtype, at in placed)
 
 
 _MEMORY, _DISK = ByteBudget(), ByteBudget()
@@ -77,7 +77,7 @@ _SPILL_FILES: weakref.WeakValueDictionary[Allowance, SpillFile] = weakref.WeakVa
 
 
 class CachedBlock:
-    """The block of the row matrix that ``read`` returns. A copy carries the recipe alone."""
+    """The block of the row matrix that ``read`` returns. A pickled copy is built anew."""
 
     def __init__(self, read: Callable[[], Array], allowance: Allowance, basis: SumBasis) -> None:
         self._read, self._allowance, self._basis = read, allowance, basis

@@ -34,6 +34,9 @@ T = TypeVar("T")
 
 FAN_IN = 8
 
+Placed = tuple[str, "Future[dict[Node, A]]"]
+"""A worker's address, and the partial sums that it is computing."""
+
 
 class ClusterExecutor:
     """An `Executor` on the cluster behind ``client``. `WorkerPool` explains ``patience``."""
@@ -111,14 +114,14 @@ class ClusterBlocks:
     def reduce(self, operation: Callable[[Chunked], A]) -> A:
         """The driver sends one operation and gets one sum, however many workers there are."""
 
+        def add_group(group: Sequence[Placed[A]]) -> Placed[A]:
+            address = group[0][0]
+            return address, self._submit("add", address, _add, *(sums for _, sums in group))
+
         def start(workers: Mapping[str, WorkerResources]) -> "Future[dict[Node, A]]":
             level = self._map(operation, workers)
             while len(level) > 1:
-                groups = [level[k : k + FAN_IN] for k in range(0, len(level), FAN_IN)]
-                level = [
-                    (own[0][0], self._submit("add", own[0][0], _add, *(part for _, part in own)))
-                    for own in groups
-                ]
+                level = [add_group(level[k : k + FAN_IN]) for k in range(0, len(level), FAN_IN)]
             return level[0][1]
 
         nodes = self._run(start)
@@ -133,12 +136,12 @@ class ClusterBlocks:
             # A worker ends all its draws before it starts a job, or others would wait for them.
             ended = {}
             for address in list(workers)[: len(jobs)]:
-                own = [part for parts in drawn for where, part in parts if where == address]
-                ended[address] = self._submit("drawn", address, _nothing, *own)
+                draws_here = [part for parts in drawn for where, part in parts if where == address]
+                ended[address] = self._submit("drawn", address, _nothing, *draws_here)
             results = []
             for (_, work), parts, address in zip(jobs, drawn, cycle(ended), strict=False):
-                job, own = functools.partial(_work, work), [part for _, part in parts]
-                results.append(self._submit("job", address, job, ended[address], *own))
+                job, draws = functools.partial(_work, work), [part for _, part in parts]
+                results.append(self._submit("job", address, job, ended[address], *draws))
             return self._submit("results", next(iter(workers)), _listed, *results)
 
         return self._run(start)
@@ -147,7 +150,7 @@ class ClusterBlocks:
         self._blocks, self._shares, self._readers, self._parts = {}, {}, [], {}
 
     def _run(self, start: Callable[[Mapping[str, WorkerResources]], "Future[T]"]) -> T:
-        """Work that loses a worker starts again from nothing, so no row can count twice."""
+        """Work that loses a worker starts again from the beginning, so no row can count twice."""
         losses: Counter[int] = Counter()
         while True:
             workers = self._pool.workers()
@@ -179,7 +182,7 @@ class ClusterBlocks:
 
     def _map(
         self, operation: Callable[[Chunked], A], workers: Mapping[str, WorkerResources]
-    ) -> list[tuple[str, "Future[dict[Node, A]]"]]:
+    ) -> list[Placed[A]]:
         """One task for each thread that has blocks, with its address, in the blocks' order."""
         runs = sorted(
             (run.tolist(), address)
@@ -209,15 +212,15 @@ def assign_blocks(
 ) -> dict[str, list[int]]:
     """Each worker's blocks, in proportion to its threads, with as few of them moved as can be."""
     total = sum(threads.values())
-    due = {name: blocks * count // total for name, count in threads.items()}
-    uneven = [name for name in threads if due[name] < math.ceil(blocks * threads[name] / total)]
-    uneven.sort(key=lambda name: len(before.get(name, ())) <= due[name])
-    for address in uneven[: blocks - sum(due.values())]:
-        due[address] += 1
-    kept = {name: list(before.get(name, ()))[: due[name]] for name in threads}
+    quota = {name: blocks * count // total for name, count in threads.items()}
+    uneven = [name for name in threads if quota[name] < math.ceil(blocks * threads[name] / total)]
+    uneven.sort(key=lambda name: len(before.get(name, ())) <= quota[name])
+    for address in uneven[: blocks - sum(quota.values())]:
+        quota[address] += 1
+    kept = {name: list(before.get(name, ()))[: quota[name]] for name in threads}
     free = iter(sorted(set(range(blocks)).difference(*kept.values())))
     return {
-        name: sorted(share + [next(free) for _ in range(due[name] - len(share))])
+        name: sorted(share + [next(free) for _ in range(quota[name] - len(share))])
         for name, share in kept.items()
     }
 
@@ -258,7 +261,9 @@ def _block(
 def _pass(numbers: Sequence[int], *inputs: Any) -> dict[Node, Any]:
     """``inputs`` are the blocks with these numbers, the operation, and any named parts."""
     blocks, (operation, *parts) = inputs[: len(numbers)], inputs[len(numbers) :]
-    ready = (own.under(dict(parts)) if isinstance(own, GrowingBlock) else own for own in blocks)
+    ready = (
+        block.under(dict(parts)) if isinstance(block, GrowingBlock) else block for block in blocks
+    )
     return add_siblings(((0, k), operation(block)) for k, block in zip(numbers, ready, strict=True))
 
 

@@ -28,7 +28,10 @@ class _PartFeatures:
         rows = sum(chunk.rows for chunk in chunks)
         row_bytes = 2 * len(SumBasis((part,)).offsets) if part.sparse else 4 * part.size
         self._kept = reserve(
-            self, rows * row_bytes, allowance, lambda keep: [keep(self._of(own)) for own in chunks]
+            self,
+            rows * row_bytes,
+            allowance,
+            lambda keep: [keep(self._of(chunk)) for chunk in chunks],
         )
 
     def fetch(self, index: int, chunk: Chunk) -> Array:
@@ -51,18 +54,20 @@ class GrowingBlock:
         return GrowingBlock, (self._read, self._allowance)
 
     def under(self, parts: Mapping[Hashable, Basis]) -> Chunked:
-        """The block with these parts, by names that never change. Any others are freed."""
+        """The block with these parts' features, cached by name. Other parts' features are freed."""
         rows = self._rows.built()
         training, held = rows.training, rows.held
         with self._lock:
-            self._features = {name: own for name, own in self._features.items() if name in parts}
+            self._features = {name: kept for name, kept in self._features.items() if name in parts}
             for name in [name for name in parts if name not in self._features]:
                 self._features[name] = _PartFeatures(parts[name], training + held, self._allowance)
             features = [self._features[name] for name in parts]
         basis = SumBasis(tuple(parts.values()))
         joined = [
-            Chunk(basis, False, functools.partial(_join, basis, features, k, own), own.rows, own)
-            for k, own in enumerate(training + held)
+            Chunk(
+                basis, False, functools.partial(_join, basis, features, k, chunk), chunk.rows, chunk
+            )
+            for k, chunk in enumerate(training + held)
         ]
         return Block(joined[: len(training)], joined[len(training) :])
 
@@ -70,8 +75,8 @@ class GrowingBlock:
 def _join(basis: SumBasis, features: Sequence[_PartFeatures], index: int, chunk: Chunk) -> Arrays:
     rows, no_leaves, _ = chunk.fetch()
     leaves, dense = [no_leaves], [np.empty((chunk.rows, 0), basis.dtype)]
-    for part, own in zip(basis.parts, features, strict=True):
-        (leaves if part.sparse else dense).append(own.fetch(index, chunk))
+    for part, part_features in zip(basis.parts, features, strict=True):
+        (leaves if part.sparse else dense).append(part_features.fetch(index, chunk))
     return rows, np.vstack(leaves), np.hstack(dense)
 
 

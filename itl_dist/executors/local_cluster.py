@@ -29,12 +29,14 @@ def connect(
 ) -> Iterator[Client]:
     """A client of ``scheduler``, or of new single-threaded workers that listen on loopback."""
     with ExitStack() as stack:
-        stack.enter_context(_quiet())
+        stack.enter_context(_silenced_dask())
         if scheduler is None:
-            cluster = block_sigint(lambda: stack.enter_context(_local(workers, memory_limit)))
+            cluster = block_sigint(
+                lambda: stack.enter_context(_local_cluster(workers, memory_limit))
+            )
             client = Client(cluster, set_as_default=False)
         else:
-            client = _reach(scheduler)
+            client = _client_of(scheduler)
         try:
             yield client
         finally:
@@ -42,8 +44,8 @@ def connect(
                 client.close(CLOSE_SECONDS)
 
 
-def _reach(scheduler: str) -> Client:
-    """Certificates come from Dask's own configuration."""
+def _client_of(scheduler: str) -> Client:
+    """Connect to a scheduler. Any certificates come from Dask's configuration."""
     secure = scheduler.startswith(("tls://", "wss://"))
     try:
         security: Any = Security()
@@ -71,7 +73,7 @@ def _reach(scheduler: str) -> Client:
 
 
 @contextmanager
-def _local(workers: int | None, memory_limit: str | None) -> Iterator[LocalCluster]:
+def _local_cluster(workers: int | None, memory_limit: str | None) -> Iterator[LocalCluster]:
     with dask.config.set(_LOCAL_SETTINGS):
         try:
             cluster = LocalCluster(
@@ -100,8 +102,8 @@ def _local(workers: int | None, memory_limit: str | None) -> Iterator[LocalClust
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
-    """Keep Dask's logs from its own handler and from Prefect's. Failures arrive as errors."""
+def _silenced_dask() -> Iterator[None]:
+    """Silence Dask's log, since its failures also arrive as exceptions."""
     logger = logging.getLogger("distributed")
     before = logger.handlers, logger.propagate
     logger.handlers, logger.propagate = [logging.NullHandler()], False

@@ -27,7 +27,7 @@ Place = Literal["memory", "disk", "source"]
 
 
 def size(count: float) -> str:
-    """Bytes, for people."""
+    """A number of bytes as text, such as 1.5 GB."""
     power = min(int(math.log10(max(count * 1.001, 1))) // 3, 5)
     return f"{count / 1000**power:.3g} {('B', 'kB', 'MB', 'GB', 'TB', 'PB')[power]}"
 
@@ -46,9 +46,9 @@ def free_disk(folder: str) -> int:
     try:
         path = Path(folder).resolve()
         mounts = [
-            own for own in psutil.disk_partitions(True) if path.is_relative_to(own.mountpoint)
+            mount for mount in psutil.disk_partitions(True) if path.is_relative_to(mount.mountpoint)
         ]
-        mount = max(reversed(mounts), key=lambda own: len(own.mountpoint), default=None)
+        mount = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
         if mount is not None and mount.fstype in ("tmpfs", "ramfs"):
             return 0
         return int(_DISK_SHARE * shutil.disk_usage(path).free)
@@ -67,7 +67,7 @@ class WorkerResources:
 
     @classmethod
     def here(cls, threads: int, folder: str) -> "WorkerResources":
-        """What this process could still take."""
+        """The resources that are still free for this process."""
         unused = machine_memory() - psutil.Process().memory_info().rss
         free = min(psutil.virtual_memory().available, unused)
         return cls(threads, max(free, 0) + LIBRARIES, free_disk(folder), folder)
@@ -85,8 +85,9 @@ class GrowthLimits:
 
 @dataclass(frozen=True)
 class Footprint:
-    """Bytes a row with all features and with lean ones, and the bytes of a thread at work.
+    """The bytes that a fit needs for each row, and the ``working`` bytes for each thread.
 
+    A row is ``full`` with all features, and ``lean`` with inputs in place of the dense ones.
     ``growth`` is the bytes a row that later features may add.
     """
 

@@ -32,7 +32,7 @@ class Query:
 
 @dataclass(frozen=True)
 class Sums:
-    """The weight of some rows, their weighted loss, and its gradients in W and in b."""
+    """The weight of indices rows, their weighted loss, and its gradients in W and in b."""
 
     weight: float
     loss: float
@@ -84,10 +84,10 @@ def block_sums(block: Chunked, query: Query) -> Sums:
 def row_gradients(
     selected: Iterable[tuple[Chunk, Array]], query: Query
 ) -> Iterator[tuple[Array, Array]]:
-    """For some rows of each chunk, their weights (n,) and their loss's gradient in ΦW (n, r)."""
+    """For indices rows of each chunk, their weights (n,) and their loss's gradient in ΦW (n, r)."""
     fused = _Pass(query)
-    for chunk, some in selected:
+    for chunk, indices in selected:
         rows, features = chunk.open()
-        rows, leaves = rows.take(some, axis=1), features.leaves.take(some, axis=1)
-        fused.add(rows, Features(leaves, features.offsets, features.dense[some]))
+        rows, leaves = rows.take(indices, axis=1), features.leaves.take(indices, axis=1)
+        fused.add(rows, Features(leaves, features.offsets, features.dense[indices]))
         yield rows[2], fused.latent[: rows.shape[1]] / rows[2][:, None]

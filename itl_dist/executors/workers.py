@@ -1,4 +1,4 @@
-"""Which workers of a cluster can take work, and waiting that always ends."""
+"""Track which workers of a cluster can take work, and wait for results without hanging."""
 
 import asyncio
 import importlib
@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 ATTEMPTS = 4
 """Work that has lost its worker this many times in a row is taken to be the cause."""
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 
 
 class Interrupted(Exception):
@@ -29,7 +29,7 @@ class Interrupted(Exception):
 
 
 class WorkerPool:
-    """The workers that have this release of the package and show signs of life.
+    """The workers that have this release of the package and send heartbeats.
 
     One that is silent or paused for half of ``patience`` seconds is left out until it recovers.
     With no worker or no scheduler for all of that time, every call fails.
@@ -39,25 +39,25 @@ class WorkerPool:
         self.client: Any = client
         self.patience = patience
         self._address = getattr(client.scheduler, "address", "its address")
-        self._vetted: dict[str, dict[str, Any]] = {}
-        self._signs: dict[str, tuple[float, float]] = {}
+        self._probed: dict[str, dict[str, Any]] = {}
+        self._heartbeats: dict[str, tuple[float, float]] = {}
         self._workers: dict[str, WorkerResources] = {}
-        self._looked = -float("inf")
+        self._polled_at = -float("inf")
         with self._scheduler():
-            _check_release("the scheduler", self._ask("run_on_scheduler", _probe()))
+            _check_release("the scheduler", self._call_client("run_on_scheduler", _probe()))
 
     def workers(self) -> dict[str, WorkerResources]:
         """At least one worker, by address."""
         since = time.monotonic()
-        while not self._look():
+        while not self._poll():
             if time.monotonic() - since > self.patience:
                 cause = "no worker"
-                if self._signs:
+                if self._heartbeats:
                     cause = "only workers that are silent, or paused for lack of memory,"
                 raise ClusterError(
                     f"the Dask scheduler at {self._address} has had {cause} for {self.patience:g} s"
                 )
-            time.sleep(_LOOK_SECONDS)
+            time.sleep(_POLL_SECONDS)
         return self._workers
 
     def result(self, future: "Future[T]", needed: Collection[str]) -> T:
@@ -71,10 +71,10 @@ class WorkerPool:
 
         if self.client.status != "running":
             raise self._gone()
-        # One fetch, never restarted: those that hang on a silent worker would block all others.
+        # The fetch is never restarted, as fetches that hang on a silent worker block all others.
         fetching = asyncio.run_coroutine_threadsafe(fetch(), self.client.loop.asyncio_loop)
-        while not wait([fetching], _LOOK_SECONDS).done:
-            if gone := set(needed) - set(self._look()):
+        while not wait([fetching], _POLL_SECONDS).done:
+            if gone := set(needed) - set(self._poll()):
                 future.release()
                 raise Interrupted(gone)
         if fetching.cancelled():
@@ -86,68 +86,72 @@ class WorkerPool:
             raise self.exhausted() from None
         if future.status == "error":
             raise error
-        self._looked = -float("inf")
-        self._look()
+        self._polled_at = -float("inf")
+        self._poll()
         raise ClusterError(f"the Dask cluster dropped the work: {error!r}")
 
     def exhausted(self) -> ClusterError:
         """The error for work that no worker survives."""
-        limits = [worker["memory"] for worker in self._vetted.values()]
+        limits = [worker["memory"] for worker in self._probed.values()]
         return ClusterError(
             "workers keep dying on the same rows, most likely for lack of memory: give each more "
             f"than {size(min(limits))}, or write the files with smaller row groups"
         )
 
-    def _look(self) -> dict[str, WorkerResources]:
-        if time.monotonic() - self._looked < _LOOK_SECONDS:
+    def _poll(self) -> dict[str, WorkerResources]:
+        if time.monotonic() - self._polled_at < _POLL_SECONDS:
             return self._workers
         with self._scheduler():
             identity = self.client.scheduler.identity
             found = self.client.sync(identity, n_workers=-1, callback_timeout=self.patience)
         listed, now = found["workers"], time.monotonic()
-        self._signs = {name: self._sign(name, info, now) for name, info in listed.items()}
-        alive = [name for name, (_, at) in self._signs.items() if now - at < self.patience / 2]
-        self._vet({name: listed[name] for name in alive if name not in self._vetted})
-        ready = {name: self._vetted[name] for name in sorted(alive) if name in self._vetted}
+        self._heartbeats = {
+            name: self._last_heartbeat(name, info, now) for name, info in listed.items()
+        }
+        alive = [name for name, (_, at) in self._heartbeats.items() if now - at < self.patience / 2]
+        self._probe_new({name: listed[name] for name in alive if name not in self._probed})
+        ready = {name: self._probed[name] for name in sorted(alive) if name in self._probed}
         sharing = Counter(listed[name]["host"] for name in ready)
         self._workers = {
             name: WorkerResources(
                 listed[name]["nthreads"],
-                facts["memory"],
-                facts["disk"] // sharing[listed[name]["host"]],
-                facts["folder"],
+                report["memory"],
+                report["disk"] // sharing[listed[name]["host"]],
+                report["folder"],
             )
-            for name, facts in ready.items()
+            for name, report in ready.items()
         }
-        self._looked = time.monotonic()
+        self._polled_at = time.monotonic()
         return self._workers
 
-    def _sign(self, address: str, info: dict[str, Any], now: float) -> tuple[float, float]:
+    def _last_heartbeat(
+        self, address: str, info: dict[str, Any], now: float
+    ) -> tuple[float, float]:
         """A worker's last healthy heartbeat, by the scheduler's clock and by this one."""
-        beat, at = self._signs.get(address, (info["last_seen"], now))
+        beat, at = self._heartbeats.get(address, (info["last_seen"], now))
         healthy = info["last_seen"] != beat and info["status"] == "running"
         return (info["last_seen"], now) if healthy else (beat, at)
 
-    def _vet(self, new: dict[str, dict[str, Any]]) -> None:
+    def _probe_new(self, new: dict[str, dict[str, Any]]) -> None:
         if not new:
             return
         try:
-            answers = self._ask("run", _probe(), workers=list(new), on_error="ignore")
-        except (OSError, KeyError):  # One has left already. The rest are asked at the next look.
+            answers = self._call_client("run", _probe(), workers=list(new), on_error="ignore")
+        except (OSError, KeyError):  # One has left already. The rest are asked at the next poll.
             return
-        for address, facts in answers.items():
-            _check_release(f"the worker at {address}", facts)
+        for address, report in answers.items():
+            _check_release(f"the worker at {address}", report)
             neighbours = sum(worker["host"] == new[address]["host"] for worker in new.values())
-            memory = new[address]["memory_limit"] or facts["memory"] // neighbours
-            self._vetted[address] = facts | {"memory": memory}
+            memory = new[address]["memory_limit"] or report["memory"] // neighbours
+            self._probed[address] = report | {"memory": memory}
 
-    def _ask(self, method: str, *arguments: Any, **options: Any) -> Any:
+    def _call_client(self, method: str, *arguments: Any, **options: Any) -> Any:
         """Call a method of the client, with a time limit."""
 
         async def call() -> Any:
             return await getattr(self.client, method)(*arguments, **options)
 
-        # A first import on a busy host is slow, however little patience the user has.
+        # A first import on a busy host is slow, so a short ``patience`` does not apply.
         return self.client.sync(call, callback_timeout=max(self.patience, 60))
 
     def _gone(self) -> ClusterError:
@@ -173,27 +177,27 @@ def _probe() -> Callable[..., Any]:
             return await asyncio.to_thread(importlib.import_module, name)
 
         try:
-            facts = {"version": (await load("itl_dist")).__version__}
+            report = {"version": (await load("itl_dist")).__version__}
             if dask_worker is not None:
                 memory, folder = (
                     await load("itl_dist.executors.memory"),
                     dask_worker.local_directory,
                 )
-                facts |= {"memory": memory.machine_memory(), "disk": memory.free_disk(folder)}
-                facts |= {"folder": folder}
+                report |= {"memory": memory.machine_memory(), "disk": memory.free_disk(folder)}
+                report |= {"folder": folder}
         except Exception as error:
             return {"version": None, "error": str(error)}
-        return facts
+        return report
 
     return probe
 
 
-def _check_release(who: str, facts: dict[str, Any]) -> None:
-    own = importlib.import_module("itl_dist").__version__  # As the probe reads it.
-    if facts["version"] is None:
-        raise ClusterError(f"{who} cannot import itl-dist {own}: {facts['error']}")
-    if facts["version"] != own:
+def _check_release(who: str, report: dict[str, Any]) -> None:
+    version = importlib.import_module("itl_dist").__version__  # As the probe reads it.
+    if report["version"] is None:
+        raise ClusterError(f"{who} cannot import itl-dist {version}: {report['error']}")
+    if report["version"] != version:
         raise ClusterError(
-            f"{who} has itl-dist {facts['version']}, but this process has "
-            f"{own}: install the same release everywhere"
+            f"{who} has itl-dist {report['version']}, but this process has "
+            f"{version}: install the same release everywhere"
         )
