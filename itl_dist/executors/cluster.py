@@ -10,7 +10,7 @@ import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import cycle, islice
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 from uuid import uuid4
 
 import dask.array as da
@@ -34,7 +34,7 @@ T = TypeVar("T")
 
 FAN_IN = 8
 
-Placed = tuple[str, "Future[dict[Node, A]]"]
+Placed: TypeAlias = "tuple[str, Future[dict[Node, A]]]"
 """A worker's address, and the partial sums that it is computing."""
 
 
@@ -114,7 +114,7 @@ class ClusterBlocks:
     def reduce(self, operation: Callable[[Chunked], A]) -> A:
         """The driver sends one operation and gets one sum, however many workers there are."""
 
-        def add_group(group: Sequence[Placed[A]]) -> Placed[A]:
+        def add_group(group: "Sequence[Placed[A]]") -> "Placed[A]":
             address = group[0][0]
             return address, self._submit("add", address, _add, *(sums for _, sums in group))
 
@@ -182,7 +182,7 @@ class ClusterBlocks:
 
     def _map(
         self, operation: Callable[[Chunked], A], workers: Mapping[str, WorkerResources]
-    ) -> list[Placed[A]]:
+    ) -> "list[Placed[A]]":
         """One task for each thread that has blocks, with its address, in the blocks' order."""
         runs = sorted(
             (run.tolist(), address)
