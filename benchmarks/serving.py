@@ -2,8 +2,8 @@
 
     python -m benchmarks.serving [--rows N] [--requests N] [--batch N]
 
-The rows are simulated. `itl serve` and an empty handler on the same stack each run in a process of
-their own, and get the same bytes over one open connection. The three timings take turns, so that
+The rows are simulated. `itl serve` and an empty handler on the same stack run in separate
+processes, and get the same bytes over one open connection. The three timings take turns, so that
 a change in the machine's speed meets them alike. The target for one row is a median of at most the
 empty handler's plus 1.5 times `predict`'s: a ratio to that bound of at most 1.
 """
@@ -95,11 +95,11 @@ def timings(calls: list[Callable[[], object]], count: int) -> Array:
     """Seconds (calls, about count). Each call runs many times in a row, so its caches are warm."""
     seconds: list[list[float]] = [[] for _ in calls]
     for _ in range(TURNS):
-        for call, own in zip(calls, seconds, strict=True):
+        for call, times in zip(calls, seconds, strict=True):
             for _ in range(max(count // TURNS, 1)):
                 start = time.perf_counter()
                 call()
-                own.append(time.perf_counter() - start)
+                times.append(time.perf_counter() - start)
     return np.array(seconds)
 
 

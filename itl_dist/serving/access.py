@@ -1,4 +1,4 @@
-"""Who may ask: programs on this machine, or whoever holds the token."""
+"""Access control: a bearer token, or without one, loopback only."""
 
 import functools
 import hmac
@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from itl_dist._util.errors import InputError
-from itl_dist.serving.query import RequestError
+from itl_dist.serving.request import RequestError
 
 TOKEN_VARIABLE = "ITL_SERVE_TOKEN"
 
@@ -41,7 +41,7 @@ def check_access(headers: Mapping[str, str], token: str | None) -> None:
         matches = hmac.compare_digest(given.strip().encode(), token.encode())
         if not matches or scheme.lower() != "bearer":
             raise RequestError("send the server's token, as in 'Authorization: Bearer TOKEN'", 401)
-    # A web page can point its own name at 127.0.0.1 (DNS rebinding), but cannot hide that name.
+    # A web page can point its name at 127.0.0.1 (DNS rebinding), but cannot hide that name.
     elif not _names_loopback(headers.get("host", "localhost")):
         raise RequestError(
             f"without {TOKEN_VARIABLE}, the Host header must be localhost or a loopback address",

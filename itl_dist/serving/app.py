@@ -6,7 +6,8 @@ import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import TypeAdapter
@@ -17,16 +18,20 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.text import shortened
 from itl_dist.serving.access import check_access
 from itl_dist.serving.follower import Follower
 from itl_dist.serving.metrics import Metrics
 from itl_dist.serving.openapi import openapi
-from itl_dist.serving.query import MAX_BYTES, Query, RequestError, check_limit
+from itl_dist.serving.replies import Error, Health, ModelDescription
+from itl_dist.serving.request import MAX_BYTES, RequestError, parse_request, too_large
 
 Handler = Callable[[Request], Awaitable[Response]]
 
 INLINE_BYTES = 4096
 """A smaller body is answered on the event loop: handing it to a thread would double its time."""
+BUFFERED_BYTES = 2**18
+"""A larger body waits in a temporary file, so that many at once do not fill the memory."""
 
 _JSON: TypeAdapter[Any] = TypeAdapter(Any)
 _log = logging.getLogger(__name__)
@@ -74,24 +79,24 @@ class _Service:
         return Route(path, endpoint, methods=[method])
 
     async def predict(self, request: Request) -> Response:
-        body = await _read_body(request)
-        if len(body) <= INLINE_BYTES:
-            return self._answer(body)
-        return await asyncio.get_running_loop().run_in_executor(self.pool, self._answer, body)
+        with SpooledTemporaryFile(BUFFERED_BYTES) as body:
+            if await _read_body(request, body) <= INLINE_BYTES:
+                return self._answer(body)
+            return await asyncio.get_running_loop().run_in_executor(self.pool, self._answer, body)
 
     async def health(self, request: Request) -> Response:
         # Stale is no failure: a probe that restarted the server would lose the last good model.
-        status = "ok" if self.follower.problem is None else "stale"
-        return _reply({"status": status, "version": self.follower.current.version})
+        version = self.follower.current.version
+        return _reply(Health(status="stale" if self.follower.problem else "ok", version=version))
 
     async def model(self, request: Request) -> Response:
-        return _reply(self.follower.current.describe() | {"problem": self.follower.problem})
+        return _reply(self._description())
 
     async def scrape(self, request: Request) -> Response:
         return Response(generate_latest(self.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     async def schema(self, request: Request) -> Response:
-        return _reply(openapi(self.follower.current.describe(), self.token is not None))
+        return _reply(openapi(self._description(), self.token is not None))
 
     async def no_route(self, request: Request, error: Any) -> Response:
         routes = "POST /predict, and GET /health, /model, /metrics and /openapi.json"
@@ -101,24 +106,29 @@ class _Service:
         self.metrics.record("other", response.status_code, 0)
         return response
 
-    def _answer(self, body: bytes) -> Response:
-        query = Query.parse(body)
-        response = _reply(self.follower.current.predict(query))
-        self.metrics.rows.inc(len(query.rows))
+    def _description(self) -> ModelDescription:
+        return self.follower.current.describe(self.follower.problem)
+
+    def _answer(self, body: IO[bytes]) -> Response:
+        body.seek(0)
+        asked = parse_request(body.read())
+        response = _reply(self.follower.current.predict(asked))
+        self.metrics.rows.inc(len(asked.rows))
         return response
 
 
-async def _read_body(request: Request) -> bytes:
-    """The body, refused as soon as its header or its bytes so far pass the limit."""
-    check_limit(int(request.headers.get("content-length", 0)), MAX_BYTES, "bytes")
-    body = bytearray()
+async def _read_body(request: Request, body: IO[bytes]) -> int:
+    """Write the body and give its size. It is refused once its header or its bytes are too many."""
+    if int(request.headers.get("content-length", 0)) > MAX_BYTES:
+        raise too_large(MAX_BYTES, "bytes")
+    size = 0
     try:
         async for chunk in request.stream():
-            body += chunk
-            check_limit(len(body), MAX_BYTES, "bytes")
+            if (size := size + body.write(chunk)) > MAX_BYTES:
+                raise too_large(MAX_BYTES, "bytes")
     except ClientDisconnect:
         raise RequestError("the body was cut short", 400) from None
-    return bytes(body)
+    return size
 
 
 def _reply(content: Any, status: int = 200) -> Response:
@@ -127,7 +137,8 @@ def _reply(content: Any, status: int = 200) -> Response:
 
 
 def _refusal(error: RequestError) -> Response:
-    response = _reply({"error": str(error), "row": error.row, "column": error.column}, error.status)
+    body = Error(error=shortened(str(error)), row=error.row, column=error.column)
+    response = _reply(body, error.status)
     if error.status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
     return response

@@ -21,7 +21,7 @@ from itl_dist.data.spelling import match_names
 from itl_dist.inference.notices import Notices, describe_unseen
 from itl_dist.inference.predictor import Predictor
 from itl_dist.inference.schema import Schema
-from itl_dist.serving.query import RequestError
+from itl_dist.serving.request import RequestError
 
 _NUMBERS = {int, float, bool, type(None)}
 _TEXTS = {str, type(None)}
@@ -82,7 +82,7 @@ def _match_keys(keys: Sequence[str], names: Sequence[str], number: int) -> list[
 
 
 def _to_arrow(column: Column, values: Sequence[Any], schema: Schema) -> pa.ChunkedArray:
-    """Values of one type, null where they are the model's own words for a missing value."""
+    """Values of one type, null where they are the model's words for a missing value."""
     array = pa.chunked_array([_of_one_type(column, values)])
     if not schema.missing:
         return array

@@ -11,12 +11,11 @@ from itl_dist._util.errors import InputError
 from itl_dist._util.threads import thread_count
 from itl_dist.serving.access import token_for
 from itl_dist.serving.app import create_app
+from itl_dist.serving.connection import TimedConnection
 from itl_dist.serving.follower import Follower
 
 KEEP_ALIVE_SECONDS = 75
 """Longer than load balancers keep an idle connection, so that none reuses one as it closes."""
-DRAIN_SECONDS = 15
-"""For open requests after a signal to stop: within the command line's own deadline."""
 
 _log = logging.getLogger(__name__)
 
@@ -54,6 +53,7 @@ def http_server(app: ASGIApp) -> uvicorn.Server:
     """A server that logs only failures, since the metrics count the requests."""
     config = uvicorn.Config(
         app,
+        http=TimedConnection,
         log_config=None,
         log_level="warning",
         access_log=False,
@@ -62,6 +62,5 @@ def http_server(app: ASGIApp) -> uvicorn.Server:
         proxy_headers=False,
         server_header=False,
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=DRAIN_SECONDS,
     )
     return uvicorn.Server(config)

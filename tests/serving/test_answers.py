@@ -13,7 +13,7 @@ import pytest
 from itl_dist import InfiniteForecaster, InfiniteQuantileRegressor
 from itl_dist.estimators import ESTIMATORS
 from itl_dist.serving.follower import Follower
-from itl_dist.serving.query import MAX_BYTES
+from itl_dist.serving.request import MAX_BYTES
 from itl_dist.storage.models import load_model, save_model
 from itl_dist.training import defaults
 from tests.fixtures.series import SHOPS, inputs_and_target, shops
@@ -89,13 +89,13 @@ def test_other_spellings_of_a_row_get_its_answer(client, row):
         assert client.post("/predict", content=body).json()["predictions"] == expected
 
 
-def test_the_models_own_words_for_missing_apply(stored, client, row, serve, tmp_path):
+def test_the_models_words_for_missing_apply(stored, client, row, serve, tmp_path):
     model = load_model(stored)
     save_model(replace(model, summary=model.summary | {"missing": ["-999", "A"]}), tmp_path / "m")
     expected = answers(client, [row | {"price": None, "store": None}])
-    own = serve(Follower(str(tmp_path / "m")))
-    assert answers(own, [row | {"price": -999}]) == expected
-    assert answers(own, [row | {"price": -999.0}, row | {"price": "-999"}]) == expected * 2
+    with_words = serve(Follower(str(tmp_path / "m")))
+    assert answers(with_words, [row | {"price": -999}]) == expected
+    assert answers(with_words, [row | {"price": -999.0}, row | {"price": "-999"}]) == expected * 2
 
 
 @pytest.mark.parametrize(
@@ -144,17 +144,17 @@ def test_a_new_category_is_refused_if_the_model_says_so(quantiles, row, serve):
         (b"price,store\n1,A", 400, "line 1 column 1"),
         (b'{"rows": [{"store": "\xe9"}]}', 400, "utf-8"),
         (b"[" * 100_000, 400, "not JSON"),
-        (b"[{}]", 422, '"rows"'),
-        (b'{"rows": {}}', 422, '"rows"'),
-        (b'{"rows": []}', 422, "empty"),
-        (b'{"rows": [{}], "level": 0.9}', 422, "not 'level'"),
-        (b'{"rows": [{}], "levels": []}', 422, "list of numbers"),
-        (b'{"rows": [{}], "levels": [true]}', 422, "list of numbers"),
-        (b'{"rows": [{}], "levels": [[0.5]]}', 422, "list of numbers"),
+        (b"[{}]", 422, "the body: "),
+        (b'{"rows": {}}', 422, "rows: "),
+        (b'{"rows": []}', 422, "rows: List should have at least 1"),
+        (b'{"rows": [{}], "level": 0.9}', 422, "level: Extra"),
+        (b'{"rows": [{}], "levels": []}', 422, "levels: "),
+        (b'{"rows": [{}], "levels": [true]}', 422, "levels: "),
+        (b'{"rows": [{}], "levels": [[0.5]]}', 422, "levels: "),
         (b'{"rows": [{}], "levels": [90]}', 422, "level 90 is out of range"),
         (b'{"rows": [{}], "levels": [NaN]}', 422, "out of range"),
-        (b'{"rows": [{}], "levels": [1%s]}' % (b"0" * 400), 422, "list of numbers"),
-        (b'{"rows": [{}], "levels": "0.1,0.9"}', 422, "list of numbers"),
+        (b'{"rows": [{}], "levels": [1%s]}' % (b"0" * 400), 422, "out of range"),
+        (b'{"rows": [{}], "levels": "0.1,0.9"}', 422, "levels: "),
     ],
     ids=lambda value: ascii(value)[:40],
 )
@@ -172,6 +172,47 @@ def test_limits_are_checked_before_any_row(client, rows, levels, words):
     reply = post(client, [{}] * rows, levels=[0.5] * levels)
     assert reply.status_code == 413
     assert words in reply.json()["error"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize(
+    ("start", "item", "end", "words"),
+    [
+        ('{"rows": [', "[]", "]}", "10,000 rows"),
+        ('{"rows": [{}], "levels": [', "0", "]}", "1,000 levels"),
+        ('{"rows": [{"ignored": [', "{}", "]}]}", "lists and objects"),
+        ("[", "[]", "]", "lists and objects"),
+    ],
+)
+def test_far_too_many_items_are_refused_unparsed(
+    client, monkeypatch, start, item, end, words, encoding
+):
+    body = start + ",".join([item] * 600_000) + end
+    with monkeypatch.context() as patch:
+        patch.setattr(json, "loads", lambda text: 1 / 0)
+        reply = client.post("/predict", content=body.encode(encoding))
+    assert reply.status_code == 413
+    assert words in reply.text
+
+
+def test_punctuation_in_text_counts_for_no_limit(client, row):
+    rows = [row | {"path": "C:\\", "note": '"}]' + "[," * 300_000}, row]
+    assert answers(client, rows) == answers(client, [row, row])
+
+
+def test_a_long_value_is_cut_short_in_notices_and_errors(client, row):
+    value = "x" * 1_000_000
+    (notice,) = post(client, [row | {"store": value}]).json()["notices"]
+    assert notice.startswith("column 'store'")
+    assert notice.endswith("read as missing")
+    assert len(notice) < 1000
+    for reply in (
+        post(client, [row | {"price": value}]),
+        post(client, [row | {"day": value}]),
+        post(client, [row], **{value: 1}),
+    ):
+        assert reply.status_code == 422
+        assert len(reply.text) < 1000
 
 
 def test_a_request_at_the_limits_is_answered(client, row):

@@ -4,10 +4,12 @@ import re
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import httpx
 import jsonschema
+import numpy as np
 import openapi_spec_validator
 import pytest
 import typer
@@ -16,6 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from itl_dist._util.errors import InputError
 from itl_dist.cli import serve as command
+from itl_dist.inference.predictor import Predictor
 from itl_dist.serving import server
 from itl_dist.serving.access import TOKEN_VARIABLE, token_for
 from itl_dist.serving.follower import Follower
@@ -81,7 +84,9 @@ def test_a_token_guards_every_route_but_health(stored, serve):
             reply = client.request(*route.split(), headers={"Authorization": wrong})
             assert (reply.status_code, reply.headers["WWW-Authenticate"]) == (401, "Bearer")
     headers = {"Authorization": "bearer secret", "Host": "models.example"}
-    assert client.get("/openapi.json", headers=headers).json()["security"] == [{"token": []}]
+    paths = client.get("/openapi.json", headers=headers).json()["paths"]
+    assert paths["/predict"]["post"]["security"] == [{"token": []}]
+    assert "security" not in paths["/health"]["get"]
 
 
 def test_without_a_token_the_host_header_must_be_loopback(client):
@@ -105,16 +110,37 @@ def test_the_schema_is_valid_and_describes_requests_and_replies(client, row):
         return jsonschema.Draft202012Validator(schema).is_valid(value)
 
     good = {"rows": [row, dict.fromkeys(row)], "levels": [0.1]}
-    assert is_valid("Query", good)
+    assert is_valid("PredictionRequest", good)
     assert is_valid("Answers", client.post("/predict", json=good).json())
     for bad in ({"rows": [row | {"price": "cheap"}]}, {"rows": [{"price": 1}]}):
-        assert not is_valid("Query", bad)
+        assert not is_valid("PredictionRequest", bad)
         assert is_valid("Error", client.post("/predict", json=bad).json())
     assert is_valid("Health", client.get("/health").json())
-    assert is_valid("Model", model := client.get("/model").json())
+    assert is_valid("ModelDescription", model := client.get("/model").json())
     kinds = {"price": "number", "store": "category", "promo": "number", "day": "timestamp"}
     assert {column["name"]: column["kind"] for column in model["inputs"]} == kinds
     assert set(model["inputs"][1]["categories"]) == {"A", "é", "7"}
+
+
+@pytest.mark.parametrize(("count", "rows"), [(500, 1_000_000), (30, 30)])
+def test_many_or_rare_categories_are_never_shown(stored, serve, row, count, rows):
+    follower = Follower(stored)
+    model = follower.current.predictor.model
+    emails = np.array([f"p{k}@corp.example" for k in range(count)], object)
+    columns = [
+        replace(column, categories=emails) if column.name == "store" else column
+        for column in model.encoder.columns
+    ]
+    encoder = replace(model.encoder, columns=tuple(columns))
+    model = replace(model, encoder=encoder, summary=model.summary | {"rows": rows})
+    follower.current = ServedModel(Predictor.of(model), None)
+    client = serve(follower)
+    assert client.get("/model").json()["inputs"][1] == {"name": "store", "kind": "category"}
+    replies = [client.get("/model"), client.get("/openapi.json")]
+    for store in ("p1@corp.exampl", ["p"]):
+        replies.append(client.post("/predict", json={"rows": [row | {"store": store}]}))
+    assert [reply.status_code for reply in replies] == [200, 200, 200, 422]
+    assert not any("@corp.example" in reply.text for reply in replies)
 
 
 def test_metrics_count_requests_and_rows(stored, row, serve, monkeypatch):
