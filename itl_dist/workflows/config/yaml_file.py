@@ -1,7 +1,8 @@
-"""Read a YAML file of settings, and refuse what YAML would misread in silence."""
+"""Read a YAML file of settings with ruamel.yaml, within a limit on its size."""
 
 import functools
 import re
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ class _Constructor(SafeConstructor):
         return {"true": True, "false": False}.get(text.lower(), text)
 
     def construct_document(self, node: Node) -> Any:
-        _check_nodes(node)
+        _check_aliases(node)
         return super().construct_document(node)
 
 
@@ -38,21 +39,14 @@ for _tag in ("bool", "int", "float", "timestamp"):
     _Constructor.add_constructor(f"tag:yaml.org,2002:{_tag}", _Constructor.construct_as_typed)
 
 
-def _check_nodes(root: Node) -> None:
-    """Refuse a repeated key, and aliases that expand past the limit. Visits each node once."""
+def _check_aliases(root: Node) -> None:
+    """Refuse aliases that expand past the limit. Each node is visited once."""
 
     @functools.cache
     def expanded_size(node: Node) -> int:
         if isinstance(node, ScalarNode):
             return max(len(node.value), 1)
-        children = node.value
-        if isinstance(node, MappingNode):
-            children, seen = [child for pair in node.value for child in pair], set()
-            for key in (key for key, _ in node.value if isinstance(key, ScalarNode)):
-                if key.value in seen:
-                    problem = f"the key {key.value!r} is given twice"
-                    raise MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
+        children = chain(*node.value) if isinstance(node, MappingNode) else node.value
         if (size := 1 + sum(map(expanded_size, children))) > MAX_BYTES:
             problem = "its aliases expand to over 1 MB, too large for a config"
             raise MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
@@ -77,9 +71,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = ", ".join(filter(None, (error.context, error.problem)))
-        if r"'\t'" in problem:
-            problem = "there is a tab, and YAML allows only spaces"
-        elif "\N{NO-BREAK SPACE}".encode() in data:
+        problem = problem.partition(" with value ")[0]  # A repeated key's values may be secrets.
+        if "\N{NO-BREAK SPACE}".encode() in data:
             problem += "; the file holds no-break spaces, which YAML does not count as spaces"
         raise InputError(f"{path}{line}: {problem}") from None
     except YAMLError:
