@@ -6,6 +6,7 @@ import warnings
 from dataclasses import dataclass, field
 
 from itl_dist._util.errors import ItlWarning
+from itl_dist._util.text import shortened
 
 
 class Monitor:
@@ -22,7 +23,7 @@ class Monitor:
 
     def notice(self, text: str) -> None:
         """Something that the user should know."""
-        warnings.warn(text, ItlWarning, stacklevel=2)
+        warnings.warn(shortened(text), ItlWarning, stacklevel=2)
 
 
 @dataclass(frozen=True)

@@ -90,11 +90,14 @@ def backtest(
 
 def _show(rows: list[dict[str, Any]]) -> None:
     from rich.table import Column, Table
+    from rich.text import Text
 
     from itl_dist.cli.display import results
 
     names = [name for name in _SHOWN if name in rows[0]]
-    headers = (Column(name.replace("_", "\n"), justify="right", no_wrap=True) for name in names)
+    headers = (
+        Column(Text(name.replace("_", "\n")), justify="right", no_wrap=True) for name in names
+    )
     table = Table(*headers, box=None)
     for row in rows:
         table.add_row(*(_cell(row.get(name, "")) for name in names))

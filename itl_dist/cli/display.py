@@ -7,11 +7,22 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.table import Table
+from rich.text import Text
 
 from itl_dist._util.progress import Monitor
+from itl_dist._util.text import printable, shortened
 
-notes = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-results = Console(markup=False, highlight=False, emoji=False)
+
+class PlainConsole(Console):
+    """Shows each string, in a line or in a table, as it is: never as markup or as an escape."""
+
+    def render_str(self, text: str, **options: Any) -> Text:
+        options |= {"markup": False, "highlight": False, "emoji": False}
+        return super().render_str(printable(text), **options)
+
+
+notes = PlainConsole(stderr=True, soft_wrap=True)
+results = PlainConsole()
 
 
 class Bars(Monitor):
@@ -23,7 +34,7 @@ class Bars(Monitor):
 
     def stage(self, name: str) -> None:
         self.finish()
-        self.bar, self.passes = self.progress.add_task(name, total=None, detail=""), 0
+        self.bar, self.passes = self.progress.add_task(printable(name), total=None, detail=""), 0
         if not notes.is_terminal:
             notes.print(name)
 
@@ -36,7 +47,7 @@ class Bars(Monitor):
         notes.print(text)
 
     def notice(self, text: str) -> None:
-        notes.print(f"notice: {text}")
+        notes.print(f"notice: {shortened(text)}")
 
     def finish(self) -> None:
         """Fill the current bar."""
@@ -48,7 +59,7 @@ class Bars(Monitor):
 def progress_bars(hidden: bool = False) -> Iterator[Monitor]:
     """A monitor that draws on standard error. Hide the bars if they would overwrite results."""
     columns = (
-        "{task.description}",
+        TextColumn("{task.description}", markup=False),
         BarColumn(),
         TimeElapsedColumn(),
         TextColumn("{task.fields[detail]}"),

@@ -9,8 +9,10 @@ import typer
 from itl_dist import __version__
 from itl_dist._util.errors import ItlError
 from itl_dist._util.signals import shutdown_deadline
+from itl_dist._util.text import printable, shortened
 from itl_dist.cli import backtest, explain, fit, forecast, models, monitor, run, score, serve
 
+LONGEST_ERROR = 2000
 SHUTDOWN_SECONDS = 20
 """Prefect tries for minutes to tell a server about a stop, though the same signal has ended it."""
 
@@ -58,4 +60,5 @@ def main() -> None:
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (ItlError, OSError) as error:
-        sys.exit(f"error: {' '.join(str(error).split())}")
+        message = shortened(" ".join(str(error).split()), LONGEST_ERROR)
+        sys.exit(f"error: {printable(message)}")

@@ -8,6 +8,8 @@ from rich.table import Table
 from typer import Argument, Option, Typer, echo
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.text import printable
+from itl_dist.cli.display import PlainConsole
 
 if TYPE_CHECKING:
     from itl_dist.storage.registry.layout import Index, Version
@@ -34,7 +36,7 @@ def list_versions(location: Location, as_json: AsJson = False) -> None:
         for record in records:
             if record["status"] == "held":
                 reasons = "; ".join(record["verdict"]["reasons"])
-                echo(f"Version {record['version']} was held: {reasons}.")
+                echo(printable(f"Version {record['version']} was held: {reasons}."))
 
 
 @app.command()
@@ -67,7 +69,7 @@ def show(
         "fingerprint",
         "config",
     ):
-        echo(f"{name:<12} {record[name] or '-'}")
+        echo(printable(f"{name:<12} {record[name] or '-'}"))
     show_version(registry.version(number), _console())
 
 
@@ -111,7 +113,7 @@ def _open(location: str) -> "Registry":
 
 
 def _console() -> Console:
-    console = Console(markup=False, highlight=False, emoji=False)
+    console = PlainConsole()
     if not console.is_terminal:
         console.width = 200
     return console

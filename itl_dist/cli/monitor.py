@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
+from itl_dist._util.text import printable
 from itl_dist.cli.run import HELD, ConfigPath
 
 DECAYED = 4
@@ -45,10 +46,8 @@ def monitor(
         progress.stage("Starting the flow")
         from itl_dist.flows import monitoring
         from itl_dist.flows.runner import server_explained, shown_on
-        from itl_dist.flows.server import start_embedded_server
 
         with shown_on(progress), server_explained():
-            start_embedded_server()
             result: Any = monitoring.monitor(os.path.abspath(config), report, recalibrate)
     if result.report:
         notes.print(f"Report: {result.report}")
@@ -60,7 +59,7 @@ def monitor(
     else:
         _show(result.findings)
         if outcome:
-            print(headline(outcome))
+            print(printable(headline(outcome)))
         elif result.status == "decayed":
             notes.print("To adjust the current version to these actuals, add --recalibrate.")
     if result.status == "decayed":
@@ -80,4 +79,4 @@ def _show(findings: dict[str, Any]) -> None:
             rows[-2 * findings["window"]["periods"] :] if title == "By period" else rows, results
         )
         results.print()
-    print(summary.headline(findings))
+    print(printable(summary.headline(findings)))

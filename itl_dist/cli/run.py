@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.text import printable
 from itl_dist.cli import options
 
 HELD = 3
@@ -45,10 +46,8 @@ def run(
         monitor.stage("Starting the flow")
         from itl_dist.flows.retraining import retrain
         from itl_dist.flows.runner import server_explained, shown_on
-        from itl_dist.flows.server import start_embedded_server
 
         with shown_on(monitor), server_explained():
-            start_embedded_server()
             result: Any = retrain(os.path.abspath(config), force, scheduler, workers, memory_limit)
     if result.status != "unchanged":
         show_version(result.version, notes)
@@ -56,7 +55,7 @@ def run(
         notes.print(f"Report: {result.report}")
     if result.predictions:
         notes.print(f"Predictions: {result.predictions}")
-    print(headline(result))
+    print(printable(headline(result)))
     if result.status in ("held", "overtaken"):
         raise Exit(HELD)
 

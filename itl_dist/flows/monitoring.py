@@ -3,12 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
-from prefect import flow, get_run_logger
+from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 from prefect.events import emit_event
 from prefect.states import Completed, State
 
+from itl_dist._util.text import printable
 from itl_dist.flows.runner import TaskRunner, artifact_key, literal
+from itl_dist.flows.server import guarded_flow
 from itl_dist.workflows.config.file import Config
 from itl_dist.workflows.monitoring import run as stages
 from itl_dist.workflows.monitoring import summary
@@ -18,7 +20,7 @@ from itl_dist.workflows.retrain.summary import headline as run_headline
 DECAYED = "itl.monitor.decayed"
 
 
-@flow(name="itl-monitor", persist_result=False)
+@guarded_flow("itl-monitor")
 def monitor(
     config: str, report: str | None = None, recalibrate: bool = False
 ) -> State[MonitorResult]:
@@ -26,7 +28,7 @@ def monitor(
     settings = Config.read(config)
     runner = TaskRunner(config, stages.STAGES, "monitor-progress")
     result = stages.monitor(settings, runner, report)
-    findings, headline = result.findings, summary.headline(result.findings)
+    findings, headline = result.findings, printable(summary.headline(result.findings))
     if result.status == "decayed":
         resource = {
             "prefect.resource.id": f"itl.registry.{settings.registry}",
@@ -41,7 +43,7 @@ def monitor(
         create_table_artifact(rows, artifact_key(config, f"monitor {title}"))
     if recalibrate:  # Only now, so that its failure cannot swallow the alarm.
         outcome = stages.recalibrate(settings, runner)
-        logger.info(run_headline(outcome))
+        logger.info(printable(run_headline(outcome)))
         result = replace(result, recalibration=outcome)
     runner.finish(literal(headline))
     return Completed(name=result.status.capitalize(), message=headline, data=result)

@@ -1,17 +1,19 @@
 """The flow that retrains a model, and promotes it unless the gate holds it."""
 
-from prefect import flow, get_run_logger
+from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 from prefect.states import Completed, State
 
+from itl_dist._util.text import printable
 from itl_dist.flows.runner import TaskRunner, artifact_key, literal
+from itl_dist.flows.server import guarded_flow
 from itl_dist.workflows.config.file import Config
 from itl_dist.workflows.retrain import run as stages
 from itl_dist.workflows.retrain import summary
 from itl_dist.workflows.retrain.stages import RunResult
 
 
-@flow(name="itl-retrain", persist_result=False)
+@guarded_flow("itl-retrain")
 def retrain(
     config: str,
     force: bool = False,
@@ -24,7 +26,7 @@ def retrain(
     settings = Config.read(config, cluster=cluster)
     runner = TaskRunner(config, stages.STAGES)
     result = stages.retrain(settings, runner, force)
-    headline = summary.headline(result)
+    headline = printable(summary.headline(result))
     if result.status != "unchanged":
         _publish(config, result)
     runner.finish(literal(headline))

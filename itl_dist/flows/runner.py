@@ -19,6 +19,7 @@ from prefect.settings import PREFECT_API_URL
 from itl_dist._util.errors import InputError, ItlError
 from itl_dist._util.locations import redact
 from itl_dist._util.progress import Monitor
+from itl_dist._util.text import printable, shortened
 from itl_dist.workflows.retrain.run import Runner
 
 T = TypeVar("T")
@@ -85,7 +86,7 @@ class TaskRunner(Runner):
 
     def stage(self, name: str) -> None:
         self._passes = 0
-        get_run_logger().info(name)
+        get_run_logger().info(printable(name))
         if self._terminal:
             self._terminal.stage(name)
 
@@ -97,12 +98,12 @@ class TaskRunner(Runner):
             self._terminal.step(objective)
 
     def inform(self, text: str) -> None:
-        get_run_logger().info(text)
+        get_run_logger().info(printable(text))
         if self._terminal:
             self._terminal.inform(text)
 
     def notice(self, text: str) -> None:
-        get_run_logger().warning(text)
+        get_run_logger().warning(printable(shortened(text)))
         if self._terminal:
             self._terminal.notice(text)
 
@@ -112,7 +113,7 @@ def shown_on(terminal: Monitor) -> Iterator[None]:
     """Show flows on this monitor in place of Prefect's console log. The server still gets that."""
     for handler in logging.getLogger().handlers:
         if isinstance(handler, PrefectConsoleHandler):
-            # This is never undone, since the embedded server logs once more at exit.
+            # This is never undone, since Prefect may log once more as the process exits.
             handler.setLevel(logging.CRITICAL)
     token = _terminal.set(terminal)
     try:
@@ -131,11 +132,12 @@ def server_explained() -> Iterator[None]:
             isinstance(error, httpx.HTTPError) or " API " in str(error)
         ):
             raise
+        cause = str(error.__cause__ or error).partition("\n")[0]
         if url := PREFECT_API_URL.value():
-            cause = str(error.__cause__ or error).partition("\n")[0]
-            text = f"cannot use the Prefect server at {url} ({cause}): check PREFECT_API_URL"
+            advice = "check PREFECT_API_URL, and its password in PREFECT_API_AUTH_STRING"
+            text = f"cannot use the Prefect server at {url} ({cause}): {advice}"
             raise ItlError(redact(text)) from None
-        raise ItlError(f"Prefect's embedded server did not start: {error}") from None
+        raise ItlError(f"the Prefect server that was started does not answer: {cause}") from None
 
 
 def literal(text: str) -> str:

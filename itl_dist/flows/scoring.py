@@ -2,17 +2,16 @@
 
 from contextlib import ExitStack
 
-from prefect import flow
-
 from itl_dist._util.errors import InputError
 from itl_dist.data.writers.tables import check_output, write_tables
 from itl_dist.flows.runner import TaskRunner
+from itl_dist.flows.server import guarded_flow
 from itl_dist.storage.registry.resolve import load_current
 from itl_dist.workflows.config.file import Config
 from itl_dist.workflows.score import predict
 
 
-@flow(name="itl-score", persist_result=False)
+@guarded_flow("itl-score")
 def score(
     config: str,
     data: str,

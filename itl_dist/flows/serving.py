@@ -4,9 +4,10 @@ import hashlib
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from prefect import get_client, serve
 from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate
@@ -19,7 +20,7 @@ from itl_dist._util.errors import InputError
 from itl_dist.flows.monitoring import monitor
 from itl_dist.flows.retraining import retrain
 from itl_dist.flows.runner import artifact_key
-from itl_dist.flows.server import local_server
+from itl_dist.flows.server import USUAL_PORT, local_server, stored_password
 from itl_dist.workflows.config.policy import Schedule
 
 ONE_AT_A_TIME = ConcurrencyLimitConfig(
@@ -46,7 +47,7 @@ def serve_retraining(
     deployments = [
         flow.to_deployment(
             name,
-            schedule=_clock(schedule),
+            schedule=_prefect_schedule(schedule),
             parameters={"config": path, **parameters},
             concurrency_limit=ONE_AT_A_TIME,
             entrypoint_type=EntrypointType.MODULE_PATH,
@@ -56,20 +57,24 @@ def serve_retraining(
     with ExitStack() as stack:
         if not PREFECT_API_URL.value():
             say("Starting a Prefect server")
-            url = stack.enter_context(local_server())
-            stack.enter_context(temporary_settings({PREFECT_API_URL: url}))
+            password, place = stored_password()
+            client = stack.enter_context(local_server(USUAL_PORT, password, {}))
+            stack.enter_context(temporary_settings(client))
             for deployment in deployments:
                 _free_slot(deployment)
-            say(f"Its pages are at {url.removesuffix('/api')}")
+            pages = client["PREFECT_API_URL"].removesuffix("/api")
+            say(f"Its pages are at {pages}, and its password is in {place}")
         say(f"Retraining by {Path(path).name} {schedule}, as itl-retrain/{name}. Ctrl-C stops.")
         if monitored:
             say(f"Monitoring at the same times, as itl-monitor/{name}.")
         serve(*deployments, print_starting_message=False)
 
 
-def _clock(schedule: Schedule) -> Any:
+def _prefect_schedule(schedule: Schedule) -> Any:
     if schedule.interval is not None:
-        return Interval(timedelta(seconds=schedule.interval), timezone=schedule.timezone)
+        # Intervals count from a fixed Monday. By default, each restart would begin a new wait.
+        anchor = datetime(2024, 1, 1, tzinfo=ZoneInfo(schedule.timezone))
+        return Interval(timedelta(seconds=schedule.interval), anchor, schedule.timezone)
     try:
         return Cron(str(schedule.cron), timezone=schedule.timezone)
     except ValueError:
@@ -79,7 +84,7 @@ def _clock(schedule: Schedule) -> Any:
 
 
 def _free_slot(deployment: Any) -> None:
-    """After a power cut, the database counts a run whose lease went with the server's memory."""
+    """Reset the count of running flows, in which a server that was killed may have left one."""
     with get_client(sync_client=True) as client:
         update = GlobalConcurrencyLimitUpdate(active_slots=0)
         client.update_global_concurrency_limit(f"deployment:{deployment.apply()}", update)

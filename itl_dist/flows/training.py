@@ -4,15 +4,14 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from prefect import flow
-
 from itl_dist.flows.runner import TaskRunner
+from itl_dist.flows.server import guarded_flow
 from itl_dist.storage.models import check_destination, save_model
 from itl_dist.workflows import train as stages
 from itl_dist.workflows.config.file import Config
 
 
-@flow(name="itl-train", persist_result=False)
+@guarded_flow("itl-train")
 def train(config: str, out: str) -> dict[str, Any]:
     """Fit the model of the config file at ``config``, store it at ``out``, and describe it."""
     settings = Config.read(config)

@@ -2,16 +2,23 @@
 
 import importlib
 import json
+import os
+import sqlite3
+import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import httpx
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import yaml
 from typer.testing import CliRunner
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
 from itl_dist import load
 from itl_dist._util.errors import ClusterError, InputError, StoreError
@@ -23,21 +30,22 @@ from tests.fixtures.project import Project, daily, sales
 
 ITL = [sys.executable, "-c", "from itl_dist.cli.main import main; main()"]
 PATIENCE = 400
+AS_OWNER = {"auth": ("itl", "test"), "timeout": 60, "trust_env": False}
 
 
 @pytest.fixture
 def ask(prefect_server):
     """Point this process at the server, and give a way to list what it holds."""
     import itl_dist.flows  # noqa: F401, I001
-    from prefect.settings import PREFECT_API_URL, temporary_settings
+    from prefect.settings import temporary_settings
 
     url = prefect_server["PREFECT_API_URL"]
 
     def ask(kind, **filters):
-        reply = httpx.post(f"{url}/{kind}/filter", json=filters, timeout=60, trust_env=False)
+        reply = httpx.post(f"{url}/{kind}/filter", json=filters, **AS_OWNER)
         return reply.raise_for_status().json()
 
-    with temporary_settings({PREFECT_API_URL: url}):
+    with temporary_settings({"PREFECT_API_URL": url, "PREFECT_API_AUTH_STRING": "itl:test"}):
         yield ask
 
 
@@ -97,7 +105,7 @@ def test_decay_gives_exit_code_4_and_an_event(project, ask, prefect_server):
     def events():
         url = f"{prefect_server['PREFECT_API_URL']}/events/filter"
         named = {"filter": {"event": {"name": ["itl.monitor.decayed"]}}}
-        return httpx.post(url, json=named, timeout=60, trust_env=False).json()["events"]
+        return httpx.post(url, json=named, **AS_OWNER).json()["events"]
 
     assert eventually(events)[0]["payload"]["alarms"] == found["alarms"]
 
@@ -185,6 +193,58 @@ def test_a_schedule_fires_and_its_runs_do_not_pile_up(tmp_path, prefect_server, 
         assert run["auto_scheduled"]
         assert runs("Cancelled"), "runs fell due during the first"
         assert not runs("AwaitingConcurrencySlot")
+        (deployment,) = ask("deployments")
+        anchor = deployment["schedules"][0]["schedule"]["anchor_date"]
+        assert pd.Timestamp(anchor) == pd.Timestamp("2024-01-01", tz="UTC")
+        due = pd.Timestamp(run["expected_start_time"]).timestamp()
+        assert due % 4 == 0, "the times do not depend on when the command began"
     registry = Registry.at(project.registry)
     assert registry.index().versions == {1: "served"}
     assert b"Version 1 passed the gate" in registry.file(1, "report.html")
+
+
+def test_the_server_answers_only_its_owner(prefect_server):
+    url = httpx.URL(prefect_server["PREFECT_API_URL"])
+
+    def status(auth=AS_OWNER["auth"], **headers):
+        options = AS_OWNER | {"auth": auth, "headers": headers}
+        return httpx.post(f"{url}/flows/filter", **options).status_code
+
+    assert status() == status(Origin=f"http://localhost:{url.port}") == 200
+    assert status(None) == status(("itl", "guess")) == 401
+    assert status(Host=f"site.example:{url.port}") == 403
+    for origin in ("https://site.example", "null", f"http://127.0.0.1:{url.port + 1}"):
+        assert status(Origin=origin) == 403
+    events = f"ws://127.0.0.1:{url.port}/api/events/out"
+    with connect(events, subprotocols=["prefect"], proxy=None) as socket:
+        assert socket.subprotocol == "prefect"
+    with pytest.raises(InvalidStatus, match="403"):
+        connect(events, origin="https://site.example", subprotocols=["prefect"], proxy=None)
+    lines = [" ".join(child.cmdline()) for child in psutil.Process().children()]
+    (line,) = (line for line in lines if "flows.guard" in line)
+    assert "itl:test" not in line
+
+
+def test_a_flow_called_with_no_server_starts_a_guarded_one(tmp_path):
+    code = """
+import httpx
+from prefect import get_run_logger
+from prefect.settings import PREFECT_API_URL
+from itl_dist.flows.server import guarded_flow
+
+@guarded_flow("probe")
+def probe():
+    get_run_logger().info("the last words")
+    url = f"{PREFECT_API_URL.value()}/flows/filter"
+    for headers in ({}, {"Origin": "https://site.example"}):
+        print(httpx.post(url, headers=headers, trust_env=False).status_code)
+
+probe()
+"""
+    env = {name: it for name, it in os.environ.items() if name != "PREFECT_API_URL"}
+    env["PREFECT_HOME"] = str(tmp_path)
+    done = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
+    assert (done.returncode, done.stdout.split()) == (0, ["401", "403"]), done.stderr
+    assert "Traceback" not in done.stderr
+    with closing(sqlite3.connect(tmp_path / "prefect.db")) as history:
+        assert ("the last words",) in history.execute("select message from log").fetchall()
