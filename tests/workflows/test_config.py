@@ -61,7 +61,8 @@ def test_names_stay_as_typed_and_settings_take_their_own_types(read):
     ("text", "message"),
     [
         ("data:\n\ttarget: y", r"line 2: .*character '\\t'"),
-        ("registry: a\nregistry: b", 'line 2: .*duplicate key "registry"'),
+        ("registry: a\nregistry: b", "line 2: the key 'registry' is given twice"),
+        ("data:\n  <<: {weight: w}\n  target: a\n  target: b", "line 4: the key 'target'"),
         ("data: {target: y", "line 1"),
         ("data:\xa0\n  target: y", "no-break spaces"),
         ("", "must hold keys"),

@@ -31,7 +31,7 @@ class _Constructor(SafeConstructor):
         return {"true": True, "false": False}.get(text.lower(), text)
 
     def construct_document(self, node: Node) -> Any:
-        _check_aliases(node)
+        _check_nodes(node)
         return super().construct_document(node)
 
 
@@ -39,14 +39,22 @@ for _tag in ("bool", "int", "float", "timestamp"):
     _Constructor.add_constructor(f"tag:yaml.org,2002:{_tag}", _Constructor.construct_as_typed)
 
 
-def _check_aliases(root: Node) -> None:
-    """Refuse aliases that expand past the limit. Each node is visited once."""
+def _check_nodes(root: Node) -> None:
+    """Refuse aliases that expand past the limit, and repeated keys. Each node is visited once."""
 
     @functools.cache
     def expanded_size(node: Node) -> int:
         if isinstance(node, ScalarNode):
             return max(len(node.value), 1)
-        children = chain(*node.value) if isinstance(node, MappingNode) else node.value
+        children = node.value
+        if isinstance(node, MappingNode):
+            children, seen = chain(*node.value), set()
+            # ruamel.yaml lets a repeated key pass in a mapping that has a merge (<<).
+            for key in (key for key, _ in node.value if isinstance(key, ScalarNode)):
+                if key.value in seen:
+                    problem = f"the key {key.value!r} is given twice"
+                    raise MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
         if (size := 1 + sum(map(expanded_size, children))) > MAX_BYTES:
             problem = "its aliases expand to over 1 MB, too large for a config"
             raise MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
@@ -71,7 +79,6 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = ", ".join(filter(None, (error.context, error.problem)))
-        problem = problem.partition(" with value ")[0]  # A repeated key's values may be secrets.
         if "\N{NO-BREAK SPACE}".encode() in data:
             problem += "; the file holds no-break spaces, which YAML does not count as spaces"
         raise InputError(f"{path}{line}: {problem}") from None
