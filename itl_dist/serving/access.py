@@ -35,7 +35,7 @@ def is_loopback(host: str) -> bool:
 
 
 def check_access(headers: Mapping[str, str], token: str | None) -> None:
-    """Refuse a request without the token or, if there is none, one meant for another host."""
+    """Refuse a request without the token or, if there is none, one for or from another site."""
     if token is not None:
         scheme, _, given = headers.get("authorization", "").partition(" ")
         matches = hmac.compare_digest(given.strip().encode(), token.encode())
@@ -47,6 +47,8 @@ def check_access(headers: Mapping[str, str], token: str | None) -> None:
             f"without {TOKEN_VARIABLE}, the Host header must be localhost or a loopback address",
             403,
         )
+    elif not _names_loopback(headers.get("origin", "localhost").rpartition("//")[2]):
+        raise RequestError(f"without {TOKEN_VARIABLE}, other sites' pages are not answered", 403)
 
 
 @functools.lru_cache(16)

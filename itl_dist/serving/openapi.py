@@ -16,6 +16,8 @@ _BAD_REQUESTS = {
     413: "The request is over a limit on its size.",
     422: "A row or a level cannot be used.",
 }
+_WRONG_TOKEN = {401: "The token is absent or wrong."}
+_NOT_LOCAL = {403: "The Host or the Origin header is not a loopback address."}
 
 
 def openapi(served: ModelDescription, needs_token: bool) -> dict[str, Any]:
@@ -25,7 +27,7 @@ def openapi(served: ModelDescription, needs_token: bool) -> dict[str, Any]:
         version=__version__,
         generate_unique_id_function=lambda route: route.name,
     )
-    denied = {401: "The token is absent or wrong."} if needs_token else {403: "Another Host."}
+    denied = _WRONG_TOKEN if needs_token else _NOT_LOCAL
     token = [Depends(HTTPBearer(scheme_name="token"))] if needs_token else []
     body: Any = _request_type(served)
 
@@ -36,14 +38,13 @@ def openapi(served: ModelDescription, needs_token: bool) -> dict[str, Any]:
     def predict(request: body) -> None:
         """Answers at any levels."""
 
+    def no_input() -> None:
+        pass
+
     api.post("/predict", response_model=Answers, **guarded(_BAD_REQUESTS | denied))(predict)
-    api.get("/health", name="health", response_model=Health)(lambda: None)
-    api.get("/model", name="model", response_model=ModelDescription, **guarded(denied))(
-        lambda: None
-    )
-    api.get("/metrics", name="metrics", response_class=PlainTextResponse, dependencies=token)(
-        lambda: None
-    )
+    api.get("/health", name="health", response_model=Health)(no_input)
+    api.get("/model", name="model", response_model=ModelDescription, **guarded(denied))(no_input)
+    api.get("/metrics", name="metrics", response_class=PlainTextResponse, **guarded({}))(no_input)
     return api.openapi()
 
 

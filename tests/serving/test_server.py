@@ -96,6 +96,13 @@ def test_without_a_token_the_host_header_must_be_loopback(client):
     } == hosts
 
 
+def test_without_a_token_no_other_sites_page_is_answered(client, row):
+    origins = {"http://localhost:3000": 200, "https://site.example": 403, "null": 403}
+    for origin, status in origins.items():
+        reply = client.post("/predict", json={"rows": [row]}, headers={"Origin": origin})
+        assert reply.status_code == status
+
+
 def test_a_port_in_use_is_named(client):
     with pytest.raises(InputError, match=rf"port {client.base_url.port} .*already in use$"):
         server.listen("127.0.0.1", client.base_url.port)
