@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,6 +15,7 @@ from itl_dist._util.atomic import atomic_file, draft_path
 from itl_dist._util.errors import InputError, ItlError
 from itl_dist._util.leftovers import clear_leftovers, temporary_folder
 from itl_dist._util.locations import CATALOG_SCHEME, explained, filesystem, is_local
+from itl_dist._util.text import standard_output
 from itl_dist.data.columns import kind_of, texts
 from itl_dist.data.sources.csv.forms import content
 from itl_dist.data.sources.listing import list_files
@@ -64,7 +64,7 @@ def _canonical(location: str) -> str:
 def write_tables(tables: Iterable[pa.Table], location: str | None) -> int:
     """Write by the extension, or as CSV to standard output. Returns the count of rows."""
     if location is None:
-        return _write_csv(tables, sys.stdout.buffer)
+        return _write_csv(tables, standard_output())
     check_output(location, ())
     suffix = Path(location).suffix.lower()
     if suffix == ".zarr":
