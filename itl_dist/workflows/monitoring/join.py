@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,11 @@ MAX_PREDICTIONS = 10_000_000
 
 KEY, PERIOD, ACTUAL, WEIGHT = "__key__", "__period__", "__actual__", "__weight__"
 TARGET, _ORDER = "__target__", "__order__"
+
+# How programs write a whole float, or a very large or small one. 007, 1.10 and 1E5 may be codes.
+_ZERO_FRACTION = r"^(-?(?:0|[1-9]\d*))\.0+$"
+_POWER = r"-?\d(?:\.\d+)?[eE][-+]\d{1,3}"
+_TIME = r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d.*)?"
 
 
 @dataclass(frozen=True)
@@ -176,15 +182,29 @@ def _keys(columns: list[str], table: pa.Table) -> Array:
         values = table[name]
         kind = kind_of(name, values.type)
         if kind == "category" or name.startswith(as_written("")):
-            words = pc.utf8_trim_whitespace(texts(values))
-            # A date that is stored as a time reads as its midnight.
-            words = pc.replace_substring_regex(words, r" 00:00:00(\.0+)?$", "")
-            plain[name] = words.fill_null("").to_numpy()
+            plain[name] = _key_texts(values)
         else:
             scale = 86_400_000 if kind == "timestamp" else 1
             found = sortable_times(values, f"column {name!r}") * scale
             plain[name] = (np.rint(found) if kind == "timestamp" else found) + 0.0
     return np.asarray(pd.util.hash_pandas_object(pd.DataFrame(plain), index=False))
+
+
+def _key_texts(values: pa.ChunkedArray) -> Array:
+    """One spelling for each key, whatever the type in which it was stored."""
+    trimmed = pc.utf8_trim_whitespace(texts(values)).fill_null("")
+    codes, distinct = pd.factorize(trimmed.to_pandas())
+    words = pd.Series(distinct, dtype="string[pyarrow]").str.replace(
+        _ZERO_FRACTION, r"\1", regex=True
+    )
+    powers = words[words.str.fullmatch(_POWER)]
+    words.update(powers.map(lambda word: format(Decimal(word), "f")))
+    times = words[words.str.fullmatch(_TIME)]
+    instants = pd.to_datetime(times, format="ISO8601", utc=True, errors="coerce").dropna()
+    words.update(instants.dt.strftime("%Y-%m-%d %H:%M:%S.%f"))
+    words = words.str.replace("^(?:True|TRUE)$", "true", regex=True)
+    words = words.str.replace("^(?:False|FALSE)$", "false", regex=True)
+    return np.asarray(words.to_numpy(object)[codes])
 
 
 def _matching(columns: list[str], wanted: pd.Index, table: pa.Table, start: int) -> pa.Table:
