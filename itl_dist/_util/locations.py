@@ -14,7 +14,10 @@ from itl_dist._util.errors import InputError, ItlError, StoreError
 Location = str | os.PathLike[str]
 
 CATALOG_SCHEME = "iceberg://"
-"""How the name of a table in an Iceberg catalog starts. It is no file system's."""
+"""How the name of a table in an Iceberg catalog starts. It names no file system."""
+
+ATTEMPTS = 6
+"""How often a request is sent. With pauses that double, that waits out about 15 s of outage."""
 
 _EXTRAS = {"gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure", "abfss": "azure"}
 _CLIENTS = {"aiobotocore", "aiohttp", "azure", "botocore", "fsspec", "gcsfs", "google", "s3fs"}
@@ -63,7 +66,7 @@ def filesystem(location: Location) -> tuple[fsspec.AbstractFileSystem, str]:
 
 
 def is_local(fs: fsspec.AbstractFileSystem) -> bool:
-    """Whether the paths of a file system are this machine's own."""
+    """Whether the paths of a file system are on this machine."""
     return isinstance(fs, LocalFileSystem)
 
 
@@ -85,13 +88,28 @@ def _protocol(text: str) -> str | None:
 
 
 def _options(protocol: str) -> dict[str, Any]:
-    if protocol not in ("s3", "s3a"):
+    if protocol in ("http", "https"):
+        return {"get_client": _http_client}
+    if protocol not in ("s3", "s3a"):  # gcsfs and adlfs retry by default.
         return {"use_listings_cache": False} if protocol in _EXTRAS else {}
-    # Six attempts wait out about 15 seconds of outage. gcsfs and adlfs retry by default.
-    retries = {"mode": "standard", "total_max_attempts": 6}
+    retries = {"mode": "standard", "total_max_attempts": ATTEMPTS}
     config = {} if "AWS_MAX_ATTEMPTS" in os.environ else {"retries": retries}
     config |= fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
     return {"use_listings_cache": False, "config_kwargs": config}
+
+
+async def _http_client(**options: Any) -> Any:
+    import aiohttp  # Only HTTP needs these, and they are slow to import.
+    from aiohttp_retry import ExponentialRetry, RetryClient
+
+    retries = ExponentialRetry(
+        ATTEMPTS,
+        start_timeout=0.25,
+        statuses={429, 500, 502, 503, 504},
+        exceptions={aiohttp.ServerConnectionError, aiohttp.ClientOSError},
+        retry_all_server_errors=False,  # Some servers answer every HEAD with 501.
+    )
+    return RetryClient(retry_options=retries, **options)
 
 
 def _from_storage(error: Exception) -> bool:

@@ -1,6 +1,9 @@
 import datetime
+import json
+import os
 import shutil
 import sys
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,6 +12,7 @@ import pytest
 from deltalake import WriterProperties
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.locations import filesystem
 from itl_dist.workflows.config.data import Data
 from tests.fixtures.lake import Delta, by_id, rows_of, sales, watch_opens
 
@@ -30,7 +34,7 @@ def fingerprint(delta, heard, **options):
         return source.fingerprint
 
 
-def test_every_version_has_its_own_live_rows(delta):
+def test_every_version_has_its_live_rows(delta):
     delta.write(sales(100, 130), partition_by=["region"])
     delta.write(sales(0, 20), "overwrite")
     delta.write(sales(20, 30))
@@ -111,6 +115,67 @@ def test_statistics_that_the_log_cuts_short_lose_no_row(local):
     local.write(pa.table({"id": [0], "time": [time], "text": ["a" * 99]}))
     where = f"time > '2024-01-01 00:00:00.000500' AND text >= '{'a' * 99}'"
     assert rows_of(local.location, where=where)["id"] == [0]
+
+
+def test_decimals_that_the_log_rounds_lose_no_row(local):
+    accounts = pa.array([Decimal(10**18 + k) for k in range(5)], pa.decimal128(38, 0))
+    local.write(pa.table({"id": range(5), "account": accounts}))
+    assert rows_of(local.location, where=f"account = {10**18 + 2}")["id"] == [2]
+
+
+def test_a_file_may_spell_a_column_in_another_case(local):
+    local.write(sales(0, 3))
+    path = f"{local.location}/converted.parquet"
+    pq.write_table(sales(3, 5).rename_columns(["ID", "day", "Region", "Units"]), path)
+    add = local.actions("add")[0] | {"path": "converted.parquet", "stats": None}
+    local.commit({"add": add | {"size": os.path.getsize(path)}})
+    assert rows_of(local.location) == by_id(sales(0, 5))
+
+
+@pytest.mark.parametrize("physical", [True, False])
+def test_column_mapping_that_the_protocol_lacks_is_ignored(local, physical):
+    local.write(sales(0, 3))
+    (metadata,) = local.actions("metaData")
+    schema = json.loads(metadata["schemaString"])
+    for k, field in enumerate(schema["fields"] if physical else (), 1):
+        mapping = {"id": k, "physicalName": f"col-{k}"}
+        field["metadata"] = {f"delta.columnMapping.{key}": mapping[key] for key in mapping}
+    mode = {"configuration": {"delta.columnMapping.mode": "name"}}
+    local.commit({"metaData": metadata | mode | {"schemaString": json.dumps(schema)}})
+    assert rows_of(local.location) == by_id(sales(0, 3))
+
+
+@pytest.mark.parametrize("name", ["sales%20eu", "a#b é", "a%2Fb"])
+def test_a_folder_may_have_any_name_and_be_a_link(tmp_path, name):
+    plain = Delta(f"{tmp_path}/plain")
+    plain.write(sales(0, 9), partition_by=["region"], configuration=VECTORS)
+    for add in plain.actions("add"):
+        plain.delete_by_vector(add, [0])
+    shutil.copytree(plain.location, tmp_path / name)
+    (tmp_path / "link").symlink_to(tmp_path / name)
+    assert rows_of(tmp_path / name) == rows_of(tmp_path / "link") == by_id(sales(3, 9))
+
+
+def test_a_key_on_s3_is_read_as_written_or_refused(local, s3_url):
+    local.write(sales(0, 3))
+    fs, path = filesystem(s3_url)
+    for name in ("sales #1", "sales%20#1"):
+        fs.put(local.location, f"{path}/{name}", recursive=True)
+    assert rows_of(f"{s3_url}/sales #1") == by_id(sales(0, 3))
+    with pytest.raises(InputError, match="percent code"):
+        rows_of(f"{s3_url}/sales%20#1")
+
+
+@pytest.mark.parametrize(
+    ("marker", "name"), [(".hoodie/hoodie.properties", "Hudi"), ("schema/schema-0", "Paimon")]
+)
+def test_the_files_of_another_table_format_are_refused(tmp_path, marker, name):
+    for path in (tmp_path / marker, tmp_path / "2024/a.parquet"):
+        path.parent.mkdir()
+        pq.write_table(sales(0, 3), path)
+    for location in (tmp_path, tmp_path / "2024", tmp_path / "*/*.parquet"):
+        with pytest.raises(InputError, match=f"is a {name} table"):
+            rows_of(location)
 
 
 def test_a_path_into_a_table_or_above_it_gives_live_rows_only(delta, place):

@@ -12,6 +12,7 @@ import xarray as xr
 
 from itl_dist._util.errors import InputError
 from itl_dist.data.columns import times_of
+from itl_dist.data.sources.filters.condition import _database
 from itl_dist.data.sources.filters.narrowing import skip_old_groups
 from itl_dist.workflows.config.data import Data
 from tests.fixtures.lake import rows_of, sales, watch_opens
@@ -26,7 +27,11 @@ ATOMS = [
     "s LIKE 'i%'", "s NOT LIKE '_'", "flag", "flag = FALSE", "d < '2024-01-09'",
     "d = DATE '2024-01-05'", "t >= '2024-01-05 12:00'", "t < TIMESTAMP '2024-01-09 03:00:00'",
     "z > '2024-01-05 12:00:00+02:00'", '"unit price" > 1.25', '"unit price" = 0.5', "N > 20",
-    "big = 9007199254740993",
+    "big = 9007199254740993", "d >= CAST('2024-01-05 15:30:00' AS DATE)", "n % 3 = 1", "x > n / 9",
+    "abs(x) < 0.5", "upper(s) IN ('A', 'C')", "s ILIKE 'IT%'", "day(d) = 4", "coalesce(n, 0) < 1",
+    "extract(hour FROM t) < 9", "t < DATE '2024-01-09' - INTERVAL 2 DAY", "flag IS NOT TRUE",
+    "account = 1000000000000000002", "account > 1000000000000000003", "opens > '09:30:00'",
+    "CASE WHEN flag THEN n ELSE -n END > 3", "length(s || 'x') = 2", "CAST(t AS DATE) = d",
 ]  # fmt: skip
 
 
@@ -43,6 +48,8 @@ def test_random_filters_keep_the_rows_that_duckdb_keeps(tmp_path):
         "z": pa.array(times, pa.timestamp("us", "UTC")),
         "unit price": [Decimal(int(number)) / 20 for number in ids],
         "big": 2**53 + ids // 20,
+        "account": pa.array([10**18 + int(k) // 9 for k in ids], pa.decimal128(38, 0)),
+        "opens": [datetime.time(k // 3) for k in ids],
     }
     gaps = {
         name: pa.array(values).take(pa.array(ids, mask=rng.random(60) < 0.15))
@@ -89,7 +96,7 @@ def test_folders_are_skipped_unopened_and_keep_their_type(tmp_path, monkeypatch,
     assert str(tmp_path / "year=2024/at=x/part") not in opened
 
 
-def test_a_files_own_column_overrules_its_folder(tmp_path):
+def test_a_column_in_the_file_overrules_its_folder(tmp_path):
     (tmp_path / "day=2024-01-01").mkdir()
     noon = datetime.datetime(2024, 1, 1, 12)
     pq.write_table(pa.table({"id": [0], "day": [noon]}), tmp_path / "day=2024-01-01/a.parquet")
@@ -123,6 +130,52 @@ def test_a_time_without_an_offset_is_on_the_columns_clock(tmp_path):
     assert rows_of(tmp_path, where="t >= '2024-01-02'")["id"] == [1]
 
 
+@pytest.mark.parametrize("zone", ["Asia/Kolkata", "+05:30"])
+def test_functions_read_a_time_on_the_columns_clock(tmp_path, zone):
+    times = pa.array(np.array(["2023-12-31T18:29", "2023-12-31T18:30"], "M8[us]"))
+    zones = {"t": times.cast(pa.timestamp("us", zone)), "u": times.cast(pa.timestamp("us", "UTC"))}
+    pq.write_table(pa.table({"id": [0, 1], **zones}), tmp_path / "a.parquet", row_group_size=1)
+    for where in ("year(t) = 2024", "u < '2024-01-01' AND t >= DATE '2024-01-01'"):
+        assert rows_of(tmp_path, where=where)["id"] == [1]
+
+
+@pytest.mark.parametrize(
+    ("values", "where"),
+    [
+        ([7, 8], "end > '7.5'"),
+        ([0, 1], "end"),
+        (["no", "yes"], "end"),
+        (["yes", "no"], "NOT end OR end = FALSE"),
+        (["aab", "a_b"], r"end LIKE 'a\_b'"),
+        (["2024-01-05", "2024-01-05 01:00"], "end > DATE '2024-01-05'"),
+        (pa.array(["b", "a"]).dictionary_encode(), "'b' > end -- a comment"),
+        (pa.array([0.2, 0.1], "f4"), "end IN (1e-1, -3)"),
+        ([0.3, 0.1 + 0.2], "end = 0.30000000000000004"),
+        ([1.0, -0.0], "end = 0"),
+        (pa.array([Decimal(1), Decimal(2)], pa.decimal256(50, 9)), "end > 1.5"),
+        ([datetime.date(2024, 1, 5), datetime.date(2024, 1, 6)], "end >= '2024-01-05 12:00'"),
+        ([datetime.date(2024, 1, 5), datetime.date(9999, 12, 31)], "end > '2025-01-01'"),
+        ([datetime.time(9), datetime.time(10)], "end > 34200"),
+        ([datetime.timedelta(hours=1), datetime.timedelta(days=2)], "end > 3600"),
+        ([datetime.timedelta(hours=1), datetime.timedelta(days=2)], "end > INTERVAL 1 DAY"),
+        (pa.nulls(2), "end = 'a' OR id = 1"),
+        ([[1], None], "end IS NULL"),
+        pytest.param([-1, 7], f"end IN {tuple(range(3000))}", id="long list"),
+        pytest.param([-1, 7], " OR ".join(f"end = {k}" for k in range(1500)), id="long chain"),
+    ],
+)
+def test_a_value_suits_the_type_of_its_column(tmp_path, values, where):
+    rows = pa.table({"id": [0, 1], "end": values})  # The name is one of SQL's keywords.
+    pq.write_table(rows, tmp_path / "a.parquet", row_group_size=1)
+    assert rows_of(tmp_path, where=where)["id"] == [1]
+
+
+def test_the_engine_has_no_access_to_files(tmp_path):
+    pq.write_table(sales(0, 1), tmp_path / "a.parquet")
+    with pytest.raises(duckdb.PermissionException):
+        _database().cursor().sql(f"FROM '{tmp_path}/a.parquet'").fetchall()
+
+
 def test_a_dropped_column_is_not_compared_as_text(read):
     with pytest.raises(InputError, match="--date-order"):
         read("day,y\n01/02/2024,1\n02/03/2024,2\n", drop=["day"], where="day < '2024-01-01'")
@@ -136,17 +189,29 @@ def test_a_dropped_column_is_not_compared_as_text(read):
         ("region = 'north", "not valid SQL"),
         ("id = 1; id = 2", "not valid SQL"),
         ("id = 1) OR (id = 2", "not valid SQL"),
-        ("region = north", "a value in place of north: text and dates go in 'single quotes'"),
+        ("region = north", "no column 'north'; .* 'single quotes'"),
         ('region = "north"', "'single quotes'"),
         ("region = ‘north’", "'single quotes'"),
-        ("day > 2024-01-05", "'single quotes'"),
-        ("day > '05/01/2024'", "'day', which holds times, with '05/01/2024': write '2024-01-31'"),
-        ("region = 1", "which holds text, with 1: write '1'"),
-        ("id = 'one'", "which holds numbers"),
-        ("id LIKE '1%'", "does not hold text"),
+        ("'id = 1'", "names no column"),
+        ("id > 2024-01-05", "may be a date: .*'single quotes'"),
+        ("day > 05/01/2024", "does not suit the data: .*'single quotes'"),
+        ("day > '05/01/2024'", "'day' with '05/01/2024', but it holds times: write '2024-01-31'"),
+        ("day > 20240105", "holds times"),
+        ("region = 1", "holds text: write '1'"),
+        ("id = 'one'", "holds numbers"),
+        ("id = '1 OR TRUE'", "holds numbers"),
+        ("id LIKE '1%'", "does not suit the data"),
         ("id = NULL", "write IS NULL"),
-        ("abs(id) = 1", r"a column's name in place of ABS\(id\)"),
         ("id IN (SELECT 1)", "cannot use"),
+        ("id IN (SELECT id FROM 'a.parquet')", "cannot use"),
+        ("region = read_text('a.parquet')", "cannot use"),
+        ("region = current_setting('home_directory')", "cannot use"),
+        ("units < random()", "cannot use"),
+        ("day < now()", "cannot use"),
+        ("day < current_date", "cannot use"),
+        ("id > avg(id)", "cannot use"),
+        ("id < row_number() OVER ()", "cannot use"),
+        ("id = 1; SET threads = 2", "not valid SQL"),
         ("regoin = 'north'", "no column 'regoin'; the data has: id, day, region, units"),
         ("id > 99", "leaves no rows"),
         ("id = 1 AND region = 'north'", "leaves no rows"),

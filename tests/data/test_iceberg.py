@@ -1,14 +1,18 @@
+import json
 import shutil
 import sys
+import uuid
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-from pyiceberg.types import DoubleType, LongType
+from pyiceberg.types import DoubleType, LongType, UUIDType
 
 from itl_dist._util.errors import InputError
 from itl_dist.workflows.config.data import Data
+from tests.fixtures.http import flaky_server
 from tests.fixtures.lake import (
     by_id,
     commit_deletes,
@@ -17,6 +21,8 @@ from tests.fixtures.lake import (
     sales,
     watch_opens,
 )
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*only its catalog knows")
 
 NAME = "iceberg://main/shop.sales"
 
@@ -41,7 +47,7 @@ def data_files(table):
     return [task.file for task in table.scan().plan_files()]
 
 
-def test_every_snapshot_has_its_own_live_rows(create, place):
+def test_every_snapshot_has_its_live_rows(create, place):
     table = create(place, partition="region")
     table.append(sales(100, 130))
     first = table.current_snapshot().snapshot_id
@@ -144,6 +150,63 @@ def test_rival_metadata_files_need_the_catalog_or_a_hint(create, tmp_path):
     with open(f"{table.location()}/metadata/version-hint.text", "w") as hint:
         hint.write(f"{rival}\r\n")
     assert rows_of(table.location()) == by_id(sales(0, 5))
+
+
+@pytest.mark.parametrize("commits", [1, 4])
+def test_a_folder_that_a_dropped_table_shares_needs_the_catalog(create, tmp_path, commits):
+    table = create(tmp_path)
+    keep = {"delete-after-commit.enabled": "true", "previous-versions-max": "2"}
+    with table.transaction() as change:
+        change.set_properties({f"write.metadata.{key}": keep[key] for key in keep})
+    for k in range(5):
+        table.append(sales(k, k + 1))
+    assert rows_of(table.location()) == by_id(sales(0, 5))
+    table.catalog.drop_table("shop.sales")
+    table = table.catalog.create_table("shop.sales", sales(0, 0).schema)
+    for k in range(commits):
+        table.append(sales(100 + k, 101 + k))
+    with pytest.raises(InputError, match="only its catalog knows"):
+        rows_of(table.location())
+    assert rows_of(NAME) == by_id(sales(100, 100 + commits))
+
+
+def test_only_a_folder_leaves_a_doubt_about_the_last_commit(create, tmp_path, heard):
+    table = create(tmp_path)
+    table.append(sales(0, 5))
+    for location, notices in [(NAME, 0), (table.metadata_location, 0), (table.location(), 1)]:
+        with Data(source=location).open(heard):
+            assert sum("only its catalog knows" in text for text in heard.notices) == notices
+
+
+def test_uuids_are_text_in_filters_and_defaults(create, tmp_path):
+    shops = [uuid.UUID(int=1), uuid.UUID(int=2), uuid.UUID(int=2**127 + 5)]
+    rows = pa.table({"id": range(3), "shop": pa.array([shop.bytes for shop in shops], pa.uuid())})
+    table = create(tmp_path, rows.schema)
+    for k in range(3):
+        table.append(rows[k : k + 1])
+    assert rows_of(NAME, where=f"shop IN ('{shops[1]}', '{shops[2]}')")["id"] == [1, 2]
+    with table.update_schema() as schema:
+        schema.add_column("added", UUIDType())
+    path = Path(table.metadata_location)  # pyiceberg reads defaults, but does not write them.
+    metadata = json.loads(path.read_text()) | {"format-version": 3, "next-row-id": 0}
+    metadata["schemas"][-1]["fields"][-1]["initial-default"] = str(shops[2])
+    path.write_text(json.dumps(metadata))
+    assert rows_of(path)["added"] == [str(shops[2])] * 3
+
+
+def test_an_outage_of_the_catalog_is_waited_out(create, tmp_path, monkeypatch):
+    table = create(tmp_path)
+    table.append(sales(0, 3))
+    metadata = json.loads(Path(table.metadata_location).read_text())
+    loaded = {"metadata-location": table.metadata_location, "metadata": metadata}
+    bodies = {
+        "/v1/config": b'{"defaults": {}, "overrides": {}}',
+        "/v1/namespaces/shop/tables/sales": json.dumps(loaded).encode(),
+    }
+    with flaky_server(bodies) as url:
+        settings = {"catalog": {"main": {"type": "rest", "uri": url}}}
+        monkeypatch.setattr("pyiceberg.catalog._ENV_CONFIG.config", settings)
+        assert rows_of(NAME) == by_id(sales(0, 3))
 
 
 @pytest.mark.parametrize(

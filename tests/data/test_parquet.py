@@ -1,5 +1,6 @@
 import datetime
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ from itl_dist._util.errors import InputError
 from itl_dist._util.locations import filesystem
 from itl_dist.data.sources.listing import File, list_files
 from itl_dist.data.sources.parquet import ParquetSource
+from tests.fixtures.lake import rows_of
 
 
 def put(location, content, **options):
@@ -61,6 +63,40 @@ def test_hive_keys_keep_their_spelling(place):
         "city": ["São", "São", "Rome"],
     }
     assert whole(source, ["zip"]).num_rows == 3
+
+
+@pytest.mark.parametrize(
+    ("spellings", "values"),
+    [
+        (["-1", "2.5"], [-1.0, 2.5]),
+        (["1.1", "1.10"], ["1.1", "1.10"]),
+        (["1E5", "2"], ["1E5", "2"]),
+        ([f"{10**20 + 1}"], [f"{10**20 + 1}"]),
+        (["2024-01-02 03%3A00%3A00"], [datetime.datetime(2024, 1, 2, 3)]),
+        (["2024-01-02T03%3A00%2B01"], [datetime.datetime(2024, 1, 2, 2, tzinfo=datetime.UTC)]),
+        (["2024-01", "2024-02-30"], ["2024-01", "2024-02-30"]),
+    ],
+)
+def test_a_hive_key_has_a_type_only_if_nothing_is_lost(tmp_path, spellings, values):
+    for k, spelling in enumerate(spellings):
+        put(f"{tmp_path}/key={spelling}/a.parquet", {"id": [k]})
+    assert rows_of(tmp_path)["key"] == values
+
+
+@pytest.mark.parametrize(
+    ("word", "values"),
+    [
+        ("-999", pa.array([Decimal("-999.00"), Decimal("-999.01")])),
+        ("-999.0", pa.array([-999, 999], pa.int16())),
+        ("0.1", pa.array([0.1, 0.2], pa.float32())),
+        (f"{2**63 - 1}", pa.array([2**63 - 1, 2**63 - 2])),
+        ("9999-12-31", pa.array([datetime.date(9999, 12, 31), datetime.date(2024, 1, 1)])),
+        ("1970-01-01 01:00", pa.array([0, 3600], pa.timestamp("s", "Europe/Paris"))),
+    ],
+)
+def test_a_code_for_missing_values_applies_to_every_type(tmp_path, word, values):
+    put(f"{tmp_path}/a.parquet", {"id": [0, 1], "x": values})
+    assert rows_of(tmp_path, missing=["none", word])["x"] == [None, values[1].as_py()]
 
 
 def test_links_are_followed(tmp_path):

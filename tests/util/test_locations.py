@@ -16,6 +16,8 @@ from itl_dist.data.sources.parquet import ParquetSource
 from itl_dist.data.sources.request import Dialect, ReadRequest
 from itl_dist.storage.models import load_model
 from itl_dist.storage.registry.swap import swap
+from tests.fixtures.http import flaky_server
+from tests.fixtures.lake import Delta, by_id, rows_of, sales
 from tests.fixtures.s3 import forget_connections
 
 
@@ -217,3 +219,14 @@ def test_an_outage_does_not_stop_a_listing(s3_url, proxy):
     for listing in (fs.ls, fs.find):
         proxy.aim, proxy.faults = "list-type", [500] * 3
         assert (listing(f"{path}/folder"), proxy.faults) == ([f"{path}/folder/a"], [])
+
+
+def test_an_outage_does_not_stop_the_reading_of_a_delta_log(s3_url, proxy):
+    Delta(f"{s3_url}/sales").write(sales(0, 3))
+    proxy.aim, proxy.faults = ".json", [503, 500, 503]
+    assert (rows_of(f"{s3_url}/sales"), proxy.faults) == (by_id(sales(0, 3)), [])
+
+
+def test_an_outage_of_a_web_server_is_waited_out():
+    with flaky_server({"/sales.parquet": sales(0, 3).to_pandas().to_parquet()}) as url:
+        assert rows_of(f"{url}/sales.parquet") == by_id(sales(0, 3))

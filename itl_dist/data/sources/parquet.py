@@ -13,13 +13,12 @@ from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
 from itl_dist.data.columns import require
 from itl_dist.data.sources.arrow_types import common_type, converted
-from itl_dist.data.sources.filters.condition import Bounds
 from itl_dist.data.sources.formats import PARQUET_EXTENSIONS, TEXT_EXTENSIONS, Input
 from itl_dist.data.sources.hive import in_wanted_folders, key_values
 from itl_dist.data.sources.listing import File, fingerprint
 from itl_dist.data.sources.parquet_footer import Footer
 from itl_dist.data.sources.parquet_pieces import Piece, read_pieces
-from itl_dist.data.sources.ranges import overlaps
+from itl_dist.data.sources.ranges import Bounds, overlaps
 from itl_dist.data.sources.request import ReadRequest
 
 _ALL = ReadRequest()
@@ -47,13 +46,15 @@ class ParquetSource:
         if request.where is not None and keys:
             files = in_wanted_folders(filled, keys, Footer.read(filled[0]).types, request)
         footers = read_footers(files)
-        footers = [footer for footer in footers if sum(footer.groups)] or [
-            footer for footer in footers if footer.types
-        ][:1]
+        with_rows = [footer for footer in footers if sum(footer.groups)]
+        footers = with_rows or [footer for footer in footers if footer.types][:1]
         pieces = []
         for k, footer in enumerate(footers):
-            own = [(name, text) for name, text in footer.file.keys if name not in footer.types]
-            constants = {name: keys[name][text] for name, text in own}
+            constants = {
+                name: keys[name][text]
+                for name, text in footer.file.keys
+                if name not in footer.types
+            }
             added = {name: value.type for name, value in constants.items()}
             footers[k] = replace(footer, types=footer.types | added)
             pieces += [
@@ -76,6 +77,8 @@ class ParquetSource:
         bounds = {}
         for name in request.bounded(self.columns) - self.faults.keys():
             dtype = self.schema.field(name).type
+            if pa.types.is_nested(dtype):
+                continue
             dtype = dtype.value_type if pa.types.is_dictionary(dtype) else dtype
             pairs = [_bounds(piece, by_file[piece.file], name, dtype) for piece in self.pieces]
             lows, highs = (pa.array([pair[end] for pair in pairs], dtype) for end in (0, 1))
@@ -118,7 +121,7 @@ class ParquetSource:
 
 
 def read_footers(files: Sequence[File]) -> list[Footer]:
-    """The footers of many files, whose reading is mostly waiting."""
+    """The footers of many files, read on many threads, since most of the time goes to waiting."""
     with ThreadPoolExecutor(16) as pool:
         return list(pool.map(Footer.read, files))
 

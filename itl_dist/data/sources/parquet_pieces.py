@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from itl_dist._util.errors import InputError
 from itl_dist.data.sources.arrow_types import converted
 from itl_dist.data.sources.listing import File
-from itl_dist.data.sources.ranges import RowSet
+from itl_dist.data.sources.row_sets import RowSet, take
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ class Piece:
     """Rows ``start`` to ``stop`` of one row group, counting only its ``live`` rows if given.
 
     ``constants`` holds the columns that have one value in the whole file, such as hive keys.
-    ``stored`` holds the file's own name for each column that has another.
+    ``stored`` holds the name in the file of each column that the table has renamed.
     """
 
     file: File
@@ -39,7 +39,7 @@ class Piece:
     live: RowSet | None = None
 
 
-@dataclass
+@dataclass(eq=False)
 class _Cursor:
     """A row group, decoded as far as ``batch``, whose first row is ``position``."""
 
@@ -114,9 +114,8 @@ def _read(piece: Piece, schema: pa.Schema) -> pa.Table:
 def _live_rows(piece: Piece, names: list[str]) -> pa.Table:
     if piece.live is None:
         return _stored_rows(piece, names)
-    rows = piece.live.positions()[piece.start : piece.stop]
-    table = _stored_rows(replace(piece, start=int(rows[0]), stop=int(rows[-1]) + 1), names)
-    return RowSet.at(rows - rows[0]).take(table)
+    rows = piece.live[piece.start : piece.stop]
+    return take(_stored_rows(replace(piece, start=rows.min(), stop=rows.max() + 1), names), rows)
 
 
 def _stored_rows(piece: Piece, names: list[str]) -> pa.Table:
@@ -145,9 +144,7 @@ def _cursor(piece: Piece, names: list[str]) -> _Cursor:
             if cursor.key == key and cursor.position <= piece.start
         ]:
             nearest = max(behind, key=lambda cursor: cursor.position)
-            del _open_cursors[
-                next(k for k, cursor in enumerate(_open_cursors) if cursor is nearest)
-            ]
+            _open_cursors.remove(nearest)
             return nearest
     reader = open_parquet(piece.file.open(cache_type="none"))
     batches = reader.iter_batches(BATCH_ROWS, [piece.group], names, use_threads=False)

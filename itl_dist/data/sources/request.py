@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -11,8 +11,11 @@ from itl_dist._util.progress import Monitor
 from itl_dist._util.records import Array
 from itl_dist.data.columns import Kind, listing, require
 from itl_dist.data.encoder import Column
-from itl_dist.data.sources.filters.condition import Bounds, Condition
+from itl_dist.data.sources.ranges import Bounds
 from itl_dist.data.spelling import match_names
+
+if TYPE_CHECKING:
+    from itl_dist.data.sources.filters.condition import Condition
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
@@ -45,7 +48,7 @@ class ReadRequest:
     kept: tuple[str, ...] = ()
     by_position: bool = False
     """Whether the model's inputs had no names, so that any names will do in their order."""
-    where: Condition | None = None
+    where: "Condition | None" = None
     snapshot: int | None = None
     """The version of a Delta or Iceberg table to read, if not its newest."""
 
@@ -58,7 +61,7 @@ class ReadRequest:
 
     def tested(self, present: Sequence[str]) -> dict[str, str]:
         """The name in ``present`` of each of the filter's columns that is there."""
-        names = [] if self.where is None else self.where.columns
+        names = () if self.where is None else self.where.columns
         # One at a time, since a filter may spell one column in two ways.
         return {name: found for name in names for found in match_names(present, [name]).values()}
 

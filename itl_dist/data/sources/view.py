@@ -1,6 +1,7 @@
 """A source as the caller asked for it: with its names, its types and its missing values."""
 
 import functools
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -96,18 +97,20 @@ def _read(
 
 
 def _blanked(values: pa.ChunkedArray, name: str, missing: Sequence[str]) -> pa.ChunkedArray:
-    """The values, null where they are one of the words or equal one of the numbers."""
-    if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
-        codes = []
-        for word in missing:
-            with suppress(ValueError):
-                codes.append(float(word))
-        plain = values.to_numpy()
-        absent = np.isin(plain, np.array(codes, plain.dtype if plain.dtype.kind == "f" else float))
-        return pc.if_else(absent, None, values)
+    """The values, null where one of the words spells them, as text, a number or a time."""
     if kind_of(name, values.type) == "category":
         values = texts(values)
         return pc.if_else(pc.is_in(values, pa.array(missing, values.type)), None, values)
+    if pa.types.is_boolean(values.type):  # A code of 0 for numbers must not remove every False.
+        return values
+    plain = values.cast(pa.float32()) if values.type == pa.float16() else values
+    if kind_of(name, values.type) == "timestamp":
+        plain = values.cast(pa.timestamp("us", getattr(values.type, "tz", None)), safe=False)
+        plain = pc.local_timestamp(plain)
+    for word in missing:
+        with suppress(pa.ArrowException):  # The word is no value of this type.
+            code = pa.scalar(re.sub(r"\.0*$", "", word.strip())).cast(plain.type)
+            values = pc.if_else(pc.equal(plain, code), None, values)
     return values
 
 

@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt, field_validator
 
@@ -12,11 +12,13 @@ from itl_dist._util.progress import Monitor
 from itl_dist.data.columns import Kind
 from itl_dist.data.rows import Source
 from itl_dist.data.sources.files import open_source
-from itl_dist.data.sources.filters.condition import Condition
 from itl_dist.data.sources.request import DateOrder, Dialect, ReadRequest
 from itl_dist.inference.schema import Schema
 from itl_dist.model.fitted import Model
 from itl_dist.workflows.config.section import Section
+
+if TYPE_CHECKING:
+    from itl_dist.data.sources.filters.condition import Condition
 
 
 class Data(Section):
@@ -119,9 +121,9 @@ class Data(Section):
         return open_source(self.source, dialect, request, self.staging, monitor)
 
 
-def _parsed(text: str | None) -> Condition | None:
+def _parsed(text: str | None) -> "Condition | None":
     if text is None:
         return None
-    from itl_dist.data.sources.filters.parse import parse_filter  # sqlglot is slow to import.
+    from itl_dist.data.sources.filters.condition import Condition  # DuckDB is slow to import.
 
-    return parse_filter(text)
+    return Condition.parse(text)

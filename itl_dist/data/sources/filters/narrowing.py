@@ -51,7 +51,7 @@ def skip_old_groups(
     known = np.unique(latest[latest < np.inf])[::-1]
     for power in range(len(known).bit_length()):
         last = only(latest >= known[2**power - 1])
-        if isinstance(last.source, Filtered) and not last.source.count:
+        if isinstance(last.source, Filtered) and not last.source.passing:
             continue
         if (found := newest(last)) > -np.inf:
             wanted = latest >= found - window

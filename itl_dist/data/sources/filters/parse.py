@@ -1,115 +1,94 @@
-"""From the SQL text of a filter to a condition. sqlglot parses it, and nothing runs it."""
+"""From the text of a filter to a syntax tree that holds only what is safe to run."""
 
+import re
 from typing import Any
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, SqlglotError
 
 from itl_dist._util.errors import InputError
-from itl_dist.data.sources.filters.condition import Condition, Junction, Test, Value, number
 
 MAX_CHARACTERS = 100_000
+QUOTING = "text and dates go in 'single quotes', and a name with spaces in \"double quotes\""
 
 Node = Any
 """A node of sqlglot's tree, whose base class has changed its name between releases."""
 
-_ORDERS: dict[type, str] = {exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
-_OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
-_QUOTING = "text and dates go in 'single quotes', and a name with spaces in \"double quotes\""
+# Whatever is listed here depends on one row alone. Subqueries, aggregates, random numbers, the
+# clock, settings and files are refused by being absent.
+_SYNTAX = (
+    *(exp.Column, exp.Identifier, exp.Literal, exp.Boolean, exp.Null, exp.Paren),
+    *(exp.And, exp.Or, exp.Not, exp.Case, exp.If, exp.Coalesce, exp.Nullif),
+    *(exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.NullSafeEQ, exp.NullSafeNEQ),
+    *(exp.In, exp.Between, exp.Is, exp.Like, exp.ILike, exp.Escape),
+    *(exp.Neg, exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod),
+    *(exp.Abs, exp.Round, exp.Floor, exp.Ceil),
+    *(exp.Lower, exp.Upper, exp.Trim, exp.Length, exp.Substring, exp.DPipe),
+    *(exp.Year, exp.Month, exp.Day, exp.Extract, exp.Interval, exp.Var),
+    *(exp.Cast, exp.TryCast, exp.DataType, exp.DataTypeParam),
+)
+_MIRRORED: dict[type, type] = {
+    exp.EQ: exp.EQ,
+    exp.NEQ: exp.NEQ,
+    exp.LT: exp.GT,
+    exp.LTE: exp.GTE,
+    exp.GT: exp.LT,
+    exp.GTE: exp.LTE,
+}
+COMPARISONS: tuple[Any, ...] = (*_MIRRORED, exp.In, exp.Between)
 
 
-def parse_filter(text: str) -> Condition:
-    """The condition of a WHERE clause that compares columns with values."""
+def parse(text: str) -> Node:
+    """The tree of one SQL condition, in which a column that is compared comes first."""
     if not text.strip():
         raise InputError("the filter is empty")
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"the filter is over the limit of {MAX_CHARACTERS:,} characters")
     try:
         # parse_one would drop a second statement in silence.
-        node, *others = Dialect().parse_into(exp.Condition, text)
-        if node is None or others:
+        condition, *others = Dialect().parse_into(exp.Condition, text)
+        if condition is None or others:
             raise InputError("the filter is not valid SQL: give one condition, with no semicolon")
-        return _condition(node, negated=False)
+        tree = exp.Paren(this=condition.eq(True) if type(condition) is exp.Column else condition)
+        for node in list(tree.walk()):
+            _check(node)
+        for node in list(tree.walk())[::-1]:
+            _normalize(node)
     except SqlglotError as error:
         cause = error.errors[0] if isinstance(error, ParseError) and error.errors else {}
         place = f" near {cause['highlight']!r}" if cause.get("highlight") else ""
-        raise InputError(f"the filter is not valid SQL{place}: {_QUOTING}") from None
+        raise InputError(f"the filter is not valid SQL{place}: {QUOTING}") from None
     except RecursionError:
         raise InputError("the filter is nested too deeply") from None
+    if not tree.find(exp.Column):
+        raise InputError(f"the filter names no column: {QUOTING}")
+    return tree
 
 
-def _condition(node: Node, negated: bool) -> Condition:
-    negated ^= bool(node.args.get("negate"))
-    match node:
-        case exp.Paren():
-            return _condition(node.this, negated)
-        case exp.Not():
-            return _condition(node.this, not negated)
-        case exp.And() | exp.Or():
-            parts = tuple(_condition(part, negated) for part in node.flatten())
-            return Junction("all" if isinstance(node, exp.And) != negated else "any", parts)
-        case exp.Between() if not node.args.get("symmetric"):
-            low = _ordered(node.this, ">=", node.args["low"], negated)
-            high = _ordered(node.this, "<=", node.args["high"], negated)
-            return Junction("any" if negated else "all", (low, high))
-        case exp.In() if node.expressions:
-            return Test(_column(node.this), "in", tuple(map(_value, node.expressions)), negated)
-        case exp.Is() if isinstance(node.expression, exp.Null):
-            return Test(_column(node.this), "null", (), negated)
-        case exp.Like():
-            return Test(_column(node.this), "like", (str(_value(node.expression)),), negated)
-        case exp.Column():
-            return Test(_column(node), "in", (True,), negated)
-        case exp.EQ() | exp.NEQ():
-            column, value = (
-                (node.right, node.left) if _is_mirrored(node) else (node.left, node.right)
-            )
-            return Test(
-                _column(column), "in", (_value(value),), negated != isinstance(node, exp.NEQ)
-            )
-        case exp.Binary() if relation := _ORDERS.get(type(node)):
-            if _is_mirrored(node):
-                return _ordered(node.right, _MIRRORED[relation], node.left, negated)
-            return _ordered(node.left, relation, node.right, negated)
-    raise InputError(
-        f"the filter cannot use {_shown(node)}: it takes comparisons, IN, BETWEEN, LIKE and "
-        "IS NULL, joined by AND, OR and NOT"
-    )
+def is_value(node: Node) -> bool:
+    """Whether this is a number, a text or a truth value, perhaps with a cast."""
+    plain = node.this if isinstance(node, exp.Cast) else node
+    return bool(plain.is_string or plain.is_number or isinstance(plain, exp.Boolean))
 
 
-def _is_mirrored(node: exp.Binary) -> bool:
-    return isinstance(node.right, exp.Column) and not isinstance(node.left, exp.Column)
+def _check(node: Node) -> None:
+    # A Var, such as the unit of an interval, is written back with no quotes.
+    if type(node) not in _SYNTAX or (type(node) is exp.Var and not re.fullmatch(r"\w+", node.name)):
+        raise InputError(
+            f"the filter cannot use {node.sql()[:60]}: it takes comparisons, arithmetic and a few "
+            "functions of one row's values"
+        )
+    if isinstance(node, exp.Null) and isinstance(node.parent, COMPARISONS):
+        raise InputError("the filter compares with NULL: write IS NULL or IS NOT NULL")
+    if isinstance(node, exp.Sub) and node.left.is_int and node.right.is_int:
+        raise InputError(f"the filter subtracts in {node.sql()}, which may be a date: {QUOTING}")
 
 
-def _ordered(column: Node, relation: str, value: Node, negated: bool) -> Test:
-    return Test(_column(column), _OPPOSITE[relation] if negated else relation, (_value(value),))
-
-
-def _column(node: Node) -> str:
-    if not isinstance(node, exp.Column):
-        raise InputError(f"the filter needs a column's name in place of {_shown(node)}: {_QUOTING}")
-    return ".".join(part.name for part in node.parts)
-
-
-def _value(node: Node) -> Value:
-    match node:
-        case exp.Boolean():
-            return bool(node.this)
-        case exp.Literal() if node.is_string:
-            return str(node.this)
-        case exp.Literal() | exp.Neg() if node.is_number:
-            try:
-                return number(node.sql())
-            except ValueError:
-                pass
-        case exp.Cast() if node.this.is_string and node.to.is_type(*exp.DataType.TEMPORAL_TYPES):
-            return str(node.this.this)
-        case exp.Null():
-            raise InputError("the filter compares with NULL: write IS NULL or IS NOT NULL")
-    raise InputError(f"the filter needs a value in place of {_shown(node)}: {_QUOTING}")
-
-
-def _shown(node: Node) -> str:
-    text = node.sql()
-    return text if len(text) <= 60 else f"{text[:57]}..."
+def _normalize(node: Node) -> None:
+    """Put a column before its value, let a backslash escape in LIKE, and spell out ``= TRUE``."""
+    if type(node) in _MIRRORED and type(node.right) is exp.Column and is_value(node.left):
+        node.replace(_MIRRORED[type(node)](this=node.right, expression=node.left))
+    elif isinstance(node, exp.Like | exp.ILike) and not isinstance(node.parent, exp.Escape):
+        node.replace(exp.Escape(this=node.copy(), expression=exp.Literal.string("\\")))
+    elif isinstance(node, exp.Column) and isinstance(node.parent, exp.Connector | exp.Not):
+        node.replace(node.eq(True))

@@ -2,12 +2,13 @@
 
 import datetime
 import functools
-import operator
 import os
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import numpy as np
 import pyarrow as pa
@@ -18,11 +19,11 @@ from fsspec.asyn import sync
 
 from itl_dist._util.errors import InputError, StoreError
 from itl_dist._util.locations import explained, filesystem, is_local, redact
-from itl_dist.data.sources.filters.condition import Bounds
+from itl_dist.data.sources.formats import Input
 from itl_dist.data.sources.lake.snapshot import DataFile, Snapshot, TableColumn, table_file
 from itl_dist.data.sources.listing import File
-from itl_dist.data.sources.ranges import RowSet
-from itl_dist.data.sources.request import ReadRequest
+from itl_dist.data.sources.ranges import Bounds
+from itl_dist.data.sources.row_sets import RowSet, row_set
 
 READER_FEATURES = {
     "columnMapping",
@@ -36,17 +37,20 @@ READER_FEATURES = {
 }
 
 
-def read_snapshot(location: str, request: ReadRequest) -> Snapshot:
+def read_snapshot(location: str, given: Input) -> Snapshot:
     """The version that the request asks for, or the newest."""
-    fs, path = filesystem(location)
+    request, (fs, path) = given.request, filesystem(location)
     root = path if is_local(fs) else location.rstrip("/")
     with _explained(location, request.snapshot):
-        table = DeltaTable(root, request.snapshot, _storage_options(location))
-        if unknown := sorted(set(table.protocol().reader_features or ()) - READER_FEATURES):
+        table = DeltaTable(_url(root, given.cleanup), request.snapshot, _storage_options(location))
+        features = set(table.protocol().reader_features or ())
+        if unknown := sorted(features - READER_FEATURES):
             raise InputError(f"{location}: the Delta feature {', '.join(unknown)} cannot be read")
         actions = pa.table(table.get_add_actions())
         schema, metadata = pa.schema(table.schema().to_arrow()), table.metadata()
-    mode = metadata.configuration.get("delta.columnMapping.mode", "none")
+    # The property counts only in a table whose protocol has the feature.
+    mapped = table.protocol().min_reader_version == 2 or "columnMapping" in features
+    mode = metadata.configuration.get("delta.columnMapping.mode", "none") if mapped else "none"
     columns = [_column(field, mode) for field in schema]
     partitions = {name: _field(actions, "partition", name) for name in metadata.partition_columns}
     files = []
@@ -58,10 +62,26 @@ def read_snapshot(location: str, request: ReadRequest) -> Snapshot:
     tested = request.tested(schema.names).values()
     bounds = {name: (values, values) for name, values in partitions.items()}
     bounds |= _bounds(actions, [column for column in columns if column.name in tested])
-    counts = _field(actions, "deletion_vector", "cardinality").to_pylist()
-    promised = {data.file: count for data, count in zip(files, counts, strict=True) if count}
-    deleted = functools.partial(_deleted, table, location, promised)
+    logged = _field(actions, "deletion_vector", "cardinality").to_pylist()
+    counts = {data.file: count for data, count in zip(files, logged, strict=True) if count}
+    deleted = functools.partial(_deleted, table, location, counts)
     return Snapshot("Delta", table.version(), columns, files, bounds, deleted)
+
+
+def _url(root: str, cleanup: ExitStack) -> str:
+    """The table's location as deltalake wants it."""
+    if "://" in root and unquote(root) != root:
+        raise InputError(f"{root}: deltalake cannot read a key with a percent code: rename it")
+    if "://" in root:
+        return quote(root, safe="/:@")
+    folder = Path(root).resolve()
+    if unquote(str(folder)) == str(folder):
+        return folder.as_uri()
+    # deltalake decodes a %20 in a folder's real name, so it is given a folder of links.
+    links = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+    for entry in folder.iterdir():
+        (links / entry.name).symlink_to(entry)
+    return links.as_uri()
 
 
 def _column(field: pa.Field, mode: str) -> TableColumn:
@@ -83,7 +103,8 @@ def _bounds(actions: pa.Table, columns: Sequence[TableColumn]) -> Bounds:
     bounds = {}
     for column in columns:
         lows, highs = (_field(actions, end, column.names[0]) for end in ("min", "max"))
-        if lows.type != column.type or highs.type != column.type:
+        rounded = getattr(column.type, "precision", 0) > 15  # Writers log decimals as floats.
+        if rounded or lows.type != column.type or highs.type != column.type:
             continue
         if pa.types.is_timestamp(column.type):
             highs = pc.add(highs, pa.scalar(datetime.timedelta(milliseconds=1)))
@@ -94,30 +115,26 @@ def _bounds(actions: pa.Table, columns: Sequence[TableColumn]) -> Bounds:
 
 
 def _deleted(
-    table: DeltaTable, location: str, promised: Mapping[File, int], files: Sequence[File]
+    table: DeltaTable, location: str, counts: Mapping[File, int], files: Sequence[File]
 ) -> dict[File, RowSet]:
-    """Deletion vectors, checked against the count that the log has ``promised`` for each file."""
-    # deltalake gives whole URLs with links resolved, so only their ends are the log's own.
-    wanted: dict[str, list[File]] = {}
-    for file in filter(promised.__contains__, files):
-        wanted.setdefault(file.path.rpartition("/")[2], []).append(file)
+    """Deletion vectors, checked against the log's ``counts`` of each file's deleted rows."""
+    wanted = {_resolved(file.name): file for file in files if file in counts}
     found = {}
     with _explained(location, table.version()):
         for batch in pa.RecordBatchReader.from_stream(table.deletion_vectors()) if wanted else ():
             for url, keep in zip(batch["filepath"], batch["selection_vector"], strict=True):
-                path = unquote(url.as_py())
-                if namesakes := wanted.get(path.rpartition("/")[2]):
-                    file = max(namesakes, key=functools.partial(_shared_end, path))
-                    found[file] = RowSet.of(~np.asarray(keep.values))
-    for file in filter(promised.__contains__, files):
-        if found.get(file, RowSet(0)).count != promised[file]:
+                if file := wanted.get(_resolved(unquote(url.as_py()))):
+                    found[file] = row_set(np.flatnonzero(~np.asarray(keep.values)))
+    for file in wanted.values():
+        if len(found.get(file, ())) != counts[file]:
             raise InputError(f"the deletion vector of {file.name} does not match the table's log")
     return found
 
 
-def _shared_end(path: str, file: File) -> int:
-    """In how many of their last names two paths agree."""
-    return sum(map(operator.eq, path.split("/")[::-1], file.path.split("/")[::-1]))
+def _resolved(url: str) -> str:
+    """The path of a file with its links followed, as deltalake names it."""
+    fs, path = filesystem(url)
+    return os.path.realpath(path) if is_local(fs) else path
 
 
 def _storage_options(location: str) -> dict[str, str] | None:

@@ -15,6 +15,11 @@ _LIBRARIES = {"Delta": "deltalake", "Iceberg": "pyiceberg"}
 
 
 def _open_table(given: Input, table: Table, among: Sequence[File] | None = None) -> Source:
+    if table.format not in _LIBRARIES:
+        raise InputError(
+            f"{table.location} is a {table.format} table, which cannot be read, and its files hold "
+            "deleted and outdated rows too: export it as Parquet, Delta or Iceberg"
+        )
     extra = table.format.lower()
     try:
         reader = importlib.import_module(f"{__package__}.{extra}")
@@ -23,7 +28,7 @@ def _open_table(given: Input, table: Table, among: Sequence[File] | None = None)
             f"{table.location} is a table in the {table.format} format, which needs a recent "
             f"{_LIBRARIES[table.format]}: install itl-dist with its extra [{extra}]"
         ) from None
-    snapshot: Snapshot = reader.read_snapshot(table.location, given.request)
+    snapshot: Snapshot = reader.read_snapshot(table.location, given)
     source = live_rows(table.location, snapshot, given.request, among)
     opened = len({piece.file for piece in source.pieces})
     given.monitor.inform(

@@ -2,11 +2,12 @@
 
 import functools
 import struct
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -21,17 +22,18 @@ from pyiceberg.types import NestedField, UUIDType
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
+from itl_dist.data.sources.formats import Input
 from itl_dist.data.sources.lake.iceberg_metadata import TableFiles, load_table, refusals
 from itl_dist.data.sources.lake.snapshot import DataFile, Snapshot, TableColumn, table_file
 from itl_dist.data.sources.listing import File
 from itl_dist.data.sources.parquet_pieces import parsed
-from itl_dist.data.sources.ranges import RowSet
-from itl_dist.data.sources.request import ReadRequest
+from itl_dist.data.sources.row_sets import RowSet, row_set
 
 
-def read_snapshot(location: str, request: ReadRequest) -> Snapshot:
+def read_snapshot(location: str, given: Input) -> Snapshot:
     """The snapshot that the request asks for, in its own schema, or else the current one."""
-    table, storage = load_table(location)
+    request = given.request
+    table, storage = load_table(location, given.monitor)
     if request.snapshot is not None and table.snapshot_by_id(request.snapshot) is None:
         newest = ", ".join(str(known.snapshot_id) for known in table.snapshots()[:-6:-1])
         raise InputError(
@@ -76,16 +78,17 @@ def _column(table: Table, field: NestedField) -> TableColumn:
         (known.names for known in mapping if known.field_id == field.field_id), [field.name]
     )
     if isinstance(field.field_type, UUIDType):
-        dtype = pa.string()
+        dtype, default = pa.string(), field.initial_default and str(field.initial_default)
     else:
         dtype = schema_to_pyarrow(field.field_type, include_field_ids=False)
-    return TableColumn(field.name, dtype, field.field_id, (*names,), field.initial_default)
+        default = field.initial_default
+    return TableColumn(field.name, dtype, field.field_id, (*names,), default)
 
 
 def _partition(
     table: Table, columns: Sequence[TableColumn], task: FileScanTask
 ) -> dict[str, pa.Scalar]:
-    """The columns whose very values partition a file. Its own rows may lack them."""
+    """The columns whose very values partition a file. The file itself may lack them."""
     values = {
         part.source_id: task.file.partition[k]
         for k, part in enumerate(table.specs()[task.file.spec_id].fields)
@@ -107,12 +110,11 @@ def _bounds(
     def bound(data: DataFile, known: Mapping[int, bytes] | None) -> pa.Scalar:
         if column.name in data.partition:
             return data.partition[column.name]
-        try:
-            return pa.scalar(
-                from_bytes(field.field_type, (known or {})[field.field_id]), column.type
-            )
-        except (KeyError, ValueError, TypeError, struct.error):  # None, or in an earlier type.
-            return pa.scalar(None, column.type)
+        # Writers disagree on the order of UUIDs.
+        if known and field.field_id in known and not isinstance(field.field_type, UUIDType):
+            with suppress(ValueError, TypeError, struct.error):  # It is in an earlier type.
+                return pa.scalar(from_bytes(field.field_type, known[field.field_id]), column.type)
+        return pa.scalar(None, column.type)
 
     pairs = list(zip(files, tasks, strict=True))
     lows = [bound(data, task.file.lower_bounds) for data, task in pairs]
@@ -132,14 +134,13 @@ def _deleted(
             served.setdefault(deletes, {})[tasks[file].file.file_path] = file
             if entry.file_format == FileFormat.PUFFIN:
                 vectors.add(deletes)
-    found: dict[File, RowSet] = {}
+    found: dict[File, RowSet] = defaultdict(RowSet)
     for deletes, targets in served.items():
         read = _deletion_vectors if deletes in vectors else _position_deletes
         for path, positions in read(deletes).items():
             if path in targets:
-                earlier = found.get(targets[path], RowSet(0)).positions()
-                found[targets[path]] = RowSet.at(np.concatenate([earlier, positions]))
-    return found
+                found[targets[path]] |= row_set(positions)
+    return dict(found)
 
 
 def _position_deletes(file: File) -> dict[str, Array]:

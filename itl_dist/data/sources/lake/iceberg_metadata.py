@@ -2,22 +2,39 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+import requests
+import tenacity
+from pyiceberg import exceptions
 from pyiceberg.catalog import load_catalog
 from pyiceberg.catalog.noop import NoopCatalog
-from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
 from pyiceberg.io import PY_IO_IMPL
 from pyiceberg.io.fsspec import FsspecFileIO, FsspecInputFile
 from pyiceberg.serializers import FromInputFile
 from pyiceberg.table import StaticTable, Table
 
 from itl_dist._util.errors import InputError, ItlError, StoreError
-from itl_dist._util.locations import CATALOG_SCHEME, explained, filesystem, is_local, redact
+from itl_dist._util.locations import (
+    ATTEMPTS,
+    CATALOG_SCHEME,
+    explained,
+    filesystem,
+    is_local,
+    redact,
+)
+from itl_dist._util.progress import Monitor
 from itl_dist.data.sources.lake.locate import METADATA_SUFFIX
 from itl_dist.data.sources.listing import list_files
 
 _NUMBERED = re.compile(r"(?:v(\d+)|(\d+)-[\w-]{36})(?:\.gz)?\.metadata\.json")
+_OUTAGES = (
+    exceptions.ServerError,
+    exceptions.ServiceUnavailableError,
+    exceptions.TooManyRequestsError,
+    requests.ConnectionError,
+    requests.Timeout,
+)
 
 
 class TableFiles(FsspecFileIO):
@@ -39,7 +56,7 @@ class TableFiles(FsspecFileIO):
         return FsspecInputFile(self.moved(location), filesystem(self.moved(location))[0])
 
 
-def load_table(location: str) -> tuple[Table, TableFiles]:
+def load_table(location: str, monitor: Monitor) -> tuple[Table, TableFiles]:
     """A table that no later commit changes, by a catalog's name, a folder or a metadata file."""
     storage = TableFiles({})
     if location.startswith(CATALOG_SCHEME):
@@ -49,7 +66,7 @@ def load_table(location: str) -> tuple[Table, TableFiles]:
     else:
         fs, path = filesystem(location)
         file = path if is_local(fs) else location.rstrip("/")
-        file = file if file.endswith(METADATA_SUFFIX) else _newest_metadata(file)
+        file = file if file.endswith(METADATA_SUFFIX) else _newest_metadata(file, monitor)
         with refusals(location):
             metadata = FromInputFile.table_metadata(storage.new_input(file))
         storage.root, folder, _ = file.rsplit("/", 2)
@@ -77,17 +94,24 @@ def _from_catalog(location: str) -> Table:
     if not catalog or not name:
         raise InputError(f"{location}: name a table as {CATALOG_SCHEME}CATALOG/NAMESPACE.TABLE")
     properties = {PY_IO_IMPL: f"{__name__}.{TableFiles.__name__}"}
+    retrying = tenacity.Retrying(  # pyiceberg's REST client retries only an expired token.
+        retry=tenacity.retry_if_exception_type(_OUTAGES),
+        stop=tenacity.stop_after_attempt(ATTEMPTS),
+        wait=tenacity.wait_exponential(0.5),
+        reraise=True,
+    )
     with refusals(location):
         try:
-            return load_catalog(catalog, **properties).load_table(name.replace("/", "."))
-        except (NoSuchTableError, NoSuchNamespaceError):
+            table = name.replace("/", ".")
+            return retrying(lambda: load_catalog(catalog, **properties).load_table(table))
+        except (exceptions.NoSuchTableError, exceptions.NoSuchNamespaceError):
             raise InputError(f"the Iceberg catalog {catalog!r} has no table {name!r}") from None
         except ConnectionError as error:
             raise StoreError(f"cannot reach the Iceberg catalog {catalog!r}: {error}") from None
 
 
-def _newest_metadata(root: str) -> str:
-    """The file that the version hint names, or else the one with the highest number.
+def _newest_metadata(root: str, monitor: Monitor) -> str:
+    """The file that the version hint names, or else the highest numbered.
 
     A hint that is a number is written after the commit, and so may lag.
     """
@@ -98,11 +122,28 @@ def _newest_metadata(root: str) -> str:
             return f"{root}/metadata/{name}{METADATA_SUFFIX}"
     numbered: dict[int, list[str]] = {}
     for match in filter(None, map(_NUMBERED.fullmatch, files)):
-        numbered.setdefault(int(match[1] or match[2]), []).append(match[0])
-    # Two last files are rival commits. Two first files are tables that have shared the folder.
-    if not numbered or len(numbered[max(numbered)]) > 1 or len(numbered[min(numbered)]) > 1:
-        raise InputError(
-            f"{root}: only its catalog knows which Iceberg metadata is current: give "
-            f"{CATALOG_SCHEME}CATALOG/NAMESPACE.TABLE, or the path of a {METADATA_SUFFIX} file"
-        )
-    return f"{root}/metadata/{numbered[max(numbered)][0]}"
+        numbered.setdefault(int(match[1] or match[2]), []).append(f"{root}/metadata/{match[0]}")
+    advice = (
+        f"{root}: only its catalog knows which Iceberg metadata is current: give "
+        f"{CATALOG_SCHEME}CATALOG/NAMESPACE.TABLE, or the path of a {METADATA_SUFFIX} file"
+    )
+    newest = numbered.get(max(numbered, default=0), [])
+    if len(newest) != 1 or _holds_several_tables(numbered):
+        raise InputError(advice)
+    # A file named vN is committed by its very creation. Others are written before their commit.
+    if not newest[0].rpartition("/")[2].startswith("v"):
+        monitor.notice(f"{advice}. The newest file is read, which a failed commit may have left")
+    return newest[0]
+
+
+def _holds_several_tables(numbered: dict[int, list[str]]) -> bool:
+    """Whether a dropped table has left its metadata in the folder.
+
+    Each table has a run of numbers. Two runs either share a number, or hold one end each.
+    """
+    ends, tables = (min(numbered), max(numbered)), set()
+    for number, files in numbered.items():
+        for file in files if number in ends or len(files) > 1 else ():
+            with suppress(InputError, StoreError), refusals(file):  # A failed commit's may be cut.
+                tables.add(FromInputFile.table_metadata(TableFiles({}).new_input(file)).table_uuid)
+    return len(tables) > 1

@@ -1,11 +1,10 @@
-"""Recognize Delta and Iceberg tables by their paths, with neither library."""
+"""Recognize tables by their paths, without the libraries that read them."""
 
 import functools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
 
 import fsspec
 
@@ -14,13 +13,14 @@ from itl_dist._util.locations import CATALOG_SCHEME, explained, filesystem, is_l
 from itl_dist.data.sources.listing import File, details, is_hidden, may_be_folder
 
 METADATA_SUFFIX = ".metadata.json"
+_UNREADABLE = {"Hudi": ".hoodie", "Paimon": "schema/schema-0"}
 
 
 @dataclass(frozen=True)
 class Table:
     """A table's format, and its absolute path, its URL or its name in a catalog."""
 
-    format: Literal["Delta", "Iceberg"]
+    format: str
     location: str
 
 
@@ -41,23 +41,23 @@ def table_around(files: Sequence[File]) -> Table | None:
     if "http" in fs.protocol:  # A web server has no folders to look into.
         return None
     folders = {folder for file in files for folder in _folders(file.path)}
-    # Partitions are many, and alike: those of one file stand for all.
+    # There may be thousands of partition folders, so only those of the first file are checked.
     folders = {folder for folder in folders if "=" not in folder.rpartition("/")[2]}
     folders.update(_folders(files[0].path))
     with explained(files[0].origin), ThreadPoolExecutor(16) as pool:
         found = dict(zip(folders, pool.map(functools.partial(_look, fs), folders), strict=True))
-    owners = {next(filter(None, map(found.get, _folders(file.path))), None) for file in files}
-    if len(owners) > 1:
-        table = min(filter(None, owners), key=lambda table: table.location)
+    tables = {next(filter(None, map(found.get, _folders(file.path))), None) for file in files}
+    if len(tables) > 1:
+        table = min(filter(None, tables), key=lambda table: table.location)
         raise InputError(
             f"the data mixes the {table.format} table {table.location} with other files: "
             "name one table"
         )
-    return owners.pop()
+    return tables.pop()
 
 
 def _folders(path: str) -> Iterator[str]:
-    """The folders above a file, from the nearest, for as long as it would count as their data."""
+    """The folders above a file, nearest first, up to the first whose listing would hide it."""
     folder, _, name = path.rpartition("/")
     while folder and not is_hidden(name):
         yield folder
@@ -71,12 +71,16 @@ def _look(fs: fsspec.AbstractFileSystem, folder: str) -> Table | None:
 
 
 def _table_in(fs: fsspec.AbstractFileSystem, folder: str) -> Table | None:
+    """A table may carry the metadata of several formats, and then a readable one is chosen."""
     if details(fs, f"{folder}/_delta_log"):
         return Table("Delta", _name(fs, folder))
     with suppress(FileNotFoundError, NotADirectoryError):
         names = fs.ls(f"{folder}/metadata", detail=False)
         if any(name.endswith((METADATA_SUFFIX, f"{METADATA_SUFFIX}.gz")) for name in names):
             return Table("Iceberg", _name(fs, folder))
+    for format, marker in _UNREADABLE.items():
+        if details(fs, f"{folder}/{marker}"):
+            return Table(format, _name(fs, folder))
     return None
 
 

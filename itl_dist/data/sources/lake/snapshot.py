@@ -10,14 +10,14 @@ import pyarrow as pa
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.locations import filesystem, is_local
-from itl_dist._util.records import Array
-from itl_dist.data.sources.filters.condition import Bounds
 from itl_dist.data.sources.listing import File, fingerprint
 from itl_dist.data.sources.parquet import ParquetSource, read_footers
 from itl_dist.data.sources.parquet_footer import Footer
 from itl_dist.data.sources.parquet_pieces import Piece
-from itl_dist.data.sources.ranges import RowSet
+from itl_dist.data.sources.ranges import Bounds
 from itl_dist.data.sources.request import ReadRequest
+from itl_dist.data.sources.row_sets import RowSet, row_set
+from itl_dist.data.spelling import match_names
 
 
 @dataclass(frozen=True)
@@ -97,10 +97,10 @@ def live_rows(
     pieces = [
         piece
         for data, footer in zip(chosen, footers, strict=True)
-        for piece in _pieces(data, footer, snapshot.columns, deleted.get(data.file))
+        for piece in _pieces(data, footer, snapshot.columns, deleted.get(data.file, RowSet()))
     ]
     deletes = [
-        (k, deleted[file].count, hashlib.sha256(deleted[file].bits).hexdigest())
+        (k, hashlib.sha256(deleted[file].to_array()).hexdigest())
         for k, file in enumerate(files)
         if file in deleted
     ]
@@ -111,11 +111,13 @@ def live_rows(
 
 
 def _pieces(
-    data: DataFile, footer: Footer, columns: Sequence[TableColumn], deleted: RowSet | None
+    data: DataFile, footer: Footer, columns: Sequence[TableColumn], deleted: RowSet
 ) -> list[Piece]:
     constants, stored = dict(data.partition), {}
     for column in (column for column in columns if column.name not in data.partition):
-        if column.id is not None and footer.ids:
+        if column.id is None:  # Delta's names match whatever their case.
+            name = match_names(list(footer.types), column.names).get(column.names[0])
+        elif footer.ids:
             name = footer.ids.get(column.id)
         else:
             name = next((name for name in column.names if name in footer.types), None)
@@ -123,15 +125,11 @@ def _pieces(
             constants[column.name] = pa.scalar(column.default, column.type)
         elif name != column.name:
             stored[column.name] = name
-    gone: Array = np.arange(0) if deleted is None else deleted.positions()
+    gone = np.asarray(deleted.to_array(), np.int64)
     pieces, first = [], 0
     for group, size in enumerate(footer.groups):
         low, high = np.searchsorted(gone, [first, first + size])
-        live = None
-        if high > low:
-            flags = np.ones(size, bool)
-            flags[gone[low:high] - first] = False
-            live = RowSet.of(flags)
+        live = row_set(gone[low:high] - first).flip(0, size) if high > low else None
         if count := size - int(high - low):
             pieces.append(Piece(data.file, group, 0, count, constants, stored, live))
         first += size
