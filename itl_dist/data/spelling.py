@@ -79,7 +79,7 @@ def twins(values: Iterable[str]) -> list[list[str]]:
 
 
 def are_case_variants(group: Sequence[str], counts: Mapping[str, int]) -> bool:
-    """Whether the later `twins` are rare misspellings of the first, and not values of their own.
+    """Whether the later `twins` are rare misspellings of the first, and not separate values.
 
     Case can have a meaning, as in mW and MW, or AaBb and aaBB.
     """

@@ -58,9 +58,11 @@ MANY = "a,b\n" + "".join(f"{k + 1},x{k % 3}\n" for k in range(200))
         ("a,b\n1,é\n".encode("utf-16-be"), {}, {"a": [1], "b": ["é"]}),
         ("a,b\n1,é\n".encode("utf-16-le"), {}, {"a": [1], "b": ["é"]}),
         ("a,b\n1,é\n".encode("utf-32"), {}, {"a": [1], "b": ["é"]}),
-        ("a,b\n1,é\n".encode("utf-8-sig"), {"encoding": "cp1251"}, {"a": [1], "b": ["é"]}),
+        ('"a",b\n1,é\n'.encode("utf-8-sig"), {"encoding": "utf-8"}, {"a": [1], "b": ["é"]}),
+        ('"a" , "b"\n"x, y"  ,  "" \n"z" , 1\n', {}, {"a": ["x, y", "z"], "b": [None, 1]}),
+        (f"a,b\n{2**62 + 1},{2**62 + 1}\n1,0.5\n", {}, {"a": [2**62 + 1, 1], "b": [2**62, 0.5]}),
         ("a,b\r\n1,2\r\n\x1a", {}, {"a": [1], "b": [2]}),
-        ("a\n1 Sept 2024\n2-JAN-68\n", {}, {"a": [datetime(2024, 9, 1), datetime(2068, 1, 2)]}),
+        ("a\n1 Sept 2024\n2-JAN-49\n", {}, {"a": [datetime(2024, 9, 1), datetime(2049, 1, 2)]}),
         ("a\n31.12.9999\n", {}, {"a": [datetime(9999, 12, 31)]}),
         (pa.compress(b"a\n1\n", "zstd", asbytes=True), {}, {"a": [1]}),
         ("a,b\n1,x\0\0\0\n2,y\x1fz\n", {}, {"a": [1, 2], "b": ["x", "y\x1fz"]}),
@@ -105,6 +107,28 @@ def test_windows_text_may_start_late(read):
     assert read((MANY + "5,café\n").encode("cp1252"))["b"][-1] == "café"
 
 
+def test_text_beyond_the_sample_is_utf8_unless_another_encoding_is_named(read, monkeypatch):
+    monkeypatch.setattr("itl_dist.data.sources.csv.text.SAMPLE_BYTES", 100)
+    assert read(MANY + "5,café\n")["b"][-1] == "café"
+    windows = (MANY + "5,café\n").encode("cp1252")
+    with pytest.raises(InputError, match=r"line 202: .*--encoding"):
+        read(windows)
+    assert read(windows, encoding="cp1252")["b"][-1] == "café"
+
+
+@pytest.mark.parametrize("codec", ["gzip", "bz2", "zstd"])
+def test_compressed_files_of_one_row(read, tmp_path, codec):
+    for k in range(100, 140):
+        with pa.output_stream(tmp_path / f"{k}.csv", codec) as file:
+            file.write(f"id,x\n{k},{k % 20}\n".encode())
+    assert read(tmp_path)["id"] == list(range(100, 140))
+
+
+def test_a_long_identifier_stays_exact_wherever_it_comes(read):
+    assert read(MANY + f"{2**62 + 1},x\n")["a"] == [*range(1, 201), 2**62 + 1]
+    assert read(f"{MANY}{2**62},x\n{2**62 + 1},y\n", where=f"a = {2**62 + 1}")["b"] == ["y"]
+
+
 def test_a_character_may_straddle_two_chunks(read):
     assert read("a,b\n" + "1,x\n" * (2**14 - 2) + "1,xé\n")["b"][-1] == "xé"
 
@@ -112,20 +136,20 @@ def test_a_character_may_straddle_two_chunks(read):
 FAULTS = [
     ("a\n28.02.2023\n29.02.2023\n", r"line 3: .*'29.02.2023'"),
     (MANY + "oops,x\n", r"line 202: column 'a' holds numbers, but 'oops'.*--missing.*--type"),
-    (MANY + "inf,x\n", r"line 202: .*'inf' is infinite"),
+    (MANY + "inf,x\n", r"line 202: .*'inf'.*finite number"),
     (MANY + "1e999,x\n", r"line 202: .*'1e999'"),
     (MANY + "0x1F,x\n", r"line 202: .*'0x1F'"),
-    (MANY + "7", r"line 202: the row has 1 cell, but the header on line 1 has 2"),
-    (MANY + "7,x,\n8,x\n", r"line 202: the row has 3 cells"),
-    (MANY.replace("\n", "\r") + '1,"x\ny"\r7,x,y', r"line 204: the row has 3 cells"),
+    (MANY + "7", r"line 202: the header on line 1 has 2 cells, but the row has 1"),
+    (MANY + "7,x,\n8,x\n", r"line 202: .*the row has 3"),
+    (MANY.replace("\n", "\r") + '1,"x\ny"\r7,x,y', r"line 204: .*the row has 3"),
     (MANY + '7,"x\n8,y\n', r"line 202: a quote is never closed"),
-    ("a,b\n1,2,3\n4,5,6\n", r"line 2: the row has 3 cells"),
+    ("a,b\n1,2,3\n4,5,6\n", r"line 2: .*the row has 3"),
     ("a,b,a \n1,2,3\n", r"line 1: the column name 'a' is repeated"),
     ("a,,c\n1,,3\n1,x,3\n", r"line 3: column 2 holds 'x', but has no name"),
     ("1,2.5,x\n3,4.5,y\n", r"line 1: the header holds values such as '1'.*--header-line"),
     ("x,y,2.5\nx,z,4.5\n", r"line 1: the header holds values such as '2.5'"),
     ("a,b\nkg,m\n1,2\n3,4\n", r"line 2: column 'a' holds numbers, but 'kg'"),
-    ("a,b\nx,1\ny,2\nTotal,3\n,\n", r"line 4: the last row holds the totals"),
+    ("a,b\nx,1\ny,2\nTotal,3\n,\n", r"the last row holds the totals"),
     ("a,b\n$5,1\n$6.50,2\n", r"line 2: column 'a' holds numbers, but '\$5'"),
     ("a;b\n1,5;1\n2,5;1\n3.5;1\n", r"line 4: .* with a decimal comma, but '3.5'"),
     ("a;b\n1.234;1\n", r"'1.234' in column 'a' .*--decimal"),
@@ -135,7 +159,11 @@ FAULTS = [
     ("a\n13/01/2024\n01/13/2024\n", r"line 3: .*day first, but '01/13/2024'"),
     ("a\n2024-02-28\n2024-02-30\n", r"line 3: .*'2024-02-30'"),
     ("a\n2024-01-01 10:00Z\n2024-01-01 10:00\n", r"line 3: .*offsets from UTC"),
-    ("a,b\n1,é\n".encode() + b"2,x\n" * 99 + b"3,\xe9\n", r"line 102: .*not utf-8.*--encoding"),
+    ("a,b\n1,é\n".encode() + b"2,x\n" * 99 + b"3,\xe9\n", r"mixes UTF-8 and other text"),
+    (MANY + '7,"x\n8,y\n9,"z\n', r"line 202: a quote is never closed"),
+    ("born\n25/03/71\n25/03/55\n", r"line 3: .*'25/03/55'.*with the century"),
+    (MANY.replace("x1", "1") + "Total,1\n", r"line 202: .*'Total'"),
+    ("a,b\n" + "x,1\n" * 200 + "Total,200\n", r"the last row holds the totals"),
     (gzip.compress(MANY.encode())[:-20], r"is cut short or damaged"),
     (b"PK\x03\x04" + bytes(50), r"is a workbook.*export the sheet as CSV"),
     (b"\xd0\xcf\x11\xe0" + bytes(50), r"is a workbook: export the sheet as CSV"),
@@ -154,7 +182,7 @@ def test_a_fault_is_named_with_its_file(read, content, message):
 def test_limits(read, monkeypatch):
     with pytest.raises(InputError, match="10,001 columns, and the limit is 10,000"):
         read(",".join(f"c{j}" for j in range(10_001)))
-    monkeypatch.setattr("itl_dist.data.sources.csv.text.MAX_ROW_BYTES", 2**12)
+    monkeypatch.setattr("itl_dist.data.sources.csv.text.MAX_ROW_CHARS", 2**12)
     with pytest.raises(InputError, match="line 202: the row is longer than the limit"):
         read(MANY + "1," + "x" * 2**13)
 

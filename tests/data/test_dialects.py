@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
-from itl_dist.data.sources.csv.text import Syntax
+from itl_dist.data.sources.csv.text import parse_regular
 
 LABELS = ["north", "Zürich", "a, b", "x;y|z", 'the "inn"', "two\nlines", "NA", "None", "5€ off"]
 DATES = [
@@ -95,7 +95,7 @@ def saved(table, rng):
 def test_any_dialect_reads_back(seed, read, monkeypatch):
     rng = random.Random(seed)
     monkeypatch.setattr(
-        "itl_dist.data.sources.csv.text.CHUNK_BYTES", rng.choice([400, 1000, 2**20])
+        "itl_dist.data.sources.csv.batches.BATCH_CHARS", rng.choice([400, 1000, 2**20])
     )
     table = random_table(rng, rng.choice([2, 12, 30]))
     found = read(saved(table, rng), target=rng.choice([None, "price"]))
@@ -103,11 +103,15 @@ def test_any_dialect_reads_back(seed, read, monkeypatch):
     assert found == table
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_blocks_end_where_the_standard_library_ends_a_row(seed):
-    rng, syntax = random.Random(seed), Syntax(",")
-    for _ in range(400):
-        text = "".join(rng.choices('ab,,""\n', k=rng.randrange(40)))
-        end = syntax.whole_rows(text.encode())
-        whole = list(csv.reader(io.StringIO(text + "z")))
-        assert list(csv.reader(io.StringIO(text[:end]))) == whole[:-1], text
+def test_arrow_parses_only_text_on_which_the_standard_library_agrees():
+    rng, parsed = random.Random(0), 0
+    for _ in range(3000):
+        text = "".join(
+            rng.choices(["a", "b", ",", ",", '"', '"x"', "\n", ' "'], k=rng.randrange(9))
+        )
+        if (columns := parse_regular(text, ",", 2)) is not None:
+            rows = filter(None, csv.reader(io.StringIO(text), strict=True, skipinitialspace=True))
+            found = zip(*(column.fill_null("").to_pylist() for column in columns), strict=True)
+            assert list(map(list, found)) == list(rows), text
+            parsed += 1
+    assert parsed > 100

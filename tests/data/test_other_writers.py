@@ -134,7 +134,7 @@ def test_a_backslash_may_end_a_quoted_cell(read):
 
 @pytest.mark.parametrize("end", ["\n", "\n2,b\n", ""])
 def test_a_row_over_the_limit_is_refused_wherever_it_ends(read, monkeypatch, small_blocks, end):
-    monkeypatch.setattr("itl_dist.data.sources.csv.text.MAX_ROW_BYTES", 1000)
+    monkeypatch.setattr("itl_dist.data.sources.csv.text.MAX_ROW_CHARS", 1000)
     assert len(read(f"n,text\n0,a\n1,{'x' * 990}{end}")["text"][1]) == 990
     with pytest.raises(InputError, match="line 3: the row is longer than the limit"):
         read(f"n,text\n0,a\n1,{'x' * 1005}{end}")

@@ -1,4 +1,5 @@
 import csv
+import datetime
 import io
 
 import fsspec
@@ -10,16 +11,25 @@ from itl_dist._util.errors import InputError
 from itl_dist.data.writers.tables import check_output, write_tables
 
 
-def test_csv_is_plain_and_holds_no_formula(tmp_path):
+def test_csv_holds_no_formula(tmp_path):
     harmless = ["007", "-5", "+1,5", 'a "b", c', "two\nlines", "é", ""]
     formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t1"]
     texts = harmless + formulas
     table = pa.table({"=name": pa.array(texts).dictionary_encode(), "q0.5": [-0.1] * len(texts)})
     assert write_tables([table[:3], table[3:]], str(tmp_path / "out.csv")) == len(texts)
     written = (tmp_path / "out.csv").read_text()
-    assert written.startswith("'=name,q0.5\n007,-0.1\n")
+    assert written.startswith("'=name,q0.5\n")
     rows = list(csv.reader(io.StringIO(written)))[1:]
     assert rows == [[it, "-0.1"] for it in harmless + [f"'{it}" for it in formulas]]
+
+
+def test_csv_has_quotes_only_if_a_spreadsheet_needs_them(tmp_path):
+    out, day = tmp_path / "out.csv", datetime.date(2024, 1, 31)
+    columns = {"shop": ["007"], "day": [day], "none": [None], "q": [float("nan")], "n": [2]}
+    write_tables([pa.table(columns)], str(out))
+    assert out.read_text() == "shop,day,none,q,n\n007,2024-01-31,,,2\n"
+    write_tables([pa.table({"a;=1": ["b;=2"]})], str(out))
+    assert out.read_text() == '"a;=1"\n"b;=2"\n'
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])

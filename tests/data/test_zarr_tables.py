@@ -61,7 +61,7 @@ def test_a_matrix_is_a_column_for_each_label_or_index(tmp_path):
         read(tmp_path / "b/y")
 
 
-def test_a_block_needs_only_its_own_chunks_and_notices_their_change(tmp_path):
+def test_a_block_needs_only_its_chunks_and_notices_their_change(tmp_path):
     group = zarr.open_group(tmp_path)
     for name in "xy":
         group.create_array(name, data=np.arange(1, 7), chunks=(2,))
@@ -73,7 +73,7 @@ def test_a_block_needs_only_its_own_chunks_and_notices_their_change(tmp_path):
         source.reader(3, 5, ["x"])()
     with pytest.raises(InputError, match="y/c/0 was deleted"):
         source.reader(0, 1, ["y"])()
-    with pytest.raises(InputError, match="x is not a readable zarr array"):
+    with pytest.raises(InputError, match="x cannot be read as zarr"):
         read(tmp_path)
 
 
@@ -98,6 +98,22 @@ def test_predictions_read_back_here_and_in_xarray(place, monkeypatch):
     assert dataset["flag"].dtype == bool
     assert dataset["id"].values[0] == 2**60 + 1
     assert [int(dataset[it].isnull().sum()) for it in ("count", "maybe", "when")] == [1, 1, 1]
+
+
+def test_predictions_that_lost_a_chunk_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("itl_dist.data.writers.zarr_table.CHUNK_ROWS", 2)
+    fine = NOON.replace(microsecond=1)
+    table = pa.table({"n": [0, 0, 0, 0, 1], "day": [None, None, NOON, fine, None], "row": range(5)})
+    write_zarr([table], tmp_path / "out.zarr")
+    assert read(tmp_path / "out.zarr").to_pydict() == table.to_pydict()
+    (tmp_path / "out.zarr/n/c/1").unlink()
+    with pytest.raises(InputError, match="some chunks of 'n' are missing"):
+        read(tmp_path / "out.zarr")
+
+
+def test_long_identifiers_with_gaps_stay_exact(tmp_path):
+    write_zarr([pa.table({"id": [2**60 + 1, None]})], tmp_path / "out.zarr")
+    assert read(tmp_path / "out.zarr").to_pydict() == {"id": [str(2**60 + 1), None]}
 
 
 def test_only_earlier_predictions_are_replaced_and_only_by_whole_ones(place):

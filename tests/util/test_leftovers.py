@@ -86,7 +86,7 @@ def test_an_output_clears_abandoned_drafts(tmp_path, dead_tag, name):
     assert set(tmp_path.iterdir()) == {live, tmp_path / name}
 
 
-@pytest.mark.parametrize("writes", range(0, 12, 2))
+@pytest.mark.parametrize("writes", range(8))
 def test_a_full_disk_leaves_no_draft(tmp_path, monkeypatch, writes):
     put, left = zarr.storage._local._put, iter(range(writes))
 

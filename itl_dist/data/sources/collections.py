@@ -95,7 +95,7 @@ class ColumnGroup:
         return self.starts[-1]
 
     def cut(self, start: int, stop: int) -> list[tuple[Any, int, int]]:
-        """The pieces that hold these rows, each with its own first row and count of them."""
+        """The pieces that hold these rows, each with the first of them in it, and their count."""
         cuts = []
         for k, skip, end in overlaps(self.starts, start, stop):
             piece, count = self.pieces[k], end - skip
@@ -184,12 +184,12 @@ def _assemble_on_cluster(schemas: list[pa.Schema], cuts: Cuts, columns: list[str
         address, security = worker.scheduler.address, worker.security
         with Client(
             address, security=security, set_as_default=False, direct_to_workers=True
-        ) as own:
+        ) as client:
 
             def here(piece: Any, skip: int, count: int) -> tuple[pa.Table, int, int]:
                 if isinstance(piece, pa.Table):
                     return piece, skip, count
-                return own.submit(_rows, Future(piece, own), skip, count).result(), 0, count
+                return client.submit(_rows, Future(piece, client), skip, count).result(), 0, count
 
             return _assemble(schemas, [[here(*cut) for cut in group] for group in cuts], columns)
     finally:

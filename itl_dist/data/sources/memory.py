@@ -45,7 +45,7 @@ def _same(table: pa.Table) -> pa.Table:
 
 
 def copy_rows(table: pa.Table, start: int, stop: int) -> pa.Table:
-    """Rows in buffers of their own. A slice would keep, and pickle, the whole table."""
+    """A copy of some rows. A slice would keep, and pickle, the whole table."""
     rows = table.slice(start, stop - start)
     return rows.take(np.arange(len(rows)))
 
@@ -121,7 +121,7 @@ def to_column(values: Any, what: str) -> pa.ChunkedArray:
 
 
 def _in_plain_dtype(values: pd.Series) -> pd.Series:
-    """pandas' own types in ones that Arrow computes on: intervals as text, periods as times."""
+    """pandas' special types in ones that Arrow computes on: intervals as text, periods as times."""
     dtype = values.dtype
     if isinstance(dtype, pd.SparseDtype):
         return values.sparse.to_dense()

@@ -110,5 +110,5 @@ class ReadRequest:
 
 
 def as_written(name: str) -> str:
-    """The name under which a source gives a kept column, which no table's own column has."""
+    """The name under which a source gives a kept column, which no column of a table can have."""
     return f"\0{name}"

@@ -35,7 +35,7 @@ def staging_folder(parent: str | None) -> Iterator[str]:
             fs.rm(f"{root}/{name}", recursive=True)
 
 
-def write_part(table: pa.Table, location: str) -> None:
+def write_staged(table: pa.Table, location: str) -> None:
     """Write one Arrow file."""
     fs, path = filesystem(location)
     with (
@@ -52,7 +52,7 @@ def write_part(table: pa.Table, location: str) -> None:
 class StagedSource:
     """A `Source` over Arrow files, whose columns can be cast to ``schema``."""
 
-    parts: tuple[str, ...]
+    paths: tuple[str, ...]
     sizes: tuple[int, ...]
     schema: pa.Schema
     fingerprint: str
@@ -66,19 +66,21 @@ class StagedSource:
         return list(self.schema.names)
 
     def reader(self, start: int, stop: int, columns: list[str]) -> Callable[[], pa.Table]:
-        ranges = [(self.parts[k], a, b) for k, a, b in overlaps(self._firsts, start, stop)]
-        return functools.partial(_read, ranges, pa.schema(map(self.schema.field, columns)))
+        ranges = [(self.paths[k], a, b) for k, a, b in overlaps(self._firsts, start, stop)]
+        return functools.partial(read_staged, ranges, pa.schema(map(self.schema.field, columns)))
 
     @functools.cached_property
     def _firsts(self) -> list[int]:
         return [0, *itertools.accumulate(self.sizes)]
 
 
-def _read(ranges: Sequence[tuple[str, int, int]], schema: pa.Schema) -> pa.Table:
+def read_staged(ranges: Sequence[tuple[str, int, int]], schema: pa.Schema) -> pa.Table:
+    """The rows from a start to a stop in each of some Arrow files."""
     tables = [schema.empty_table()]
     for location, start, stop in ranges:
         with pa.ipc.open_file(_content(location)) as file:
-            tables.append(file.read_all().select(schema.names)[start:stop].cast(schema))
+            rows = file.read_all().select(schema.names)[start:stop]
+            tables.append(rows.cast(schema, safe=False))  # Long integers round among fractions.
     return pa.concat_tables(tables).combine_chunks()
 
 

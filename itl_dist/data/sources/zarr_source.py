@@ -15,19 +15,19 @@ from itl_dist._util.progress import Monitor
 from itl_dist.data.columns import listing, require
 from itl_dist.data.sources.formats import Format
 from itl_dist.data.sources.listing import fingerprint, list_files
-from itl_dist.data.sources.zarr_arrays import ROOTS, Stored, open_arrays
+from itl_dist.data.sources.zarr_arrays import ROOTS, ZarrArray, open_arrays
 
 
 @dataclass(frozen=True)
 class ZarrSource:
     """A `Source` over a frozen list of chunks.
 
-    ``places`` gives each column's array, and its index on the second axis if there is one.
+    ``origins`` gives each column's array, and its index on the second axis if there is one.
     """
 
     rows: int
-    arrays: dict[str, Stored]
-    places: dict[str, tuple[str, int | None]]
+    arrays: dict[str, ZarrArray]
+    origins: dict[str, tuple[str, int | None]]
     fingerprint: str
 
     @classmethod
@@ -37,10 +37,9 @@ class ZarrSource:
         _, root = filesystem(location)
         opened = open_arrays(str(location), {file.path[len(root) + 1 :]: file for file in files})
         found = {name: opened[name] for name in sorted(opened, key=_natural)}
-        tables = {name: array for name, array in found.items() if len(array.shape) in (1, 2)}
         # Labels of a second axis are as long as that axis, and are not a column.
-        seconds = {array.dimensions[1] for array in tables.values() if len(array.dimensions) == 2}
-        arrays = {name: array for name, array in tables.items() if name not in seconds}
+        label_axes = {array.dimensions[1] for array in found.values() if len(array.dimensions) == 2}
+        arrays = {name: array for name, array in found.items() if name not in label_axes}
         if "index" in arrays and _is_row_numbers(arrays["index"]):
             del arrays["index"]
         if deep := [name for name, array in found.items() if len(array.shape) > 2]:
@@ -51,26 +50,26 @@ class ZarrSource:
         for name, size in rest:
             if size != rows:
                 raise InputError(f"{location}: {first!r} has {rows:,} rows, but {name!r} {size:,}")
-        places = [place for name in arrays for place in _places(name, found)]
-        if repeated := [name for name, n in Counter(name for name, _ in places).items() if n > 1]:
+        origins = [origin for name in arrays for origin in _origins(name, found)]
+        if repeated := [name for name, n in Counter(name for name, _ in origins).items() if n > 1]:
             raise InputError(f"{location}: the column name {repeated[0]!r} is repeated")
         # zarr stores no chunk that holds only the fill value, so a gap need not be a fault.
-        if gaps := [repr(name) for name, array in arrays.items() if array.absent > 0]:
+        if gaps := [repr(name) for name, array in arrays.items() if array.has_gaps]:
             monitor.notice(
                 f"{location}: some chunks of {listing(gaps)} are not stored, and are read as the "
                 "fill value, such as 0: if they held other values, the store is incomplete"
             )
-        return cls(rows, arrays, dict(places), fingerprint(files))
+        return cls(rows, arrays, dict(origins), fingerprint(files))
 
     @property
     def columns(self) -> list[str]:
-        return list(self.places)
+        return list(self.origins)
 
     def reader(self, start: int, stop: int, columns: list[str]) -> Callable[[], pa.Table]:
         require(self.columns, columns)
-        places = {name: self.places[name] for name in columns}
-        arrays = {name: self.arrays[name].around(start, stop) for name, _ in places.values()}
-        return functools.partial(_read, arrays, places, start, min(stop, self.rows))
+        origins = {name: self.origins[name] for name in columns}
+        arrays = {name: self.arrays[name].around(start, stop) for name, _ in origins.values()}
+        return functools.partial(_read, arrays, origins, start, min(stop, self.rows))
 
 
 ZARR = Format(
@@ -79,7 +78,7 @@ ZARR = Format(
 )
 
 
-def _is_row_numbers(array: Stored) -> bool:
+def _is_row_numbers(array: ZarrArray) -> bool:
     return array.dimensions == (array.name,) and array.read(0, 1).dtype.kind == "i"
 
 
@@ -87,26 +86,27 @@ def _natural(name: str) -> list[Any]:
     return [int(piece) if k % 2 else piece for k, piece in enumerate(re.split(r"(\d+)", name))]
 
 
-def _places(name: str, arrays: Mapping[str, Stored]) -> list[tuple[str, tuple[str, int | None]]]:
+def _origins(
+    name: str, arrays: Mapping[str, ZarrArray]
+) -> list[tuple[str, tuple[str, int | None]]]:
     array = arrays[name]
     if len(array.shape) == 1:
         return [(name, (name, None))]
-    labels = arrays.get(array.dimensions[1]) if array.dimensions else None
+    labels = arrays.get(array.dimensions[1])
     texts = range(array.shape[1]) if labels is None else labels.read(0, array.shape[1]).tolist()
     return [(f"{name}_{text}", (name, k)) for k, text in enumerate(texts)]
 
 
 def _read(
-    arrays: dict[str, Stored], places: dict[str, tuple[str, int | None]], start: int, stop: int
+    arrays: dict[str, ZarrArray], origins: dict[str, tuple[str, int | None]], start: int, stop: int
 ) -> pa.Table:
     values = {name: array.read(start, stop) for name, array in arrays.items()}
     columns = {}
-    for column, (name, index) in places.items():
-        own = values[name] if index is None else values[name][:, index]
+    for column, (name, index) in origins.items():
+        cells = values[name] if index is None else values[name][:, index]
         try:
-            columns[column] = pa.array(
-                own, pa.string() if own.dtype.kind in "OSU" else None, from_pandas=True
-            )
+            dtype = pa.string() if cells.dtype.kind in "OSU" else None
+            columns[column] = pa.array(cells, dtype, from_pandas=True)
         except (pa.ArrowException, TypeError):
-            raise InputError(f"column {column!r} has the type {own.dtype}: drop it") from None
+            raise InputError(f"column {column!r} has the type {cells.dtype}: drop it") from None
     return pa.table(columns)

@@ -9,6 +9,7 @@ from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 from itl_dist._util.atomic import atomic_file, draft_path
@@ -17,12 +18,10 @@ from itl_dist._util.leftovers import clear_leftovers, temporary_folder
 from itl_dist._util.locations import CATALOG_SCHEME, explained, filesystem, is_local
 from itl_dist._util.text import standard_output
 from itl_dist.data.columns import kind_of, texts
-from itl_dist.data.sources.csv.forms import content
 from itl_dist.data.sources.listing import list_files
 from itl_dist.data.writers.zarr_table import write_zarr
 
 SUFFIXES = (".csv", ".parquet", ".zarr")
-_SLICE_CELLS = 2**20
 
 
 def check_output(
@@ -102,36 +101,37 @@ def _write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> int:
 
 
 def _write_csv(tables: Iterable[pa.Table], file: IO[bytes]) -> int:
-    """Arrow's own writer would quote every name and every text."""
     rows = 0
     for number, table in enumerate(tables):
         if number == 0:
-            file.write(_lines(pa.table({name: [name] for name in table.column_names})))
-        step = max(_SLICE_CELLS // table.num_columns, 1)
-        for start in range(0, len(table), step):
-            file.write(_lines(table[start : start + step]))
+            _write_rows(pa.table({name: [name] for name in table.column_names}), file)
+        _write_rows(table, file)
         rows += len(table)
     file.flush()
     return rows
 
 
-def _lines(table: pa.Table) -> bytes:
-    cells = [_cells(table[name], name) for name in table.column_names]
-    lines = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
-    return content(pc.binary_join_element_wise(lines, "\n", "").combine_chunks())
+def _write_rows(table: pa.Table, file: IO[bytes]) -> None:
+    """Write rows of CSV. Arrow quotes all text or none, so quotes are used only if needed."""
+    columns, quoting = {}, "none"
+    for name, values in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_nested(values.type):
+            raise InputError(f"CSV cannot hold column {name!r}, of type {values.type}: use Parquet")
+        if "binary" in str(values.type) or kind_of(name, values.type) == "category":
+            values = _without_formulas(texts(values).cast(pa.string()))
+            # A spreadsheet may split cells at semicolons and tabs too.
+            if pc.any(pc.match_substring_regex(values, '[,;"\t\r\n]')).as_py():
+                quoting = "needed"
+        elif pa.types.is_floating(values.type):
+            values = pc.if_else(pc.is_nan(values), None, values)
+        columns[name] = values
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
+    pyarrow.csv.write_csv(pa.table(columns), file, options)
 
 
-def _cells(values: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
-    """Values as CSV text. An apostrophe goes before text that a spreadsheet would run."""
-    if pa.types.is_nested(values.type):
-        raise InputError(f"CSV cannot hold column {name!r}, of the type {values.type}: use Parquet")
-    cells = texts(values).cast(pa.string())
-    if "binary" not in str(values.type) and kind_of(name, values.type) != "category":
-        return cells
+def _without_formulas(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The cells, with an apostrophe before any text that a spreadsheet would run."""
     formula = pc.match_substring_regex(cells, r"^(\s*[-+=@]|[\t\r])")
     number = pc.match_substring_regex(cells, r"^ *[-+][\d.,]*(\d[eE][-+]?\d+)? *$")
-    cells = pc.if_else(
-        pc.and_not(formula, number), pc.binary_join_element_wise("'", cells, ""), cells
-    )
-    quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
-    return pc.if_else(pc.match_substring_regex(cells, '[,;"\t\r\n]'), quoted, cells)
+    escaped = pc.binary_join_element_wise("'", cells, "")
+    return pc.if_else(pc.and_not(formula, number), escaped, cells)

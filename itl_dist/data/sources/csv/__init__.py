@@ -1,1 +1,1 @@
-"""Delimited text as people save it: from bytes to lines, a dialect, typed columns and a source."""
+"""CSV as people save it: its text, its header, the form of each column, and its staged rows."""

@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from itl_dist.data.spelling import BOOLEANS, MISSING, NEVER_LABELS
 
-_SPACES = " '\u00a0\u202f\u2009\u2019"
+PADDING = " \t\n\0\u00a0\u2009\u202f\u3000"
+_GROUPING = " '\u00a0\u202f\u2009\u2019"
 _TIME_OF_DAY = r"^(?P<hours>\d{1,2}):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?$"
 
 
@@ -26,23 +26,26 @@ class Form(Protocol):
         """The values. Raises `ValueError` if any cell does not have this form."""
 
 
-def content(cells: pa.Array) -> bytes:
-    """All of the cells' bytes, which are much quicker to search than the cells one by one."""
-    if not len(cells):
-        return b""
-    _, offsets, data = cells.buffers()
-    bounds = np.frombuffer(offsets, np.int32)[cells.offset :]
-    return bytes(data[bounds[0] : bounds[len(cells)]]) if data else b""
+def accepts(form: Form, cells: pa.Array) -> bool:
+    """Whether every cell has the form."""
+    with suppress(ValueError):
+        form.convert(cells)
+        return True
+    return False
 
 
-def without(cells: pa.Array, words: frozenset[str]) -> pa.Array:
-    """The cells, trimmed, and null where they hold one of the words."""
-    raw = content(cells)
-    if not raw.isascii() or any(space in raw for space in (b" ", b"\t", b"\n", b"\r", b"\0")):
-        cells = pc.utf8_trim_whitespace(pc.utf8_rtrim(cells, "\0") if b"\0" in raw else cells)
-    elif not any(word.encode()[:1] in raw and word.encode() in raw for word in words if word):
-        return cells
-    absent = pc.is_in(cells, pa.array(words, pa.string()))
+def first_refused(form: Form, cells: pa.Array) -> str:
+    """The first of the cells that the form refuses, given that there is one."""
+    while len(cells) > 1:
+        half = len(cells) // 2
+        cells = cells[half:] if accepts(form, cells[:half]) else cells[:half]
+    return str(trimmed(cells)[0].as_py())
+
+
+def trimmed(cells: pa.Array, missing: frozenset[str] = frozenset()) -> pa.Array:
+    """The cells without padding, and null where they are empty or a word for ``missing``."""
+    cells = pc.utf8_trim(cells, PADDING)
+    absent = pc.is_in(cells, pa.array(["", *missing]))
     return pc.if_else(absent, None, cells) if absent.true_count else cells
 
 
@@ -51,9 +54,15 @@ def matches(cells: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(cells, f"^(?:{pattern})$")
 
 
+def cast(cells: pa.Array, dtype: pa.DataType) -> pa.Array:
+    """Arrow's cast. It is slow to fail on many cells, so a few are tried first."""
+    cells[:100].cast(dtype)
+    return cells.cast(dtype)
+
+
 def number_pattern(decimal: str) -> str:
     """Numbers with this decimal mark, whose thousands may be grouped as in the West or India."""
-    group = f"[{_SPACES}{',' if decimal == '.' else '.'}]"
+    group = f"[{_GROUPING}{',' if decimal == '.' else '.'}]"
     whole = rf"\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}}"
     return rf"[-+−]?(({whole})([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?"
 
@@ -65,7 +74,7 @@ class Blank:
     name = "no values"
 
     def convert(self, cells: pa.Array) -> pa.Array:
-        if without(cells, MISSING).null_count < len(cells):
+        if trimmed(cells, MISSING).null_count < len(cells):
             raise ValueError
         return pa.nulls(len(cells))
 
@@ -78,12 +87,12 @@ class Categories:
     name = "categories"
 
     def convert(self, cells: pa.Array) -> pa.Array:
-        cells = without(cells, self.missing)
-        if content(cells).isascii():
-            return cells
         coded = cells.dictionary_encode()
-        composed = [unicodedata.normalize("NFC", label) for label in coded.dictionary.to_pylist()]
-        return pa.array(composed, pa.string()).take(coded.indices)
+        labels = trimmed(coded.dictionary, self.missing)
+        if pc.string_is_ascii(labels).false_count:
+            composed = [text and unicodedata.normalize("NFC", text) for text in labels.to_pylist()]
+            labels = pa.array(composed, pa.string())
+        return labels.take(coded.indices)
 
 
 @dataclass(frozen=True)
@@ -94,7 +103,7 @@ class Booleans:
     name = "booleans"
 
     def convert(self, cells: pa.Array) -> pa.Array:
-        cells = without(cells, MISSING)
+        cells = trimmed(cells, MISSING)
         word = pc.index_in(pc.ascii_lower(cells), pa.array(list(BOOLEANS)))
         if word.null_count > cells.null_count:
             raise ValueError
@@ -105,42 +114,41 @@ class Booleans:
 class Numbers:
     """Finite numbers with a ``decimal`` mark, or whole ones while no mark is known.
 
-    Unless it is ``settled`` that they are numbers, a code such as 007 is refused.
+    A code such as 007 is refused, unless ``leading_zeros`` are allowed.
     """
 
     decimal: str | None
-    settled: bool = False
+    leading_zeros: bool = False
 
     @property
     def name(self) -> str:
         return "numbers with a decimal comma" if self.decimal == "," else "numbers"
 
     def convert(self, cells: pa.Array) -> pa.Array:
-        plain = b"0123456789+-eE" + (self.decimal or "").encode()
-        if not content(cells).translate(None, plain):
-            with suppress(ValueError):  # A dash or a dot alone is missing.
-                return self._cast(cells)
-        cells = without(cells, MISSING)
-        if content(cells).translate(None, plain):
-            undecided = self.decimal is None and any(
-                mark in content(cells) for mark in (b".", b",")
-            )
-            if undecided or matches(cells, number_pattern(self.decimal or ".")).false_count:
-                raise ValueError
-            grouping = f"[{_SPACES}{'.' if self.decimal == ',' else ','}]"
-            cells = pc.replace_substring(pc.replace_substring_regex(cells, grouping, ""), "−", "-")
-        return self._cast(cells)
-
-    def _cast(self, cells: pa.Array) -> pa.Array:
-        if self.decimal == ",":
-            cells = pc.replace_substring(cells, ",", ".")
-        values = cells.cast(pa.float64())
-        if pc.is_inf(values).true_count:
+        with suppress(ValueError):
+            return self._convert_plain(cells)
+        cells = trimmed(cells, MISSING)
+        with suppress(ValueError):
+            return self._convert_plain(cells)
+        if matches(cells, number_pattern(self.decimal or ".")).false_count:
             raise ValueError
-        if not self.settled and (zeros := pc.starts_with(cells, "0")).true_count:
-            led = cells.filter(pc.and_(zeros, pc.greater(pc.binary_length(cells), 1)))
-            if pc.ascii_is_decimal(led).true_count:
-                raise ValueError
+        grouping = {".": ",", ",": ".", None: ""}[self.decimal] + _GROUPING
+        cells = pc.replace_substring_regex(cells, f"[{grouping}]", "")
+        return self._convert_plain(pc.replace_substring(cells, "−", "-"))
+
+    def _convert_plain(self, cells: pa.Array) -> pa.Array:
+        """Cells with no padding and no grouping. Whole numbers too long for a float stay exact."""
+        if self.decimal != "." and pc.match_substring(cells, ".").true_count:
+            raise ValueError
+        cells = pc.replace_substring(cells, ",", ".") if self.decimal == "," else cells
+        values = cast(cells, pa.float64())
+        largest = pc.max(pc.abs(values)).as_py() or 0
+        led = cells[:0] if self.leading_zeros else cells.filter(pc.starts_with(cells, "0"))
+        codes = pc.and_(pc.ascii_is_decimal(led), pc.not_equal(led, "0"))
+        if codes.true_count or pc.is_finite(values).false_count:
+            raise ValueError
+        with suppress(ValueError):
+            return cast(cells, pa.int64()) if largest >= 2**53 else values
         return values
 
 
@@ -151,60 +159,32 @@ class TimesOfDay:
     name = "times of day"
 
     def convert(self, cells: pa.Array) -> pa.Array:
-        cells = without(cells, MISSING)
-        parts = pc.extract_regex(cells, _TIME_OF_DAY)
-        if parts.null_count > cells.null_count:
+        cells = trimmed(cells, MISSING)
+        fields = pc.extract_regex(cells, _TIME_OF_DAY)
+        if fields.null_count > cells.null_count:
             raise ValueError
         hours, minutes, seconds = (
-            pc.utf8_lpad(part, 1, "0").cast(pa.float64()) for part in parts.flatten()
+            pc.utf8_lpad(field, 1, "0").cast(pa.float64()) for field in fields.flatten()
         )
         return pc.add(pc.multiply(pc.add(pc.multiply(hours, 60), minutes), 60), seconds)
 
 
 @dataclass(frozen=True)
-class Equivalent:
-    """Cells such as 01/01/2024, on which all ``readings`` that are still possible agree."""
+class Undecided:
+    """Cells that several ``readings`` accept, of which later rows may rule some out.
+
+    If the readings give different values, ``question`` asks the user which one is meant.
+    """
 
     readings: tuple[Form, ...]
-    name = "dates"
-
-    def convert(self, cells: pa.Array) -> pa.Array:
-        first, *others = (reading.convert(cells) for reading in self.readings)
-        if not all(first.equals(other) for other in others):
-            raise ValueError
-        return first
-
-
-@dataclass(frozen=True)
-class Ambiguous:
-    """Cells that all ``readings`` accept, to different effect. Later rows may rule some out."""
-
-    readings: tuple[Form, ...]
-    example: str
-    question: str
+    question: str | None = None
 
     @property
     def name(self) -> str:
         return self.readings[0].name
 
     def convert(self, cells: pa.Array) -> pa.Array:
-        for reading in self.readings:
-            reading.convert(cells)
-        return pa.nulls(len(cells))
-
-
-def accepts(form: Form, cells: pa.Array) -> bool:
-    """Whether every cell has the form."""
-    try:
-        form.convert(cells)
-    except ValueError:
-        return False
-    return True
-
-
-def first_refused(form: Form, cells: pa.Array) -> str:
-    """The first of the cells that the form refuses, given that there is one."""
-    while len(cells) > 1:
-        half = len(cells) // 2
-        cells = cells[half:] if accepts(form, cells[:half]) else cells[:half]
-    return str(cells[0].as_py()).strip()
+        first, *others = (reading.convert(cells) for reading in self.readings)
+        if self.question is None and not all(map(first.equals, others)):
+            raise ValueError
+        return first

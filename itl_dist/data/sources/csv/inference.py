@@ -4,74 +4,67 @@ A column in which most values are numbers or dates is a column of them, and the 
 to report. To read it as categories instead would hide the fault in a worse model.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from typing import get_args
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from itl_dist.data.columns import Kind
-from itl_dist.data.sources.csv.dates import DATE, ORDERS, ZONED, Dates
+from itl_dist.data.columns import listing
+from itl_dist.data.sources.csv.dates import DATE, ZONED, Dates
 from itl_dist.data.sources.csv.forms import (
-    Ambiguous,
     Blank,
     Booleans,
     Categories,
-    Equivalent,
     Form,
     Numbers,
     TimesOfDay,
+    Undecided,
     accepts,
-    content,
     first_refused,
     matches,
     number_pattern,
-    without,
+    trimmed,
 )
-from itl_dist.data.sources.request import Dialect, ReadRequest
+from itl_dist.data.sources.request import DateOrder, Dialect, ReadRequest
 from itl_dist.data.spelling import MISSING, NEVER_LABELS, are_booleans
 
-_FIRST_ROWS = 1000
-_UNCLEAR = r"[-+−]?[1-9]\d{0,2}[.,]\d{3}"
+_GROUPED_OR_DECIMAL = r"[-+−]?[1-9]\d{0,2}[.,]\d{3}"
 _AMOUNT = r"[-+−]?[\d.,]*\d"
-_DECORATED = (
-    rf"[-+−]?\p{{Sc}} ?{_AMOUNT}|{_AMOUNT}[ \xa0]?(\p{{Sc}}|%)|\(\p{{Sc}}?{_AMOUNT}\)|{_AMOUNT}-"
+_MEANT_AS_NUMBER = (
+    rf"{number_pattern('.')}|{number_pattern(',')}|[-+−]?\p{{Sc}} ?{_AMOUNT}"
+    rf"|{_AMOUNT}[ \xa0]?(\p{{Sc}}|%)|\(\p{{Sc}}?{_AMOUNT}\)|{_AMOUNT}-"
     r"|#(DIV/0!|VALUE!|REF!|NUM!|NAME\?)|[-+]?(?i:inf|infinity)"
 )
-_MEASURED = rf"{_AMOUNT} [\pL°/²³]{{1,5}}"
+_WITH_UNIT = rf"{_AMOUNT} [\pL°/²³]{{1,5}}"
 
 
-@dataclass
-class Inference:
+class ColumnForms:
     """The forms of a data set's columns, which change only when some rows contradict them."""
 
-    dialect: Dialect
-    separator: str
-    request: ReadRequest
-    forms: dict[str, Form] = field(default_factory=dict)
-    seen: dict[str, pa.Array] = field(default_factory=dict)
-    decimal_marks: dict[str, str] = field(default_factory=dict)
-    """The decimal mark of each column that shows one beyond doubt."""
-    codes: dict[str, str] = field(default_factory=dict)
-    """For each column that only leading zeros keep from being numbers, one such value."""
-    unclear: dict[str, str] = field(default_factory=dict)
-    """For each column that has any, a word such as NA, which may mean missing or be a label."""
+    def __init__(self, dialect: Dialect, request: ReadRequest) -> None:
+        self.dialect, self.request = dialect, request
+        self.fitted = {column.name: column for column in request.fitted}
+        self.kinds = {**request.types, **{column.name: column.kind for column in request.fitted}}
+        self.forms: dict[str, Form] = {}
+        self._seen: dict[str, pa.Array] = {}
+        self._decimal_marks: dict[str, str] = {}  # Of the columns that show one beyond doubt.
+        self._codes: dict[str, str] = {}  # A value such as 007, which keeps a column from numbers.
+        self._unclear_words: dict[str, str] = {}  # A word such as NA, which may be a label.
 
-    def __post_init__(self) -> None:
-        self.fitted = {column.name: column for column in self.request.fitted}
-        self.kinds: dict[str, Kind] = dict(self.request.types)
-        self.kinds |= {name: column.kind for name, column in self.fitted.items()}
-
-    def start(self, columns: Mapping[str, pa.Array]) -> None:
-        """Choose the first forms from the top of the first chunk."""
-        self._learn({name: cells[:_FIRST_ROWS] for name, cells in columns.items()})
-
-    def revise(self, name: str, cells: pa.Array) -> str | None:
-        """Find a form that also takes these cells, or else return the cell that is at fault."""
-        self._learn({name: cells})
-        if accepts(self.forms[name], cells) or self.read_as_text(name):
-            return None
-        return first_refused(self.forms[name], cells)
+    def learn(self, columns: Mapping[str, pa.Array]) -> None:
+        """Choose the forms of these columns from their cells and from those seen before."""
+        for name, cells in columns.items():
+            distinct = trimmed(pc.unique(cells), NEVER_LABELS).drop_null()
+            new = trimmed(distinct, MISSING).drop_null()
+            if len(new) < len(distinct):
+                self._unclear_words[name] = min(MISSING.intersection(distinct.to_pylist()))
+            self._seen[name] = pc.unique(pa.concat_arrays([self._seen.get(name, new), new]))
+            if self.kinds.get(name) != "category" and (mark := _decimal_mark(self._seen[name])):
+                self._decimal_marks[name] = mark
+        undecided = [name for name, form in self.forms.items() if isinstance(form, Undecided)]
+        for name in (*columns, *undecided):
+            self.forms[name] = self._choose(name)
 
     def read_as_text(self, name: str) -> bool:
         """Read a column as text if the fit does not need it, and say whether that is so."""
@@ -79,23 +72,38 @@ class Inference:
             self.kinds[name], self.forms[name] = "category", Categories()
         return name in self.request.spare
 
-    def _learn(self, columns: Mapping[str, pa.Array]) -> None:
-        for name, cells in columns.items():
-            distinct = without(pc.unique(cells), NEVER_LABELS).drop_null()
-            new = without(distinct, MISSING).drop_null()
-            if len(new) < len(distinct):
-                self.unclear[name] = min(MISSING.intersection(distinct.to_pylist()))
-            self.seen[name] = pc.unique(pa.concat_arrays([self.seen.get(name, new), new]))
-            if self.kinds.get(name) != "category" and (mark := _decimal_mark(self.seen[name])):
-                self.decimal_marks[name] = mark
-        undecided = [name for name, form in self.forms.items() if isinstance(form, Ambiguous)]
-        for name in (*columns, *undecided):
-            self.forms[name] = self._choose(name)
+    def fault(self, name: str, value: str) -> str:
+        """What is wrong with a cell that its column's form refuses, and what to do about it."""
+        holds, shown = self.forms[name].name, repr(listing([value]))
+        advice = "write it as a plain, finite number" if holds.startswith("numbers") else "mend it"
+        if holds.startswith("dates"):
+            advice = "write all alike, as in 2024-01-31 14:30, with the century and any zone"
+        advice += f", or give --missing {shown} if it means missing"
+        if name not in self.kinds and not self.fitted:
+            advice += f", or --type {name + '=category'!r} if the column holds labels"
+        return f"column {name!r} holds {holds}, but {shown} is not one: {advice}"
+
+    def notices(self) -> Iterator[str]:
+        """Readings that are likely but not sure, each with the option that would change it."""
+        forms = {name: form for name, form in self.forms.items() if name not in self.request.spare}
+        if blank := [repr(name) for name, form in forms.items() if isinstance(form, Blank)]:
+            yield f"no values are in column {listing(blank)}"
+        for name in (name for name, form in forms.items() if isinstance(form, Categories)):
+            if code := self._codes.get(name):
+                yield (
+                    f"column {name!r} holds codes such as {code!r}, which are read as categories: "
+                    f"if they are amounts, give --type {name + '=number'!r}"
+                )
+            if word := self._unclear_words.get(name):
+                yield (
+                    f"column {name!r} holds {word!r}, which is read as a category: "
+                    f"if it means missing, give --missing {word!r}"
+                )
 
     def _choose(self, name: str) -> Form:
-        values, kind = self.seen[name], self.kinds.get(name)
+        values, kind = self._seen[name], self.kinds.get(name)
         if kind == "category":  # A model knows which words were categories in its training.
-            return Categories(frozenset([""]) if name in self.fitted else NEVER_LABELS)
+            return Categories(frozenset() if name in self.fitted else NEVER_LABELS)
         if not len(values):
             return Blank()
         if kind == "timestamp":
@@ -112,50 +120,46 @@ class Inference:
             return self._numbers(name)
         if _mostly(values, DATE):
             return self._dates(name)
-        numeric = f"{number_pattern('.')}|{number_pattern(',')}|{_DECORATED}"
-        numeric += f"|{_MEASURED}" if len(values) > 10 else ""
-        if not _mostly(values, numeric):
+        # A few values such as "5 kg" are sizes. Many are measurements with their unit.
+        if not _mostly(values, _MEANT_AS_NUMBER + (f"|{_WITH_UNIT}" if len(values) > 10 else "")):
             return Categories()
-        if name not in self.decimal_marks and len(codes := values.filter(matches(values, r"0\d+"))):
-            self.codes[name] = codes[0].as_py()
+        if name not in self._decimal_marks and (codes := values.filter(matches(values, r"0\d+"))):
+            self._codes[name] = codes[0].as_py()
             return Categories()
         return self._numbers(name)
 
     def _numbers(self, name: str) -> Form:
-        values = self.seen[name]
-        settled = name in self.kinds or name in self.decimal_marks
-        marks = set(self.decimal_marks.values())
-        decimal = self.dialect.decimal or self.decimal_marks.get(name)
+        values, marks = self._seen[name], set(self._decimal_marks.values())
+        leading_zeros = name in self.kinds or name in self._decimal_marks
+        decimal = self.dialect.decimal or self._decimal_marks.get(name)
         decimal = decimal or (marks.pop() if len(marks) == 1 else None)
-        raw = content(values)
-        if decimal is None and self.separator == "," and b"," not in raw:
-            decimal = "."
-        if decimal is None and (unclear := values.filter(matches(values, _UNCLEAR))):
-            readings = Numbers(".", settled), Numbers(",", settled)
-            question = "has a decimal mark or a thousands separator: say which mark is decimal"
-            example = unclear[0].as_py()
-            return Ambiguous(readings, example, f"{question} with --decimal . or --decimal ,")
-        return Numbers(decimal, settled)
+        if self.dialect.separator == "," and not pc.match_substring(values, ",").true_count:
+            decimal = decimal or "."
+        if decimal is None and (unclear := values.filter(matches(values, _GROUPED_OR_DECIMAL))):
+            question = (
+                f"{unclear[0].as_py()!r} in column {name!r} has a decimal mark or a thousands "
+                "separator: say which mark is decimal with --decimal . or --decimal ,"
+            )
+            return Undecided((Numbers(".", leading_zeros), Numbers(",", leading_zeros)), question)
+        return Numbers(decimal, leading_zeros)
 
     def _dates(self, name: str) -> Form:
-        values = self.seen[name]
+        values, order = self._seen[name], self.dialect.date_order
         zoned = bool(matches(values[:1], ZONED).true_count)
         wall_clock = name in self.fitted and self.fitted[name].zone is None
-        if not matches(values, r"\d\d?[-/. ]+\d.*").true_count:
-            return Dates(self.dialect.date_order, zoned, wall_clock)
-        orders = ORDERS if self.dialect.date_order is None else (self.dialect.date_order,)
-        forms = [Dates(order, zoned, wall_clock) for order in orders]
-        fitting = [form for form in forms if accepts(form, values)]
-        if not fitting:  # Take the order that gets furthest, so the error names that cell.
+        if order or not matches(values, r"\d\d?[-/. ]+\d.*").true_count:
+            return Dates(order, zoned, wall_clock)
+        forms = [Dates(order, zoned, wall_clock) for order in get_args(DateOrder)]
+        fitting = tuple(form for form in forms if accepts(form, values))
+        if not fitting:  # Take the order that gets furthest, so that the error names that cell.
             position = values.to_pylist().index
             return max(forms, key=lambda form: position(first_refused(form, values)))
-        first, *others = (form.convert(values) for form in fitting)
-        for other in others:
-            if differing := values.filter(pc.not_equal(first, other)):
-                options = " or ".join(f"--date-order {form.order}" for form in fitting)
-                question = f"can be more than one date: say which with {options}"
-                return Ambiguous(tuple(fitting), differing[0].as_py(), question)
-        return Equivalent(tuple(fitting)) if others else fitting[0]
+        if accepts(Undecided(fitting), values):
+            return Undecided(fitting) if fitting[1:] else fitting[0]
+        example = first_refused(Undecided(fitting), values)
+        options = " or ".join(f"--date-order {form.order}" for form in fitting)
+        question = f"{example!r} in column {name!r} can be more than one date: give {options}"
+        return Undecided(fitting, question)
 
 
 def _mostly(values: pa.Array, pattern: str) -> bool:
@@ -164,8 +168,7 @@ def _mostly(values: pa.Array, pattern: str) -> bool:
 
 def _decimal_mark(values: pa.Array) -> str | None:
     """The decimal mark that fits more of a column's values, if they are mostly numbers."""
-    raw = content(values)
-    if b"." not in raw and b"," not in raw:
+    if not matches(values, ".*[.,].*").true_count:
         return None
     point, comma = (matches(values, number_pattern(mark)) for mark in ".,")
     if 2 * pc.or_(point, comma).true_count <= len(values) or point.true_count == comma.true_count:

@@ -1,31 +1,39 @@
-"""Stream text files into the staging folder, with one form for each column across all of them."""
+"""Convert CSV files to Arrow files in a staging folder, with one form for each column."""
 
 import itertools
+import math
 import re
-from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.progress import Monitor
 from itl_dist._util.threads import thread_count
-from itl_dist.data.sources.csv.forms import Ambiguous, Blank
-from itl_dist.data.sources.csv.inference import Inference
-from itl_dist.data.sources.csv.layout import Layout
-from itl_dist.data.sources.csv.messages import describe, fault
-from itl_dist.data.sources.csv.parts import CsvFile, Part, refuse_total
-from itl_dist.data.sources.csv.text import Text, TextChunk
+from itl_dist.data.columns import listing
+from itl_dist.data.sources.csv.batches import Batch, read_batches
+from itl_dist.data.sources.csv.forms import (
+    Blank,
+    Numbers,
+    Undecided,
+    accepts,
+    first_refused,
+    trimmed,
+)
+from itl_dist.data.sources.csv.header import Header, find_header
+from itl_dist.data.sources.csv.inference import ColumnForms
+from itl_dist.data.sources.csv.matching import Origins, find_columns, wanted_files
 from itl_dist.data.sources.formats import Format, Input
-from itl_dist.data.sources.hive import in_wanted_folders, key_values
 from itl_dist.data.sources.listing import File, fingerprint
-from itl_dist.data.sources.request import Dialect, ReadRequest, as_written
-from itl_dist.data.sources.staged import StagedSource, staging_folder
-from itl_dist.data.spelling import match_names
+from itl_dist.data.sources.request import as_written
+from itl_dist.data.sources.staged import StagedSource, read_staged, staging_folder, write_staged
 
-MAX_THREADS = 8
+_FIRST_ROWS = 1000
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
 
 
 def stage_csv(given: Input) -> StagedSource:
@@ -33,189 +41,180 @@ def stage_csv(given: Input) -> StagedSource:
     files, dialect, request, monitor = given.files, given.dialect, given.request, given.monitor
     monitor.stage("Reading the CSV")
     if request.where is not None:
-        files = _in_wanted_folders(files, dialect, request)
-    folder = given.cleanup.enter_context(staging_folder(given.staging))
-    layouts: list[Layout] = []
+        files = wanted_files(files, dialect, request)
+    headers: list[Header] = []
     for file in files:
-        expected = [*request.names, *(layouts[0].names if layouts else ())]
-        if layout := Layout.detect(file, dialect, list(filter(None, expected))):
-            layouts.append(layout)
-            dialect = replace(dialect, separator=layout.separator)
-    if not layouts:
+        expected = [*request.names, *(headers[0].names if headers else ())]
+        if header := find_header(file, dialect, expected):
+            headers.append(header)
+            dialect = replace(dialect, separator=header.separator)
+    if not headers:
         raise InputError(f"{files[0].name} is empty: the data has no rows")
-    csv_files, names = _csv_files(layouts, dialect, request, monitor)
-    reading = Reading(csv_files, Inference(dialect, layouts[0].separator, request), folder)
-    reading.run()
-    digest = fingerprint(files, dialect, request.names, dict(request.types))
-    source = reading.source(names, request.target, digest)
-    parts = list(reading.parts.values())
-    describe(layouts, reading.inference, reading.encodings, parts, monitor)
+    origins, names = find_columns(headers, request, monitor)
+    columns = ColumnForms(dialect, request)
+    folder = given.cleanup.enter_context(staging_folder(given.staging))
+    staged = _stage(dict(zip(headers, origins, strict=True)), columns, folder)
+    source = StagedSource(
+        tuple(batch.path for batch in staged),
+        tuple(batch.rows for batch in staged),
+        _schema(names, staged, columns),
+        fingerprint(files, dialect, request.names, dict(request.types)),
+    )
+    _refuse_totals(staged, source.schema)
+    _describe(headers, staged, columns, monitor)
     return source
 
 
 CSV = Format(lambda given: True, stage_csv, is_text=True)
 
 
-def _in_wanted_folders(
-    files: Sequence[File], dialect: Dialect, request: ReadRequest
-) -> Sequence[File]:
-    """The files whose hive keys may pass the filter."""
-    filled = [file for file in files if file.size]
-    # Text with digits may yet be read as numbers or dates, which compare in another way.
-    keys = {
-        name: values
-        for name, values in key_values(filled).items()
-        if values[None].type != pa.string() or not re.search(r"\d", "".join(filter(None, values)))
+@dataclass(frozen=True)
+class _StagedBatch:
+    """An Arrow file. ``fractional`` names its columns of numbers that are not exact integers."""
+
+    file: File
+    path: str
+    rows: int
+    empty_rows: int
+    schema: pa.Schema
+    fractional: set[str]
+    last_label: str
+
+
+def _stage(
+    files: Mapping[Header, Origins], columns: ColumnForms, folder: str
+) -> list[_StagedBatch]:
+    """Stage every batch. If one changes a column's form, those before it are staged again."""
+    staged: dict[int, _StagedBatch] = {}
+    outdated: int | None = None
+    with ThreadPoolExecutor(thread_count(None)) as pool:
+        while outdated != 0:
+            batches = itertools.chain.from_iterable(map(read_batches, files))
+            limit, outdated = outdated, 0
+            for k, batch in enumerate(itertools.islice(batches, limit)):
+                before = dict(columns.forms)
+                table = _convert(batch, files[batch.header], columns, pool)
+                if columns.forms != before:
+                    outdated = k if limit is None else len(staged)
+                staged[k] = _write(batch, table, f"{folder}/{k}.arrow")
+            for name, form in list(columns.forms.items()):
+                if isinstance(form, Undecided) and form.question:
+                    if not columns.read_as_text(name):
+                        others = " and the other files" if len(files) > 1 else ""
+                        raise InputError(f"{staged[0].file.name}{others}: {form.question}")
+                    outdated = len(staged)
+    return list(staged.values())
+
+
+def _convert(
+    batch: Batch, origins: Origins, columns: ColumnForms, pool: ThreadPoolExecutor
+) -> pa.Table:
+    """The batch's values. A column whose form refuses them gets a new form, if there is one."""
+    rows, missing = len(batch.columns[0]), frozenset(columns.dialect.missing)
+    written = {
+        name: batch.columns[at] if isinstance(at, int) else pa.repeat(pa.scalar(at, "string"), rows)
+        for name, at in origins.items()
     }
-    if keys and (layout := Layout.detect(filled[0], dialect, request.names)):
-        return in_wanted_folders(filled, keys, layout.names, request)
-    return files
+    cells = {
+        name: trimmed(column, missing) if missing else column
+        for name, column in written.items()
+        if not name.startswith(as_written(""))
+    }
+    if not columns.forms:
+        columns.learn({name: column[:_FIRST_ROWS] for name, column in cells.items()})
+
+    def attempt(name: str) -> pa.Array | None:
+        with suppress(ValueError):
+            return columns.forms[name].convert(cells[name])
+        return None
+
+    while True:
+        values = dict(zip(cells, pool.map(attempt, cells), strict=True))
+        refused = {name: cells[name] for name in cells if values[name] is None}
+        if not refused:
+            return pa.table(written | values)
+        columns.learn(refused)
+        for name, column in refused.items():
+            if not (accepts(columns.forms[name], column) or columns.read_as_text(name)):
+                value, at = first_refused(columns.forms[name], column), origins[name]
+                position = at if isinstance(at, int) else None
+                raise batch.error(position, value, columns.fault(name, value))
 
 
-def _csv_files(
-    layouts: Sequence[Layout], dialect: Dialect, request: ReadRequest, monitor: Monitor
-) -> tuple[list[CsvFile], list[str]]:
-    """Match every file's columns to the same names, and list them, read or not."""
-    places = [_places(layout, request) for layout in layouts]
-    present = list(places[0])
-    for own in places[1:]:
-        matched = set(match_names(list(own), present).values())
-        present += [name for name in own if name not in matched]
-    names = request.rename(present, monitor)
-    named = set(replace(request, kept=()).names)
-    named.update(names[header] for header in request.tested(present).values())
-    wanted = [
-        (header, name) for header, name in names.items() if not request.fitted or name in named
-    ]
-    wanted += [
-        (header, as_written(name)) for name, header in match_names(present, request.kept).items()
-    ]
-    csv_files = []
-    for layout, own in zip(layouts, places, strict=True):
-        found = match_names(list(own), present)
-        for header, name in wanted:
-            if header not in found and name not in request.spare:
-                raise InputError(
-                    f"no column {header!r} in {layout.file.name}, but other files have it"
-                )
-        at = {name: own[found[header]] if header in found else None for header, name in wanted}
-        positions = {name: place for name, place in at.items() if isinstance(place, int)}
-        constants = {name: place for name, place in at.items() if not isinstance(place, int)}
-        csv_files.append(
-            CsvFile(layout, positions, constants, frozenset(dialect.missing), request.target)
+def _write(batch: Batch, table: pa.Table, path: str) -> _StagedBatch:
+    write_staged(table, path)
+    floats = [field.name for field in table.schema if field.type == pa.float64()]
+    fractional = {name for name in floats if not _are_integers(table[name])}
+    last_row = (column[-1].as_py() or "" for column in batch.columns if len(column))
+    label = next(filter(None, map(str.strip, last_row)), "")
+    file, rows = batch.header.file, len(table)
+    return _StagedBatch(file, path, rows, batch.empty_rows, table.schema, fractional, label)
+
+
+def _are_integers(values: pa.ChunkedArray) -> bool:
+    exact = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**53))
+    return bool(pc.all(exact, min_count=0).as_py())
+
+
+def _schema(
+    names: Sequence[str], staged: Sequence[_StagedBatch], columns: ColumnForms
+) -> pa.Schema:
+    """The columns' types. Whole numbers are integers if they are long, or may be class labels."""
+    fields = {field for batch in staged for field in batch.schema}
+    fractional = set().union(*(batch.fractional for batch in staged))
+    types = dict.fromkeys(names, pa.null()) | {field.name: field.type for field in fields}
+    long = {field.name for field in fields if field.type == pa.int64()}
+    for name, dtype in types.items():
+        if name in long or (name == columns.request.target and dtype == pa.float64()):
+            types[name] = pa.float64() if name in fractional else pa.int64()
+        # As a category, an input that had no values will take whatever it later holds.
+        elif isinstance(columns.forms.get(name), Blank) and name not in columns.request.names:
+            types[name] = pa.string()
+    return pa.schema(types)
+
+
+def _refuse_totals(staged: Sequence[_StagedBatch], schema: pa.Schema) -> None:
+    """Refuse a file whose last row is labelled as a total, and is the sum of the rest."""
+    numeric = {field.name: field for field in schema if field.type in (pa.float64(), pa.int64())}
+    for file, group in itertools.groupby(staged, lambda batch: batch.file):
+        batches = [batch for batch in group if batch.rows]
+        if sum(batch.rows for batch in batches) < 3 or not _TOTAL.fullmatch(batches[-1].last_label):
+            continue
+        sums = dict.fromkeys(numeric, 0.0)
+        for batch in batches:
+            table = read_staged([(batch.path, 0, batch.rows)], pa.schema(numeric.values()))
+            sums = {name: sums[name] + (pc.sum(table[name]).as_py() or 0) for name in numeric}
+        last = {name: table[name][-1].as_py() for name in numeric}
+        if any(v and math.isclose(sums[name] - v, v, rel_tol=1e-3) for name, v in last.items()):
+            raise InputError(f"{file.name}: the last row holds the totals of the rest: delete it")
+
+
+def _describe(
+    headers: Sequence[Header],
+    staged: Sequence[_StagedBatch],
+    columns: ColumnForms,
+    monitor: Monitor,
+) -> None:
+    """Report the dialect and each column's form, and give notice of what was left out."""
+    rows, spare = sum(batch.rows for batch in staged), columns.request.spare
+    forms = {name: form for name, form in columns.forms.items() if name not in spare}
+    marks = {form.decimal for form in forms.values() if isinstance(form, Numbers)}
+    monitor.inform(
+        f"Read {rows:,} rows as CSV: separator {headers[0].separator!r}, decimal mark "
+        f"{' and '.join(map(repr, sorted(filter(None, marks)) or ['.']))}, "
+        f"{' and '.join(sorted({header.encoding for header in headers}))}, "
+        f"header on line {headers[0].line}"
+    )
+    groups: dict[str, list[str]] = {}
+    for name, form in forms.items():
+        groups.setdefault("numbers" if isinstance(form, Numbers) else form.name, []).append(name)
+    for kind, names in groups.items():
+        monitor.inform(f"  {kind}: {listing(names, 12)}")
+    if titled := next((header for header in headers if header.below_title), None):
+        monitor.notice(
+            f"{titled.file.name}: the text above the header on line {titled.line} is ignored"
         )
-    if not request.fitted and _is_index(layouts[0].names[0]) and "Unnamed: 0" not in present:
-        monitor.notice("the first column has no name, and is ignored as a saved index")
-    return csv_files, list(dict.fromkeys([*names.values(), *(name for _, name in wanted)]))
-
-
-def _is_index(name: str) -> bool:
-    return not name or bool(re.fullmatch(r"Unnamed: \d+(\.\d+)?", name))
-
-
-def _places(layout: Layout, request: ReadRequest) -> dict[str, int | str | None]:
-    """Each column's position, or the value that the file's folder gives it.
-
-    A column with no name goes by the one that pandas would give it, if that is asked for.
-    """
-    places: dict[str, int | str | None] = {}
-    indexes = len(list(itertools.takewhile(_is_index, layout.names)))
-    for j, name in enumerate(layout.names):
-        if (name and j >= indexes) or (name or f"Unnamed: {j}") in request.names:
-            places[name or f"Unnamed: {j}"] = j
-    return places | {key: value for key, value in layout.file.keys if key not in places}
-
-
-@dataclass
-class Reading:
-    """The state of a read. Chunks staged under forms that later rows rule out are staged again."""
-
-    csv_files: list[CsvFile]
-    inference: Inference
-    folder: str
-    parts: dict[tuple[int, int], Part] = field(default_factory=dict)
-    encodings: set[str] = field(default_factory=set)
-
-    def run(self) -> None:
-        """Stage every chunk."""
-        forms, threads = self.inference.forms, min(thread_count(None), MAX_THREADS)
-        with ThreadPoolExecutor(threads) as pool:
-            while True:
-                running: deque[tuple[tuple[int, int], TextChunk, Future[Part | list[str]]]] = (
-                    deque()
-                )
-                for key, chunk in self._pending():
-                    job = pool.submit(
-                        self.csv_files[key[0]].stage, chunk, dict(forms), self._path(key)
-                    )
-                    running.append((key, chunk, job))
-                    if len(running) > 2 * threads:
-                        self._collect(*running.popleft())
-                while running:
-                    self._collect(*running.popleft())
-                self._refuse_ambiguous()
-                if all(part.holds_for(forms) for part in self.parts.values()):
-                    break
-        by_file: dict[int, list[Part]] = {}
-        for (number, _), part in self.parts.items():
-            by_file.setdefault(number, []).append(part)
-        for parts in by_file.values():
-            refuse_total(parts)
-
-    def source(self, names: Sequence[str], target: str | None, digest: str) -> StagedSource:
-        """The staged rows. A target of whole numbers has integers, as class labels do."""
-        types = dict.fromkeys(names, pa.null())
-        for part in self.parts.values():
-            types |= {
-                column.name: column.type for column in part.schema if column.type != pa.null()
-            }
-        parts = self.parts.values()
-        if target in types and types[target] == pa.float64():
-            whole = all(part.whole for part in parts)
-            types[target] = pa.int64() if whole else pa.float64()
-        for name, form in self.inference.forms.items():
-            # As a category, an input that had no values will take whatever it later holds.
-            if isinstance(form, Blank) and name not in self.inference.request.names:
-                types[name] = pa.string()
-        paths, sizes = map(self._path, self.parts), (part.rows for part in parts)
-        return StagedSource(tuple(paths), tuple(sizes), pa.schema(types), digest)
-
-    def _path(self, key: tuple[int, int]) -> str:
-        return "{}/{}-{}.arrow".format(self.folder, *key)
-
-    def _pending(self) -> Iterator[tuple[tuple[int, int], TextChunk]]:
-        """The chunks that are not yet staged under the current forms, by file and number."""
-        for number, csv_file in enumerate(self.csv_files):
-            text = Text(csv_file.layout.file, csv_file.layout.encoding)
-            for count, chunk in enumerate(csv_file.layout.chunks(text)):
-                if not self.inference.forms:
-                    self._start(csv_file.cells(chunk)[0])
-                part = self.parts.get((number, count))
-                if part is None or not part.holds_for(self.inference.forms):
-                    yield (number, count), chunk
-            csv_file.layout.file.guarded(lambda: None)
-            self.encodings.add(text.encoding or "utf-8")
-
-    def _start(self, cells: dict[str, pa.Array]) -> None:
-        kept = set(map(as_written, self.inference.request.kept))
-        self.inference.start({name: column for name, column in cells.items() if name not in kept})
-
-    def _collect(
-        self, key: tuple[int, int], chunk: TextChunk, job: "Future[Part | list[str]]"
-    ) -> None:
-        csv_file, forms, outcome = self.csv_files[key[0]], self.inference.forms, job.result()
-        while not isinstance(outcome, Part):
-            cells, _ = csv_file.cells(chunk)
-            for name in outcome:
-                if (value := self.inference.revise(name, cells[name])) is not None:
-                    place = csv_file.place(chunk, name, value)
-                    raise InputError(f"{place}: {fault(self.inference, name, value)}")
-            outcome = csv_file.stage(chunk, dict(forms), self._path(key))
-        self.parts[key] = outcome
-
-    def _refuse_ambiguous(self) -> None:
-        for name, form in list(self.inference.forms.items()):
-            if isinstance(form, Ambiguous) and not self.inference.read_as_text(name):
-                file = self.csv_files[0].layout.file.name
-                place = file if len(self.csv_files) == 1 else f"{file} and the other files"
-                raise InputError(f"{place}: {form.example!r} in column {name!r} {form.question}")
+    if empty := sum(batch.empty_rows for batch in staged):
+        monitor.notice(f"rows that hold nothing but separators are ignored: {empty:,} of them")
+    for notice in columns.notices() if rows and not columns.fitted else ():
+        monitor.notice(notice)
