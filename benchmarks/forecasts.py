@@ -24,12 +24,12 @@ from itl_dist import InfiniteForecaster
 from itl_dist.data.rows import Roles
 from itl_dist.data.sources.memory import TableSource
 from itl_dist.estimators.base import job_for
-from itl_dist.estimators.forecaster import series_request
+from itl_dist.estimators.forecaster import series_settings
 from itl_dist.executors.local_cluster import connect
 from itl_dist.executors.threads import ThreadExecutor
-from itl_dist.model.forecasting.layout import encode
-from itl_dist.training.forecasting.examples import PERIOD, TARGET, WEIGHT
-from itl_dist.training.forecasting.fit import examples_of, read_panel
+from itl_dist.forecasting.columns import encode
+from itl_dist.forecasting.fitting.examples import PERIOD, TARGET, WEIGHT
+from itl_dist.forecasting.fitting.fit import examples_of, read_panel
 
 PANELS = ["m5_400", "walmart", "carparts", "chicago"]
 BAND = [0.05, 0.95]
@@ -40,14 +40,14 @@ THREADS = 2
 def boosted(table: LongTable, fitted: InfiniteForecaster, horizons: int) -> tuple[float, float]:
     """The score of 150 trees of 63 leaves a level, and their seconds, less those for features."""
     (past, ahead), target = table.split(horizons), table.entry["target"]
-    source, forecast = TableSource(pa.table(past)), fitted._model.forecast
+    source, forecast = TableSource(pa.table(past)), fitted._model
     roles = Roles(tuple(past.columns.drop(target)), target)
     job = job_for(fitted, source, roles, ThreadExecutor(2))
-    reader, panel, _ = read_panel(job, series_request(fitted))
-    train = examples_of(job, reader.layout, panel, forecast.horizon, 0).table().to_pandas()
-    asked, layout = pa.table(ahead), forecast.layout
-    lagged, history = forecast.lagged(*layout.keys(asked), forecast.periods(asked))
-    test = layout.features(lagged, history, encode(layout.known, asked)).to_pandas()
+    reader, panel, _ = read_panel(job, series_settings(fitted))
+    train = examples_of(job, reader.columns, panel, forecast.horizon, 0).table().to_pandas()
+    asked, columns = pa.table(ahead), forecast.columns
+    lagged, history = forecast.lagged(*columns.keys(asked), forecast.periods(asked))
+    test = columns.features(lagged, history, encode(columns.known, asked)).to_pandas()
     started = time.perf_counter()
     inputs = train.drop(columns=[TARGET, WEIGHT, PERIOD])
     inputs.columns = test.columns = [f"x{k}" for k in range(test.shape[1])]

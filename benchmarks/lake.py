@@ -110,7 +110,7 @@ def main() -> None:
     wall, cpu, _ = delta / parquet
     print(f"\nDelta over Parquet: {wall:.2f} of the time, {cpu:.2f} of the CPU time.")
     print(f"One month over all: {one_month[2] / delta[2]:.2f} of the bytes.")
-    print(f"The same model: {np.array_equal(models[0].coefficients, models[1].coefficients)}")
+    print(f"The same model: {np.array_equal(*(it.kernel.coefficients for it in models[:2]))}")
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 import yaml
 
+from itl_dist._util.notices import Notice
 from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.workflows.config.file import Config
 from itl_dist.workflows.monitoring.run import monitor
@@ -96,7 +97,7 @@ class Quiet(Runner):
         """The result of any stage but the report."""
         return None if name == "report" else stage()
 
-    def notice(self, text: str) -> None:
+    def notice(self, notice: Notice) -> None:
         """Drop it."""
 
 

@@ -18,6 +18,7 @@ import yaml
 
 from benchmarks import suite
 from itl_dist import ItlWarning, load
+from itl_dist._util.notices import Notice
 from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.workflows.config.file import Config
 from itl_dist.workflows.retrain.run import Runner, retrain
@@ -37,7 +38,7 @@ class Stopwatch(Runner):
         self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
         return result
 
-    def notice(self, text: str) -> None:
+    def notice(self, notice: Notice) -> None:
         """New airports and drift are expected here."""
 
 

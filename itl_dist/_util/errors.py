@@ -2,7 +2,7 @@
 
 
 class ItlError(Exception):
-    """A failure that the message explains in full."""
+    """The base of every error whose message names its cause. Bad input is also a ValueError."""
 
 
 class InputError(ItlError, ValueError):
@@ -18,4 +18,18 @@ class ClusterError(ItlError, RuntimeError):
 
 
 class ItlWarning(UserWarning):
-    """A notice about data that was used, but perhaps not as the user expects."""
+    """A notice about data that was used, but perhaps not as the user expects.
+
+    Attributes
+    ----------
+    kind : str
+        What the notice is about, such as ``"unseen_categories"``.
+    column : str or None
+        The column that it concerns, if there is one.
+    count : int or None
+        How many rows or values it concerns, if they were counted.
+    """
+
+    kind: str = ""
+    column: str | None = None
+    count: int | None = None

@@ -22,3 +22,8 @@ def _scramble(bits: Array) -> Array:
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits = (bits ^ (bits >> shift)) * np.uint64(factor)
     return np.asarray(bits ^ (bits >> 31))
+
+
+def even_offsets(count: int) -> Array:
+    """Numbers in [0, 1) of which any run is evenly spread: multiples of the golden ratio."""
+    return np.arange(count) * 0.6180339887498949 % 1

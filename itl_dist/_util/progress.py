@@ -2,11 +2,10 @@
 
 import math
 import time
-import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from itl_dist._util.errors import ItlWarning
-from itl_dist._util.text import shortened
+from itl_dist._util.notices import Notice
 
 
 class Monitor:
@@ -21,9 +20,14 @@ class Monitor:
     def inform(self, text: str) -> None:
         """Something that a log should show."""
 
-    def notice(self, text: str) -> None:
+    def notice(self, notice: Notice) -> None:
         """Something that the user should know."""
-        warnings.warn(shortened(text), ItlWarning, stacklevel=2)
+        notice.warn(stacklevel=2)
+
+    def notice_all(self, notices: Iterable[Notice]) -> None:
+        """`notice` for each."""
+        for notice in notices:
+            self.notice(notice)
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,11 @@
 A record is a frozen dataclass that the store writes under a fixed name. An array field that
 names its dimensions, as in ``Annotated[Array, "center coordinate"]``, becomes a variable of
 the dataset; any other must be small, and is kept in its attributes. Names and fields are part
-of the model format: see docs/format.md before changing one.
+of the model format: see docs/reference/format.md before changing one.
 """
 
+import importlib
+import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar, dataclass_transform
@@ -28,3 +30,13 @@ def record(name: str) -> Callable[[type[T]], type[T]]:
         return cls
 
     return register
+
+
+class StoredAs(str):
+    """Annotates a field with what stands for it in its variables' names, or "" for nothing."""
+
+
+def import_modules(package: str) -> None:
+    """Import every module of a package, so that each registers what it defines."""
+    for module in pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}."):
+        importlib.import_module(module.name)

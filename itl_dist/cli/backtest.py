@@ -55,7 +55,7 @@ def backtest(
     """Fit on the past and score on the future, from several origins in time.
 
     With no --horizon, the folds share the newer half of the rows evenly.
-    For a numeric time column, DAYS are in the column's own units.
+    For a numeric time column, DAYS are in the column's units.
     With --task forecast, --horizon counts periods, and the folds are the last whole horizons.
 
     Example: itl backtest sales.csv --target units --time day --folds 4 --horizon 7

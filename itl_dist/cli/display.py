@@ -1,6 +1,6 @@
 """Progress, notices and summaries on the terminal."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,8 +9,9 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedCo
 from rich.table import Table
 from rich.text import Text
 
+from itl_dist._util.notices import Notice
 from itl_dist._util.progress import Monitor
-from itl_dist._util.text import printable, shortened
+from itl_dist._util.text import printable
 
 
 class PlainConsole(Console):
@@ -46,8 +47,8 @@ class Bars(Monitor):
     def inform(self, text: str) -> None:
         notes.print(text)
 
-    def notice(self, text: str) -> None:
-        notes.print(f"notice: {shortened(text)}")
+    def notice(self, notice: Notice) -> None:
+        show_notices([notice])
 
     def finish(self) -> None:
         """Fill the current bar."""
@@ -70,6 +71,12 @@ def progress_bars(hidden: bool = False) -> Iterator[Monitor]:
         bars = Bars(progress)
         yield bars
         bars.finish()
+
+
+def show_notices(notices: Iterable[Notice]) -> None:
+    """A line for each, on standard error."""
+    for notice in notices:
+        notes.print(f"notice: {notice}")
 
 
 def show_summary(summary: Mapping[str, Any]) -> None:

@@ -20,7 +20,7 @@ def explain(
         ),
     ] = None,
     background: Annotated[
-        str | None, Option(metavar="DATA", help="Typical rows, in place of the model's own.")
+        str | None, Option(metavar="DATA", help="Typical rows, in place of those in the model.")
     ] = None,
     permutations: Annotated[
         int, Option(metavar="N", help="More give a smaller error, from 7 columns on.")
@@ -74,18 +74,17 @@ def rates(
     """
     import pyarrow as pa
 
-    from itl_dist.cli.display import notes
+    from itl_dist.cli.display import show_notices
     from itl_dist.data.writers.tables import check_output, write_tables
     from itl_dist.inference.effects import EFFECT_ROWS, check_effect_levels, rate_table
     from itl_dist.storage.registry.resolve import load_current
 
     stored = load_current(model)
-    asked, notices = check_effect_levels(stored, parse_levels(levels, "--levels"))
+    asked, notices = check_effect_levels(stored.model, parse_levels(levels, "--levels"))
     check_output(out, [data, model])
-    for message in notices.messages():
-        notes.print(f"notice: {message}")
+    show_notices(notices)
     sample = read_sample(context.params, stored, EFFECT_ROWS, labelled=False)
-    table = pa.Table.from_pandas(rate_table(stored, sample, asked), preserve_index=False)
+    table = pa.Table.from_pandas(rate_table(stored.model, sample, asked), preserve_index=False)
     write_tables([table], out)
 
 
@@ -114,7 +113,7 @@ def importance(
     stored = load_current(model)
     check_output(out, [data, model])
     rises = permutation_importance(
-        stored, read_sample(context.params, stored, IMPORTANCE_ROWS), 3, 0
+        stored.model, read_sample(context.params, stored, IMPORTANCE_ROWS), 3, 0
     )
     names = [level_name(stored, level) for level in stored.task.score_levels]
-    write_tables([pa.table([stored.encoder.names, *rises.T], ["column", *names])], out)
+    write_tables([pa.table([stored.model.encoder.names, *rises.T], ["column", *names])], out)

@@ -44,11 +44,11 @@ def forecast(
 
     from itl_dist.cli.display import notes, progress_bars
     from itl_dist.data.writers.tables import check_output, write_tables
-    from itl_dist.inference.forecasting.panels import forecast_of
+    from itl_dist.forecasting.forecaster import as_forecaster
+    from itl_dist.forecasting.tables import forecast_table, rows_to_forecast
     from itl_dist.storage.registry.resolve import load_current
-    from itl_dist.workflows.forecasts import forecast_table, rows_to_forecast
 
-    forecast_of(stored := load_current(model))
+    stored = as_forecaster(load_current(model))
     check_output(out, list(filter(None, [data, model])))
     with (
         progress_bars(hidden=True) as monitor,
@@ -78,12 +78,13 @@ def update(
     Example: itl update model.zarr yesterday.csv --out model.zarr
     """
     from itl_dist.cli.display import notes, progress_bars
-    from itl_dist.inference.forecasting.panels import forecast_of, updated
+    from itl_dist.forecasting.forecaster import as_forecaster
+    from itl_dist.forecasting.reading import updated
     from itl_dist.storage.models import check_destination, save_model
     from itl_dist.storage.registry.resolve import load_current
     from itl_dist.workflows.score import roles_in
 
-    forecast_of(stored := load_current(model))
+    stored = as_forecaster(load_current(model))
     check_destination(out)
     settings = labelled_config(context.params, stored)
     with (

@@ -30,7 +30,7 @@ def run(
     PREFECT_API_URL and --scheduler name running ones. Exit codes: 0 if the model was promoted
     or nothing had changed, 3 if it was held, 1 on an error.
 
-    The smallest config, whose paths are relative to its own folder:
+    The smallest config, whose paths are relative to its folder:
 
     \b
         data: {source: sales.csv, target: units}

@@ -2,20 +2,19 @@
 
 import json
 import sys
-import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Context, Option, echo
 
-from itl_dist._util.errors import InputError, ItlWarning
+from itl_dist._util.errors import InputError
 from itl_dist.cli import options
 
 if TYPE_CHECKING:
     from itl_dist.data.rows import Rows
-    from itl_dist.model.fitted import Model
+    from itl_dist.model.fitted import Fitted
     from itl_dist.workflows.config.file import Config
-    from itl_dist.workflows.outputs import Request
+    from itl_dist.workflows.outputs import OutputRequest
 
 Keep = Annotated[list[str] | None, Option(metavar="COL", help="Copy to the output. Repeatable.")]
 Out = Annotated[
@@ -146,23 +145,24 @@ def calibrate(
 
     Example: itl calibrate model.zarr last_week.csv --by region --out calibrated.zarr
     """
-    from itl_dist.cli.display import notes
-    from itl_dist.inference.calibration import CALIBRATION_ROWS, recalibrate
+    from itl_dist.calibration.fresh import CALIBRATION_ROWS, recalibrate
+    from itl_dist.cli.display import notes, show_notices
+    from itl_dist.forecasting.forecaster import Forecaster
     from itl_dist.storage.models import check_destination, save_model
     from itl_dist.storage.registry.resolve import load_current
 
     stored = load_current(model)
+    if isinstance(stored, Forecaster):
+        raise InputError("a forecaster is calibrated by its fit alone: fit it again")
     check_destination(out)
     rows = read_sample(context.params, stored, CALIBRATION_ROWS)
-    with warnings.catch_warnings(record=True, action="always", category=ItlWarning) as caught:
-        calibrated = recalibrate(stored, rows, by)
-    for warning in caught or ():
-        notes.print(f"notice: {warning.message}")
+    calibrated, notices = recalibrate(stored.model, rows, by)
+    show_notices(notices)
     save_model(calibrated, out)
     notes.print(f"Saved {out}")
 
 
-def write_rows(flags: Mapping[str, Any], model: "Model", request: "Request") -> None:
+def write_rows(flags: Mapping[str, Any], model: "Fitted", request: "OutputRequest") -> None:
     """Write what is requested for each row of a command's DATA, under its --keep and --out."""
     from itl_dist.cli.display import notes, progress_bars
     from itl_dist.data.writers.tables import check_output, write_tables
@@ -170,7 +170,7 @@ def write_rows(flags: Mapping[str, Any], model: "Model", request: "Request") -> 
     from itl_dist.workflows.score import answer_rows
 
     settings, kept, out = config_of(flags), flags["keep"] or (), flags["out"]
-    check_outputs(model, request, kept)
+    check_outputs(model.model, request, kept)
     check_output(out, [flags["data"], flags["model"]])
     with (
         progress_bars(hidden=out is None and sys.stdout.isatty()) as monitor,
@@ -184,7 +184,7 @@ def write_rows(flags: Mapping[str, Any], model: "Model", request: "Request") -> 
 
 
 def read_sample(
-    flags: Mapping[str, Any], model: "Model", limit: int, labelled: bool = True
+    flags: Mapping[str, Any], model: "Fitted", limit: int, labelled: bool = True
 ) -> "Rows":
     """At most ``limit`` rows of a command's DATA, with their targets if ``labelled``."""
     from dataclasses import replace
@@ -204,8 +204,7 @@ def read_sample(
         roles = roles_in(source, model, monitor, target, weight, labelled)
         roles = roles if "weight" in flags else replace(roles, weight=None)
         draw = draw_rows(Predictor.of(model), source, roles, executor, limit)
-        for message in draw.notices.messages():
-            monitor.notice(message)
+        monitor.notice_all(draw.notices)
     return draw.rows
 
 
@@ -236,7 +235,7 @@ def config_of(flags: Mapping[str, Any], **roles: str | None) -> "Config":
     return Config.read(None, data=data, cluster=options.cluster_section(flags))
 
 
-def labelled_config(flags: Mapping[str, Any], model: "Model") -> "Config":
+def labelled_config(flags: Mapping[str, Any], model: "Fitted") -> "Config":
     """`config_of` for rows that have the model's target."""
     from itl_dist.inference.schema import Schema
 

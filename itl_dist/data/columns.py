@@ -137,7 +137,7 @@ def texts(values: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def days(values: pa.ChunkedArray, what: str, zone: str | None = None) -> Array:
-    """Days since 1970 on the wall clock of ``zone``, or of the column's own zone."""
+    """Days since 1970 on the wall clock of ``zone``, or of the column's zone."""
     values = _plain(values)
     try:
         if _is_text(values.type):

@@ -202,6 +202,10 @@ class Encoder:
     def _near(self) -> Array:
         return self.extents.near() if self.extents else np.empty((0, 2))
 
+    def column(self, name: str) -> Column:
+        """The column of exactly this name."""
+        return self.columns[self.names.index(name)]
+
     def positions(self, names: Sequence[str]) -> Array:
         """The `main_fields` of some columns."""
         return np.asarray(self.main_fields[[self.names.index(name) for name in names]])

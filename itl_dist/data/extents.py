@@ -1,7 +1,7 @@
 """How far a column's values reach in training, and which values lie far beyond that.
 
 A wild value stands alone past a gap that is many times wider than all the other values' range.
-A heavy tail has wide gaps too, so the margin grows with the weight of the column's own tail.
+A heavy tail has wide gaps too, so the margin grows with the weight of the column's tail.
 """
 
 import math

@@ -10,6 +10,7 @@ from itl_dist.estimators.generic import estimator_for
 from itl_dist.estimators.level_set import InfiniteOneClassSVM
 from itl_dist.estimators.quantile import InfiniteQuantileRegressor
 from itl_dist.estimators.svr import InfiniteSVR
+from itl_dist.forecasting.forecaster import Forecaster
 from itl_dist.model.tasks import TASKS
 
 ESTIMATORS: dict[str, type[InfiniteEstimator]] = {
@@ -28,12 +29,15 @@ globals().update({estimator.__name__: estimator for estimator in ESTIMATORS.valu
 
 
 def load(path: str | os.PathLike[str]) -> InfiniteEstimator | InfiniteForecaster:
-    """The fitted estimator at a local path or an fsspec URL, or a registry's current one."""
+    """The fitted estimator at a local path or an fsspec URL, or a registry's current one.
+
+    Loading runs no code from the store. A missing or damaged model raises `ItlError`.
+    """
     from itl_dist.storage.registry.resolve import (
         load_current,  # xarray and zarr are slow to import.
     )
 
     model = load_current(path)
-    if model.forecast is not None:
+    if isinstance(model, Forecaster):
         return InfiniteForecaster._around(model)
-    return ESTIMATORS[model.task.name]._around(model)
+    return ESTIMATORS[model.task.name]._around(model.model)

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,10 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from itl_dist._util.errors import InputError, StoreError
+from itl_dist._util.notices import dropped_rows
 from itl_dist._util.records import Array
 from itl_dist._util.threads import thread_count
+from itl_dist.calibration.fresh import CALIBRATION_ROWS, recalibrate
 from itl_dist.data.rows import Roles, Rows, Source
 from itl_dist.data.sources.memory import has_names, is_collection
 from itl_dist.estimators.inputs import labelled_source
@@ -23,66 +25,76 @@ from itl_dist.estimators.mapping import RowMap
 from itl_dist.executors.base import Executor
 from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.inference.answers import default_quantity, quantity
-from itl_dist.inference.calibration import CALIBRATION_ROWS, recalibrate
 from itl_dist.inference.dicts import from_dicts
 from itl_dist.inference.draw import MAX_CELLS, draw_rows
 from itl_dist.inference.effects import EFFECT_ROWS, check_effect_levels, rate_table
 from itl_dist.inference.importance import IMPORTANCE_ROWS, permutation_importance
-from itl_dist.inference.notices import Notices
 from itl_dist.inference.predictor import Predictor, check_levels
-from itl_dist.inference.rates import exposure_name
 from itl_dist.inference.schema import Schema, with_schema
 from itl_dist.inference.shapley import MAX_BACKGROUND_ROWS, ORDERS, Explainer, explanation_columns
-from itl_dist.model.fitted import Model, chunks
+from itl_dist.model.fitted import Fitted, Model, chunks
 from itl_dist.model.tasks import Task
-from itl_dist.model.tasks.constraints import signs_by_name
-from itl_dist.training.fit import fit
-from itl_dist.training.job import Job
-from itl_dist.training.settings import Settings, checked
+from itl_dist.settings import Settings, checked
 
 if TYPE_CHECKING:
     from distributed import Client
+
+    from itl_dist.training.job import Job
+
+F = TypeVar("F", bound=Fitted)
 
 PREDICT_SETTINGS = ("unseen", "n_jobs", "level")
 """The settings that act when predicting, so that a change needs no new fit."""
 
 
-class StorableEstimator(Settings, BaseEstimator):
+class StorableEstimator(Settings, BaseEstimator, Generic[F]):
     """Holds a fitted model and stores it, for the task families and the forecaster alike."""
 
     task_type: ClassVar[type[Task]]
-    _model: Model
+    _model: F
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Store the model as zarr, at a local path or an fsspec URL."""
+        """Store the model as zarr, at a local path or an fsspec URL, with the settings of its fit.
+
+        Of later changes by ``set_params``, only ``level``, ``unseen`` and ``n_jobs`` are stored.
+        """
         from itl_dist.storage.models import save_model  # xarray and zarr are slow to import.
 
         save_model(self._stored(), path)
 
     @property
     def summary_(self) -> dict[str, Any]:
-        """A description of the fit: rows, chosen settings, the solver's end, held-out scores."""
+        """A description of the fit, with these keys.
+
+        - ``rows``, ``dropped_rows`` and ``seconds``: its size and its duration.
+        - ``chosen``: the settings that were tuned.
+        - ``solver``: ``iterations``, ``passes``, ``objective`` and ``stop``, which is "converged",
+          "max_iter", "time_budget" or "line_search_failed".
+        - ``rounds``: the held-out loss as the model grew.
+        - ``held_out``: scores on the held-out rows.
+        - ``where`` and ``snapshot``: any filter and table version that a command or a flow read.
+        """
         return self._fitted().summary
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
-    def _stored(self) -> Model:
+    def _stored(self) -> F:
         """The model with the settings of its fit, but the present `PREDICT_SETTINGS`."""
         model = self._fitted()
         present = checked(type(self), {name: getattr(self, name) for name in PREDICT_SETTINGS})
         _check_level(model.task, present["level"])
         settings = model.summary["settings"] | present
-        return dataclasses.replace(model, summary=model.summary | {"settings": settings})
+        return model.with_summary(model.summary | {"settings": settings})
 
-    def _fitted(self) -> Model:
+    def _fitted(self) -> F:
         if not hasattr(self, "_model"):
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
         return self._model
 
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
-class InfiniteEstimator(StorableEstimator):
+class InfiniteEstimator(StorableEstimator[Model]):
     """One model h(x)(θ) for every level θ of a task family.
 
     A subclass is a dataclass. Each field that it adds is an option of its ``task_type``.
@@ -93,16 +105,40 @@ class InfiniteEstimator(StorableEstimator):
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, client: "Client | None" = None
     ) -> Self:
-        """Fit on this process's threads, or with a Dask ``client`` on its workers."""
+        """Fit one model for every level.
+
+        Parameters
+        ----------
+        X : table
+            A NumPy array, a pandas or Polars frame, an Arrow table, a Dask array or frame, a dict
+            of columns, a dict for one row, or a list of such dicts.
+        y : array (n,)
+            Rows with no target are dropped and counted. Level sets need no target.
+        sample_weight : array (n,)
+            The rows' weights; equal by default.
+        client : distributed.Client
+            Fit on this client's workers. By default, the fit runs on this process's threads.
+        """
+        from itl_dist.training.fit import fit  # Loading and predicting do without it.
+
         X, target = from_dicts(X), target_for(self, y)
         with labelled_source(X, target, sample_weight, self, client) as (source, roles):
             model = fit(job_for(self, source, roles, executor_for(self, client)))
         columns = [name for name in source.columns if name not in (roles.target, roles.weight)]
-        Notices(dropped=model.summary["dropped_rows"]).warn(stacklevel=2)
+        dropped_rows(model.summary["dropped_rows"]).warn(stacklevel=2)
         return self._adopt(with_schema(model, columns, has_names(X), arguments_of(self)))
 
     def predict(self, X: Any, levels: ArrayLike | None = None) -> Array:
-        """Answers (n,) at one level, or (n, k) at k shared levels or at each row's own (n, k)."""
+        """Answers (n,) at one level, or (n, k) at several. Each is the same as if asked alone.
+
+        Parameters
+        ----------
+        X : table
+            Any kind that `fit` takes. Named columns are matched by name. For a Dask collection,
+            this and the other methods that answer row by row return a lazy Dask array.
+        levels : float or array
+            One level, (k,) for all rows, or (n, k) for each row: 100,000 levels at most.
+        """
         return self._by_level(X, self._levels(levels), self._fitted().answer)
 
     def predict_raw(
@@ -112,8 +148,8 @@ class InfiniteEstimator(StorableEstimator):
         model = self._fitted()
 
         def raw(X: Array, at: Array) -> Array:
-            values, slope = model.task.raw(model.raw(X, at))
-            return slope * model.raw(X, at, slope=True) if derivative else values
+            values, slope = model.task.raw(model.kernel.raw(X, at))
+            return slope * model.kernel.raw(X, at, slope=True) if derivative else values
 
         return self._by_level(X, self._levels(levels), raw)
 
@@ -131,7 +167,8 @@ class InfiniteEstimator(StorableEstimator):
         With ``by``, an input column, they are adjusted within each of its groups too.
         """
         rows = sample_rows(self, X, y, sample_weight, CALIBRATION_ROWS, client=client)
-        self._model = recalibrate(self._fitted(), rows, by)
+        self._model, notices = recalibrate(self._fitted(), rows, by)
+        notices.warn(stacklevel=2)
         return self
 
     def column_importance(
@@ -143,7 +180,11 @@ class InfiniteEstimator(StorableEstimator):
         n_repeats: int = 3,
         client: "Client | None" = None,
     ) -> pd.DataFrame:
-        """The rise in loss when one column is shuffled: a row a column, and a column a level."""
+        """The rise in loss when one input is shuffled, with a row for each input.
+
+        The frame has a column for each scored level. At most 20,000 rows of X are sampled, and
+        each input is shuffled ``n_repeats`` times.
+        """
         model = self._fitted()
         rows = sample_rows(self, X, y, sample_weight, IMPORTANCE_ROWS, client=client)
         rises = permutation_importance(model, rows, n_repeats, self.random_state)
@@ -160,8 +201,16 @@ class InfiniteEstimator(StorableEstimator):
     ) -> pd.DataFrame:
         """A "base" and each input's Shapley value, which add up to each row's answer.
 
-        ``level`` may also be "mean", or for a classifier "probability", which is its default.
-        ``attrs["standard_error"]`` has each column's typical sampling error.
+        The frame's ``attrs["standard_error"]`` has each column's typical sampling error.
+
+        Parameters
+        ----------
+        level : float, "mean" or "probability"
+            What to explain. By default a classifier's probability, or else what `predict` answers.
+        background : table
+            The rows to compare with, of which 1,000 at most are used. The model has a default.
+        n_permutations : int
+            The orders of columns that are sampled for each background row, from 7 inputs on.
         """
         predictor, model = predictor_of(self), self._stored()
         function, notices = quantity(model, default_quantity(model) if level is None else level)
@@ -210,12 +259,12 @@ class InfiniteEstimator(StorableEstimator):
         """The estimator that stored this model."""
         return cls(**stored_settings(cls, model))._adopt(model)
 
-    def _own_level(self) -> float:
+    def _default_level(self) -> float:
         return self.task_type.default_level if self.level is None else self.level
 
     def _levels(self, levels: ArrayLike | None) -> Array:
         model = self._fitted()
-        asked, notices = check_levels(model, self._own_level() if levels is None else levels)
+        asked, notices = check_levels(model, self._default_level() if levels is None else levels)
         notices.warn(stacklevel=3)
         return asked
 
@@ -230,7 +279,7 @@ class InfiniteEstimator(StorableEstimator):
     def _map(
         self, X: Any, function: Callable[..., Array], *per_row: Any, numbered: bool = False
     ) -> Array:
-        """Apply a function to encoded rows and their own arguments; see `RowMap`.
+        """Apply a function to encoded rows and their arguments; see `RowMap`.
 
         For a Dask collection, the result is a lazy Dask array.
         """
@@ -257,7 +306,7 @@ class LevelScoreMixin:
 # The rest of the package uses estimators through these functions. As methods, they would be public.
 
 
-def stored_settings(kind: type[BaseEstimator], model: Model) -> dict[str, Any]:
+def stored_settings(kind: type[BaseEstimator], model: Fitted) -> dict[str, Any]:
     """The arguments of the estimator that stored a model."""
     if unknown := model.summary["settings"].keys() - set(kind._get_param_names()):
         raise StoreError(
@@ -271,17 +320,20 @@ def arguments_of(estimator: BaseEstimator) -> dict[str, Any]:
     return checked(type(estimator), estimator.get_params())
 
 
-def job_for(estimator: BaseEstimator, source: Source, roles: Roles, executor: Executor) -> Job:
+def job_for(estimator: BaseEstimator, source: Source, roles: Roles, executor: Executor) -> "Job":
     """The fit that the estimator's arguments describe."""
+    from itl_dist.training.job import Job
+
     values = arguments_of(estimator)
     kind = estimator.task_type
     task = kind(**{name: values[name] for name in kind.options if name in values})
     _check_level(task, values["level"])
-    signs_by_name(task.monotonic_cst, roles.inputs)  # A wrong name need not wait for the rows.
-    if task.exposure_column is not None:
-        exposure_name(task.exposure_column, roles.inputs)
-    settings = Settings(**{own.name: values[own.name] for own in dataclasses.fields(Settings)})
-    return Job(source, roles, task, settings, executor)
+    settings = Settings(
+        **{field.name: values[field.name] for field in dataclasses.fields(Settings)}
+    )
+    job = Job(source, roles, task, settings, executor)
+    job.check_settings()
+    return job
 
 
 def model_of(estimator: InfiniteEstimator) -> Model:
@@ -322,7 +374,7 @@ def _check_level(task: Task, level: float | None) -> None:
         task.check_levels(level)
 
 
-def target_for(estimator: StorableEstimator, y: Any) -> Any:
+def target_for(estimator: StorableEstimator[Any], y: Any) -> Any:
     """y, which a family with a target requires, and one without ignores."""
     if not estimator.task_type.supervised:
         return None

@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
 from itl_dist.estimators.base import InfiniteEstimator, LevelScoreMixin
-from itl_dist.model.tasks.constraints import Signs
+from itl_dist.model.tasks.columns import Signs
 from itl_dist.model.tasks.cost import CostTask, Label, Surrogate, log_odds
 
 
@@ -21,7 +21,18 @@ from itl_dist.model.tasks.cost import CostTask, Label, Surrogate, log_odds
 class InfiniteCostClassifier(LevelScoreMixin, ClassifierMixin, InfiniteEstimator):
     """Binary decisions when a miss costs (1 + θ) / 2 and a false alarm (1 - θ) / 2.
 
-    A row that is flagged as the positive class stays flagged as misses grow dearer.
+    A row that is flagged as the positive class stays flagged as the cost of a miss rises.
+
+    Parameters
+    ----------
+    level : float
+        The level of `predict` when none is given: 0 by default. A change needs no new fit.
+    surrogate : {"logistic", "hinge"}
+        The loss that is fitted in place of the cost.
+    positive_class : label
+        The class of the rows that are costly to miss; by default the larger label.
+    monotonic_cst : dict or list
+        Up to 4 columns with which answers rise (1) or fall (-1).
     """
 
     task_type: ClassVar[type[CostTask]] = CostTask
@@ -39,7 +50,7 @@ class InfiniteCostClassifier(LevelScoreMixin, ClassifierMixin, InfiniteEstimator
     ) -> Array:
         """Labels at ``levels``, or where a miss costs ``cost_ratio`` times a false alarm.
 
-        Either is a number, (k,) for all rows, or (n, k) for each row's own.
+        Either is a number, (k,) for all rows, or (n, k) for each row.
         """
         if cost_ratio is None:
             return super().predict(X, levels)

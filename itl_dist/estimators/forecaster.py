@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from pydantic import BeforeValidator, Field
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.notices import dropped_rows
 from itl_dist._util.progress import Monitor
 from itl_dist._util.records import Array
 from itl_dist._util.threads import thread_count
@@ -26,20 +27,17 @@ from itl_dist.estimators.base import (
     target_for,
 )
 from itl_dist.estimators.inputs import labelled_source
+from itl_dist.forecasting import scenarios
+from itl_dist.forecasting.columns import SeriesSettings
+from itl_dist.forecasting.forecaster import Forecaster
+from itl_dist.forecasting.reading import updated
 from itl_dist.inference import answers
 from itl_dist.inference.dicts import from_dicts
-from itl_dist.inference.forecasting import scenarios
-from itl_dist.inference.forecasting.panels import forecast_of, updated
-from itl_dist.inference.forecasting.rows import future
-from itl_dist.inference.notices import Notices
 from itl_dist.inference.predictor import Predictor, check_levels
 from itl_dist.inference.schema import with_schema
-from itl_dist.model.fitted import Model
+from itl_dist.model.target_scale import Bounds
 from itl_dist.model.tasks.quantile import QuantileTask
-from itl_dist.model.tasks.target_scale import Bounds
-from itl_dist.training.forecasting.columns import SeriesRequest
-from itl_dist.training.forecasting.fit import fit_forecaster
-from itl_dist.training.settings import Settings
+from itl_dist.settings import Settings
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -54,11 +52,25 @@ Names = Annotated[
 
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
-class InfiniteForecaster(StorableEstimator):
+class InfiniteForecaster(StorableEstimator[Forecaster]):
     """Quantiles of the next ``horizon`` periods of many series, and joint scenarios of them.
 
-    ``X`` is a long table: ``time_column``, any ``series_columns``, and columns that are known in
+    ``X`` is a long table with a row for each series and time. Its other columns must be known in
     advance, unless they are among ``past_columns``.
+
+    Parameters
+    ----------
+    horizon : int
+        The number of periods ahead, up to 1,000. It and ``time_column`` are required.
+    series_columns : list of str
+        The columns that tell series apart. By default there is one series.
+    past_columns : list of str
+        The columns that are not known in advance.
+    level : float
+        The level of `predict` when none is given: 0.5 by default. A change needs no new fit.
+    bounds : (low, high)
+        Limits on the answers; either may be None. By default, a target that is never negative
+        gets no negative answer.
     """
 
     task_type: ClassVar[type[QuantileTask]] = QuantileTask
@@ -70,22 +82,23 @@ class InfiniteForecaster(StorableEstimator):
 
     def fit(self, X: Any, y: Any, *, client: "Client | None" = None) -> Self:
         """Fit on this process's threads, or with a Dask ``client`` on its workers."""
-        request = series_request(self)
+        from itl_dist.forecasting.fitting.fit import fit_forecaster  # Loading does without it.
+
+        series = series_settings(self)
         X, y = _named(X), target_for(self, y)
         with labelled_source(X, y, None, Settings(), client) as (source, roles):
             job = job_for(self, source, roles, executor_for(self, client))
-            model = fit_forecaster(job, request)
-        Notices(dropped=model.summary["dropped_rows"]).warn(stacklevel=2)
+            model = fit_forecaster(job, series)
+        dropped_rows(model.summary["dropped_rows"]).warn(stacklevel=2)
         self._model = with_schema(model, model.inputs.names, True, arguments_of(self))
         return self
 
     def update(self, X: Any, y: Any, *, client: "Client | None" = None) -> Self:
         """Move the origin to the last of these rows, with no refit. Older rows are corrections."""
         model = self._fitted()
-        layout = forecast_of(model).layout
         X, y = _named(X), target_for(self, y)
         with labelled_source(X, y, None, Settings(), client) as (source, roles):
-            needed = [*layout.inputs.names, *layout.past.names]
+            needed = [column.name for column in model.training_columns]
             origins = dict(zip(needed, match_columns(roles.inputs, needed), strict=True))
             view = View(source, origins | {str(roles.target): str(roles.target)}, {}, ())
             self._model = updated(model, view, roles, executor_for(self, client), Monitor())
@@ -93,10 +106,10 @@ class InfiniteForecaster(StorableEstimator):
 
     def future(self) -> pd.DataFrame:
         """The keys and times of the next horizon. Add the known columns, and it can be forecast."""
-        return pd.DataFrame(future(forecast_of(self._fitted())).to_pandas())
+        return pd.DataFrame(self._fitted().future().to_pandas())
 
     def predict(self, X: Any, levels: ArrayLike | None = None) -> Array:
-        """Quantiles (n,) at one level, or (n, k) at k shared levels or at each row's own."""
+        """Quantiles (n,) at one level, or (n, k) at levels of shape (k,) or (n, k)."""
         predictor, _, matrix = self._encode(X)
         asked = self._levels(levels)
         if asked.ndim == 2:
@@ -108,9 +121,9 @@ class InfiniteForecaster(StorableEstimator):
 
     def sample(self, X: Any, n_samples: int = 1, random_state: Any = None) -> Array:
         """Draws (n, n_samples), of which each column is one joint scenario of all rows."""
-        predictor, table, matrix = self._encode(X)
+        _, table, matrix = self._encode(X)
         seed = answers.seed_for(n_samples, random_state)
-        return scenarios.sample(predictor.model, table, matrix, n_samples, seed)
+        return scenarios.sample(self._fitted(), table, matrix, n_samples, seed)
 
     def predict_total(
         self,
@@ -124,14 +137,14 @@ class InfiniteForecaster(StorableEstimator):
         """Quantiles of totals: a row for each value of the columns ``by``, and a column a level."""
         X = _whole_table(X)
         groups = scenarios.group_columns(X, [by] if isinstance(by, str) else list(by or ()))
-        predictor, table, matrix = self._encode(X)
+        _, table, matrix = self._encode(X)
         if (asked := np.atleast_1d(self._levels(levels))).ndim > 1:
             raise InputError(f"levels must be a number or of shape (k,), not {asked.shape}")
         seed = answers.seed_for(n_samples, random_state)
-        return scenarios.totals(predictor.model, table, matrix, groups, asked, n_samples, seed)
+        return scenarios.totals(self._fitted(), table, matrix, groups, asked, n_samples, seed)
 
     @classmethod
-    def _around(cls, model: Model) -> Self:
+    def _around(cls, model: Forecaster) -> Self:
         forecaster = cls(**stored_settings(cls, model))
         forecaster._model = model
         return forecaster
@@ -152,14 +165,14 @@ class InfiniteForecaster(StorableEstimator):
         return predictor, table, matrix
 
 
-def series_request(forecaster: InfiniteForecaster) -> SeriesRequest:
-    """The forecaster's own arguments, if they and the time column are given."""
+def series_settings(forecaster: InfiniteForecaster) -> SeriesSettings:
+    """The forecaster's arguments about its series, if they and the time column are given."""
     values = arguments_of(forecaster)
     if values["horizon"] is None:
         raise InputError("horizon: say how many periods to forecast (--horizon)")
     if values["time_column"] is None:
         raise InputError("time_column: name the column of times (--time)")
-    return SeriesRequest(
+    return SeriesSettings(
         values["horizon"], values["series_columns"] or [], values["past_columns"] or []
     )
 

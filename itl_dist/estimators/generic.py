@@ -7,13 +7,12 @@ from sklearn.base import RegressorMixin
 
 from itl_dist.estimators.base import InfiniteEstimator, LevelScoreMixin
 from itl_dist.model.tasks import Task
-from itl_dist.model.tasks.regression import RegressionTask
 
 
 def estimator_for(task: type[Task]) -> type[InfiniteEstimator]:
-    """For ``FooTask``, the class ``InfiniteFoo``, whose own arguments are the task's options."""
+    """For ``FooTask``, the class ``InfiniteFoo``, which also takes the task's options."""
     hints = get_type_hints(task, include_extras=True)
-    mixins: tuple[Any, ...] = (RegressorMixin,) if issubclass(task, RegressionTask) else ()
+    mixins: tuple[Any, ...] = (RegressorMixin,) if task.numeric_target else ()
     estimator = dataclasses.make_dataclass(
         f"Infinite{task.__name__.removesuffix('Task')}",
         [(name, hints[name], getattr(task, name)) for name in task.options],

@@ -14,7 +14,7 @@ from itl_dist.data.columns import numbers
 from itl_dist.data.rows import Roles, Source
 from itl_dist.data.sources.collections import CollectionSource, ColumnGroup, staged
 from itl_dist.data.sources.memory import TableSource, is_collection, to_column, to_table
-from itl_dist.training.settings import Settings
+from itl_dist.settings import Settings
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -67,7 +67,7 @@ def _in_memory(
 
 
 def _names(given: Mapping[str, Any], inputs: list[str]) -> dict[str, str]:
-    """A column name for each role: the series' own, unless an input has it."""
+    """A column name for each role: that of the series, unless an input has it."""
     names: dict[str, str] = {}
     for role, values in given.items():
         name = None if hasattr(values, "chunks") else getattr(values, "name", None)

@@ -52,8 +52,8 @@ class RowMap:
         one_thread = replace(self, predictor=replace(self.predictor, threads=1))
         shared = dask.delayed(one_thread, traverse=False, pure=False)
         chunks = []
-        for k, (rows, part, *own) in enumerate(zip(lengths, parts, *arguments, strict=True)):
-            task = dask.delayed(RowMap.now, pure=False)(shared, part, own, k << 40)
+        for k, (rows, part, *values) in enumerate(zip(lengths, parts, *arguments, strict=True)):
+            task = dask.delayed(RowMap.now, pure=False)(shared, part, values, k << 40)
             chunks.append(da.from_delayed(task, (rows, *example.shape[1:]), meta=example))
         return da.concatenate(chunks)
 

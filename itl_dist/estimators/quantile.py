@@ -11,9 +11,9 @@ from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
 from itl_dist.estimators.base import InfiniteEstimator, LevelScoreMixin
 from itl_dist.inference import answers
-from itl_dist.model.tasks.constraints import Signs
+from itl_dist.model.target_scale import Bounds
+from itl_dist.model.tasks.columns import Signs
 from itl_dist.model.tasks.quantile import QuantileTask, Transform
-from itl_dist.model.tasks.target_scale import Bounds
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -21,6 +21,22 @@ class InfiniteQuantileRegressor(LevelScoreMixin, RegressorMixin, InfiniteEstimat
     """Quantile regression at every level in (0, 1). Answers never cross.
 
     Intervals, means, probabilities and samples all follow from the quantiles of `predict`.
+
+    Parameters
+    ----------
+    level : float
+        The level of `predict` when none is given: 0.5 by default. A change needs no new fit.
+    bounds : (low, high)
+        Limits on the answers; either may be None. By default, a target that is never negative
+        gets no negative answer.
+    target_transform : {"auto", "linear", "log", "asinh", "normal", "none"}
+        The scale on which the target is fitted. "none" is linear, and also ignores point masses.
+    huber : bool
+        Fit M-quantiles. They are not calibrated, and give no intervals, means or samples.
+    monotonic_cst : dict or list
+        Up to 4 columns with which answers rise (1) or fall (-1).
+    exposure_column : str or int
+        The input that says how long each row was at risk.
     """
 
     task_type: ClassVar[type[QuantileTask]] = QuantileTask
@@ -41,10 +57,10 @@ class InfiniteQuantileRegressor(LevelScoreMixin, RegressorMixin, InfiniteEstimat
 
     def predict_mean(self, X: Any) -> Array:
         """The mean (n,): the integral of `predict` over all levels."""
-        return self._map(X, answers.mean(self._fitted(), "predict_mean"))
+        return self._map(X, answers.declared(self._fitted(), "mean", "predict_mean"))
 
     def cdf(self, X: Any, y: Any) -> Array:
-        """P(Y ≤ y) for one y, or for each row's own (n,) or (n, k). A missing y gives NaN."""
+        """P(Y ≤ y), where y is one number, or (n,) or (n, k) by row. A missing y gives NaN."""
         of, y = answers.distribution(self._fitted(), "cdf"), _targets(y, 2)
 
         def shares(X: Array, y: Array) -> Array:

@@ -18,8 +18,9 @@ from prefect.settings import PREFECT_API_URL
 
 from itl_dist._util.errors import InputError, ItlError
 from itl_dist._util.locations import redact
+from itl_dist._util.notices import Notice
 from itl_dist._util.progress import Monitor
-from itl_dist._util.text import printable, shortened
+from itl_dist._util.text import printable
 from itl_dist.workflows.retrain.run import Runner
 
 T = TypeVar("T")
@@ -102,10 +103,10 @@ class TaskRunner(Runner):
         if self._terminal:
             self._terminal.inform(text)
 
-    def notice(self, text: str) -> None:
-        get_run_logger().warning(printable(shortened(text)))
+    def notice(self, notice: Notice) -> None:
+        get_run_logger().warning(printable(str(notice)))
         if self._terminal:
-            self._terminal.notice(text)
+            self._terminal.notice(notice)
 
 
 @contextmanager

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.hashing import uniform
+from itl_dist._util.notices import Notices
 from itl_dist._util.records import Array
 from itl_dist.data.columns import require
 from itl_dist.data.rows import Roles, Rows, Source
 from itl_dist.executors.base import Executor
-from itl_dist.inference.notices import Notices
 from itl_dist.inference.predictor import Predictor
 
 MAX_CELLS = 2**25

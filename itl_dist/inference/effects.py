@@ -10,15 +10,14 @@ import pyarrow as pa
 
 from itl_dist._util import weighted
 from itl_dist._util.errors import InputError
+from itl_dist._util.notices import Notices
 from itl_dist._util.records import Array
 from itl_dist.data.columns import DAY, match_columns
 from itl_dist.data.encoder import Column
 from itl_dist.data.rows import Rows
 from itl_dist.inference.answers import default_quantity, quantity
-from itl_dist.inference.notices import Notices
 from itl_dist.inference.shapley import draw_background
-from itl_dist.model.fitted import Model
-from itl_dist.model.tasks.quantile import QuantileTask
+from itl_dist.model.fitted import Fitted, Model
 
 EFFECT_ROWS = 50_000
 """The size of the sample from which a column's values and their shares are taken."""
@@ -75,27 +74,26 @@ def effect(
     else:
         shown, fields = points, column.encode(pa.chunked_array([points]))[0]
     rows = draw_background(sample, averaged)
-    own = [field.column == column.name for field in model.encoder.fields]
+    its_fields = [field.column == column.name for field in model.encoder.fields]
     functions = [quantity(model, level)[0] for level in levels]
     answers = np.empty((len(points), len(levels)))
     for k, encoded in enumerate(np.column_stack(fields)):
-        rows[:, own] = encoded
+        rows[:, its_fields] = encoded
         answers[k] = [function(rows).mean() for function in functions]
     return Effect(column, shown, shares, levels, answers)
 
 
 def check_effect_levels(model: Model, levels: Any) -> tuple[list[Level], Notices]:
-    """One level or several, as a list. By default, the mean wherever the model has one."""
+    """One level or several, as a list. For a distribution, the default is its mean."""
     if levels is None:
-        has_mean = isinstance(model.task, QuantileTask) and not model.task.huber
-        levels = "mean" if has_mean else default_quantity(model)
+        levels = "mean" if "distribution" in model.task.answers else default_quantity(model)
     listed = list(levels) if np.ndim(levels) else [levels]
     if not 0 < len(listed) <= MOST_LEVELS:
         raise InputError(f"levels: give from 1 to {MOST_LEVELS}, not {len(listed):,}")
     return listed, sum((quantity(model, level)[1] for level in listed), Notices())
 
 
-def level_name(model: Model, level: Level) -> str:
+def level_name(model: Fitted, level: Level) -> str:
     """The name of a column of answers, such as ``q0.5`` or ``mean``."""
     if isinstance(level, str):
         return level
@@ -123,7 +121,7 @@ def column_values(model: Model, X: Array, name: str) -> tuple[Column, Array]:
     """A column of encoded rows as floats: numbers, category codes, or days on its wall clock."""
     encoder = model.encoder
     [name] = match_columns(encoder.names, [name])
-    column = encoder.columns[encoder.names.index(name)]
+    column = encoder.column(name)
     fields = [(field, X[:, k]) for k, field in enumerate(encoder.fields) if field.column == name]
     if column.kind != "timestamp":
         return column, fields[0][1]

@@ -26,8 +26,10 @@ def permutation_importance(model: Model, rows: Rows, repeats: int, seed: int | N
     owners = np.array([field.column for field in model.encoder.fields], object)
     before, rises = _loss(model, rows), []
     for name in model.encoder.names:
-        own = owners == name
-        shuffled = (replace(rows, X=np.where(own, rows.X[order], rows.X)) for order in orders)
+        its_fields = owners == name
+        shuffled = (
+            replace(rows, X=np.where(its_fields, rows.X[order], rows.X)) for order in orders
+        )
         rises.append(np.mean([_loss(model, copy) - before for copy in shuffled], axis=0))
     return np.array(rises)
 

@@ -26,8 +26,8 @@ class Totals:
         """Predict and score encoded rows."""
         totals = cls()
         for chunk in chunks(rows):
-            features = model.basis.features(chunk.X)
-            totals += cls.of_curves(model, model.curves(chunk.X, features), chunk, features)
+            features = model.kernel.basis.features(chunk.X)
+            totals += cls.of_curves(model, model.curves_from(chunk.X, features), chunk, features)
         return totals
 
     @classmethod
@@ -41,11 +41,13 @@ class Totals:
         task = model.task
         values = task.statistics(curves, rows.y) | {
             "loss_by_level": task.level_losses(curves, rows.y),
-            "constant_by_level": task.level_losses(model.constant_curves(len(rows)), rows.y),
+            "constant_by_level": task.level_losses(model.kernel.constant_curves(len(rows)), rows.y),
         }
         if "crossed" in values:
-            parts = map(model.basis.features, chunks(rows.X)) if features is None else [features]
-            values["raw_crossed"] = np.concatenate([_raw_crossed(model, part) for part in parts])
+            raw = model.kernel.raw_from(
+                features or model.kernel.basis.features(rows.X), task.score_levels
+            )
+            values["raw_crossed"] = np.asarray((np.diff(raw) < 0).any(axis=1))
         sums = {
             name: np.einsum("i,i...->...", rows.weight, value) for name, value in values.items()
         }
@@ -72,8 +74,3 @@ class Totals:
             "constant_by_level": means["constant_by_level"],
         }
         return {name: np.asarray(value).tolist() for name, value in scores.items()}
-
-
-def _raw_crossed(model: Model, features: Features) -> Array:
-    """Which rows' h falls between two neighbouring score levels, before rearrangement."""
-    return np.asarray((np.diff(model.raw_from(features, model.task.score_levels)) < 0).any(axis=1))

@@ -1,7 +1,7 @@
 """From a user's rows to a fitted model's answers: check the levels, encode, answer in chunks.
 
 Estimators, commands and reports all predict through this. It neither warns nor prints: methods
-return `Notices`, which the caller shows in its own way.
+return `Notices`, which the caller shows as it likes.
 """
 
 from collections.abc import Callable
@@ -13,46 +13,50 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.notices import NO_NOTICES, Notice, Notices, dropped_rows
 from itl_dist._util.records import Array
 from itl_dist._util.threads import ordered_map
 from itl_dist.data.rows import Roles, Rows
 from itl_dist.data.sources.memory import has_names, to_table
+from itl_dist.data.strays import describe_unseen, stray_notices
 from itl_dist.inference.dicts import from_dicts
-from itl_dist.inference.forecasting.rows import encode_future
-from itl_dist.inference.notices import (
-    NO_NOTICES,
-    Notices,
-    describe_unseen,
-    encode_with_notices,
-    stray_notices,
-)
 from itl_dist.inference.schema import Schema
-from itl_dist.model.exposure import check_exposures
-from itl_dist.model.fitted import CHUNK_ROWS, Model, chunks
+from itl_dist.model.fitted import CHUNK_ROWS, Fitted, Model, chunks
 
 MAX_LEVELS = 100_000
+MAX_COLUMNS = 10_000
+"""The most columns of answers in a table that is written."""
+_THIN = (
+    "level {level:g} has too few of the {rows:,} training rows beyond it, so its answer is "
+    "extrapolated"
+)
 
 
 @dataclass(frozen=True)
 class Predictor:
     """A model with its schema. It may use ``threads`` threads, and errors call it ``name``."""
 
-    model: Model
+    fitted: Fitted
     schema: Schema
     threads: int = 1
     name: str = "the model"
 
     @classmethod
-    def of(cls, model: Model) -> "Predictor":
+    def of(cls, fitted: Fitted) -> "Predictor":
         """The predictor of a stored model."""
-        return cls(model, Schema.of(model))
+        return cls(fitted, Schema.of(fitted))
+
+    @property
+    def model(self) -> Model:
+        """The model that answers for encoded rows."""
+        return self.fitted.model
 
     def encode(self, X: Any) -> tuple[Array, Notices]:
         """The matrix (n, fields) of an array, frame or table in memory, or of dicts."""
         if self._is_encoded(X):
             matrix = np.ma.filled(X.astype(np.float64, copy=False), np.nan)
             matrix, strays = self.model.encoder.screen(np.ascontiguousarray(matrix))
-            return matrix, stray_notices(self.model.encoder, strays)
+            return self._checked(matrix), stray_notices(self.model.encoder, strays)
         X = from_dicts(X)
         table = to_table(X)
         names = self.schema.match(table.column_names, has_names(X), self.name)
@@ -60,18 +64,11 @@ class Predictor:
 
     def encode_columns(self, inputs: list[pa.ChunkedArray]) -> tuple[Array, Notices]:
         """The matrix (n, fields) of columns that are already matched to ``schema.inputs``."""
-        model = self.model
-        if model.forecast is None:
-            matrix, notices = encode_with_notices(model.encoder, inputs)
-        else:
-            matrix, notices = encode_future(model, pa.table(inputs, self.schema.inputs))
-        if (exposure := model.exposure) is not None:
-            check_exposures(matrix[:, exposure.field], exposure.column)
-        if notices.unseen and self.schema.unseen == "error":
-            for column in model.inputs.columns:
-                if column.name in notices.unseen and column.kind == "category":
-                    raise InputError(describe_unseen(column.name, notices.unseen[column.name]))
-        return matrix, notices
+        matrix, notices = self.fitted.encode(inputs)
+        for notice in notices.of_kind("unseen_values") if self.schema.unseen == "error" else ():
+            if self.fitted.inputs.column(str(notice.column)).kind == "category":
+                raise InputError(describe_unseen(str(notice.column), notice.values))
+        return self._checked(matrix), notices
 
     def encode_labelled(self, table: pa.Table, roles: Roles) -> tuple[Rows, Array, Notices]:
         """The rows that have a target and some weight, and their positions in the table.
@@ -83,7 +80,7 @@ class Predictor:
         table = table.filter(used)
         X, notices = self.encode_columns([table[name] for name in roles.inputs])
         rows = Rows(X, roles.targets(table, self.model.task), weight[used])
-        return rows, np.flatnonzero(used), notices + Notices(dropped=dropped)
+        return rows, np.flatnonzero(used), notices + dropped_rows(dropped)
 
     def answer(self, X: Array, levels: Array) -> Array:
         """Answers (n, k) for any number of encoded rows, at levels (k,) from `check_levels`."""
@@ -105,6 +102,11 @@ class Predictor:
         list(ordered_map(fill, zip(chunks(out[len(head) :]), rest, strict=True), self.threads))
         return out
 
+    def _checked(self, X: Array) -> Array:
+        for step in self.model.steps:
+            step.check_rows(X)
+        return X
+
     def _is_encoded(self, X: Any) -> bool:
         """Whether X is a finite numeric array that the model reads as it is."""
         return (
@@ -112,19 +114,19 @@ class Predictor:
             and X.ndim == 2
             and X.dtype.kind in "fiub"
             and self.model.encoder.numeric
-            and not (self.model.forecast or self.model.exposure)
+            and self.fitted.inputs is self.model.encoder
             and X.shape[1] == len(self.schema.columns) == len(self.schema.inputs)
             and not np.isinf(X).any()
         )
 
 
-def default_level(model: Model) -> float:
+def default_level(model: Fitted) -> float:
     """The model's setting ``level``, or else its family's default."""
-    level = model.summary.get("settings", {}).get("level")
+    level = model.summary["settings"].get("level")
     return model.task.default_level if level is None else float(level)
 
 
-def check_levels(model: Model, levels: ArrayLike | None) -> tuple[Array, Notices]:
+def check_levels(model: Fitted, levels: ArrayLike | None) -> tuple[Array, Notices]:
     """Valid levels of shape (), (k,) or (n, k). None means `default_level`."""
     task, rows = model.task, model.summary["rows"]
     asked = task.check_levels(default_level(model) if levels is None else levels)
@@ -136,6 +138,5 @@ def check_levels(model: Model, levels: ArrayLike | None) -> tuple[Array, Notices
             "ask: for one level a row, give them the shape (n, 1)"
         )
     if (thin := task.thin_levels(asked, rows)).any():
-        text = f"level {asked[thin][0]:g} has too few of the {rows:,} training rows beyond it"
-        return asked, Notices((f"{text}, so its answer is extrapolated",))
+        return asked, Notices([Notice.of("thin_level", _THIN, level=asked[thin][0], rows=rows)])
     return asked, NO_NOTICES

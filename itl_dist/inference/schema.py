@@ -1,12 +1,14 @@
 """The columns that a fitted model expects, and how a table's columns are matched to them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
 
 from itl_dist._util.errors import InputError
 from itl_dist.data.columns import match_columns
-from itl_dist.model.fitted import Model
+from itl_dist.model.fitted import Fitted
+
+F = TypeVar("F", bound=Fitted)
 
 
 @dataclass(frozen=True)
@@ -15,7 +17,7 @@ class Schema:
 
     ``columns`` are all that X had in training, in order, and ``inputs`` are those that the model
     reads: a group column is only among the first. Unless ``named``, they are "0", "1" and so on.
-    ``missing`` holds the user's own words for a missing value, and ``unseen`` says what to do
+    ``missing`` holds the user's words for a missing value, and ``unseen`` says what to do
     with a category that training never saw.
     """
 
@@ -29,7 +31,7 @@ class Schema:
     unseen: Literal["missing", "error"]
 
     @classmethod
-    def of(cls, model: Model) -> "Schema":
+    def of(cls, model: Fitted) -> "Schema":
         """The schema of a model that was loaded, or has been through `with_schema`."""
         summary, settings = model.summary, model.summary["settings"]
         time_column = settings.get("time_column")
@@ -62,13 +64,13 @@ class Schema:
 
 
 def with_schema(
-    model: Model,
+    model: F,
     columns: Sequence[str],
     named: bool,
     settings: Mapping[str, Any],
     missing: Sequence[str] | None = None,
-) -> Model:
+) -> F:
     """A newly fitted model, with all that `Schema.of` reads. ``settings`` are those of the fit."""
     stored = {"columns": list(columns), "named_columns": named, "settings": dict(settings)}
     words = {} if missing is None else {"missing": list(missing)}
-    return replace(model, summary=model.summary | words | stored)
+    return model.with_summary(model.summary | words | stored)

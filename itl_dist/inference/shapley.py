@@ -59,8 +59,8 @@ class Explainer:
         background = model.background if background is None else background
         if background is None:
             raise InputError(
-                "this model was stored without background rows, which releases up to 0.2.0 did "
-                "not keep: give some typical rows as background (--background), or fit it again"
+                "this model was stored without background rows: give some typical rows as "
+                "background (--background), or fit it again"
             )
         if not isinstance(orders, numbers.Integral) or orders % 2 or not 2 <= orders <= MAX_ORDERS:
             raise InputError(

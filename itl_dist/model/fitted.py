@@ -1,25 +1,22 @@
-"""A fitted model: h(x)(θ) = Φ(x) W Ψ(θ)ᵀ + b(θ), and all that surrounds it."""
+"""A fitted model: an encoder, a kernel model, and an ordered list of output steps."""
 
-from collections.abc import Iterator
-from dataclasses import field
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import field, replace
 from functools import cached_property
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, Protocol, Self, TypeVar
 
-import numpy as np
+import pyarrow as pa
 
-from itl_dist._util.records import Array, record
-from itl_dist.compute.products import product
-from itl_dist.data.encoder import Encoder
-from itl_dist.model.bases.base import Features, SumBasis
-from itl_dist.model.bases.levels import LevelBasis
-from itl_dist.model.curves import Adjustment, Curves, GroupMaps, adjust
-from itl_dist.model.exposure import Exposure
-from itl_dist.model.forecasting.lags import STEP
-from itl_dist.model.forecasting.layout import BASE, SCALE
-from itl_dist.model.forecasting.state import Forecast
-from itl_dist.model.monotone import Monotone
+from itl_dist._util.notices import Notices
+from itl_dist._util.records import Array, StoredAs, record
+from itl_dist.data.encoder import Column, Encoder
+from itl_dist.data.strays import encode_with_notices
+from itl_dist.model.bases.base import Features
+from itl_dist.model.curves import Curves
+from itl_dist.model.kernel_model import KernelModel
+from itl_dist.model.steps.base import Groups, Pipeline, Promise, Step
 from itl_dist.model.tasks import Task
-from itl_dist.model.tasks.regression import RegressionTask
 
 CHUNK_ROWS = 8192
 """Rows whose features are handled at once."""
@@ -32,173 +29,132 @@ def chunks(rows: Table) -> Iterator[Table]:
     return (rows[start : start + CHUNK_ROWS] for start in range(0, len(rows), CHUNK_ROWS))
 
 
-@record("anchors")
-class Anchors:
-    """The levels θ_j at which the loss is integrated, and the bases of h and b in θ.
-
-    The bases act on z if ``warped``, and on θ itself if not. Answers are rearranged on
-    ``grid``, which is in z either way.
-    """
-
-    levels: Annotated[Array, "anchor"]
-    weights: Annotated[Array, "anchor"]
-    warped: bool
-    basis: LevelBasis
-    bias_basis: LevelBasis
-    grid: Annotated[Array, "grid"]
-
-
-@record("penalty")
-class Penalty:
-    """The objective's settings: λ, κ, λ_nc, and two weights for each part of the kernel.
-
-    ``weights`` scale the parts. ``level_weights`` scale all eigenfunctions of k_Θ but the
-    first, and so say how far a part may change the curve's shape as well as its height.
-    """
-
-    regularization: float
-    smoothing: float
-    crossing: float
-    weights: tuple[float, ...]
-    level_weights: tuple[float, ...]
-
-
 @record("conformal")
 class Conformal:
-    """Sorted scores of fresh rows, under a calibration that was fixed before they were seen.
+    """Sorted scores of fresh rows, under the ``steps`` that a model had before it saw them.
 
-    ``groups`` gives each score's group under the model's `GroupMaps`, if it has those.
+    ``groups`` gives each score's group, if the model is calibrated by group.
     """
 
-    calibration: tuple[Adjustment, ...]
+    steps: tuple[Step, ...]
     scores: Annotated[Array, "calibration_row"]
     groups: Annotated[Array | None, "calibration_row"] = None
 
 
 @record("model")
 class Model:
-    """Everything that prediction needs, and a description of the fit in ``summary``.
+    """The ``encoder`` reads rows, the ``kernel`` gives their curves, and ``steps`` adjust those.
 
-    ``constant`` is the curve of the best model that ignores the inputs, kept for comparison.
-    ``background`` holds a few encoded training rows, against which answers are explained.
-    A row's curve is h, rearranged, then put through ``calibration``, ``monotone`` and
-    ``group_maps`` in that order. With an ``exposure``, that takes the place of the last.
+    ``summary`` describes the fit, and answers are explained against the encoded ``background``.
     """
 
     encoder: Encoder
-    task: Task
-    basis: SumBasis
-    anchors: Anchors
-    penalty: Penalty
-    coefficients: Annotated[Array, "feature eigenfunction"]
-    bias: Annotated[Array, "bias_eigenfunction"]
-    constant: Annotated[Array, "grid"]
-    calibration: tuple[Adjustment, ...] = ()
+    kernel: Annotated[KernelModel, StoredAs("")]
+    steps: tuple[Step, ...] = ()
     conformal: Conformal | None = None
     summary: dict[str, Any] = field(default_factory=dict)
-    monotone: Monotone | None = None
-    group_maps: GroupMaps | None = None
     background: Annotated[Array | None, "background_row background_field"] = None
-    exposure: Exposure | None = None
-    forecast: Forecast | None = None
 
-    @property
-    def inputs(self) -> Encoder:
-        """The columns of a row to predict. A forecaster's ``encoder`` reads its features."""
-        return self.encoder if self.forecast is None else self.forecast.layout.inputs
+    @cached_property
+    def curves(self) -> Pipeline:
+        """The function from encoded rows to the curves from which all answers are read."""
+        return Pipeline(self.kernel.curves, self.steps)
 
-    def level_terms(self, levels: Array, slope: bool = False) -> tuple[Array, Array]:
-        """Ψ (k, r) and b (k,) at the levels, or their derivatives in θ."""
-        anchors = self.anchors
-        s = self.task.warp(levels) if anchors.warped else levels
-        features = anchors.basis(s, slope)
-        bias = product(anchors.bias_basis(s, slope), self.bias[:, None])[:, 0]
-        if slope and anchors.warped:
-            chain = self.task.warp_slope(levels)
-            return features * chain[:, None], bias * chain
-        return features, bias
+    def curves_from(self, X: Array, features: Features) -> Curves:
+        """`curves` for encoded rows whose features Φ are already computed."""
 
-    def raw(self, X: Array, levels: Array, slope: bool = False) -> Array:
-        """h or ∂h/∂θ (n, k) for encoded rows, at levels (k,) or (n, k)."""
-        return self.raw_from(self.basis.features(X), levels, slope)
+        def source(rows: Array) -> Curves:
+            return self.kernel.curves_from(features) if rows is X else self.kernel.curves(rows)
 
-    def raw_from(self, input_features: Features, levels: Array, slope: bool = False) -> Array:
-        """`raw` for rows whose features Φ are already computed."""
-        latent = input_features.times(self.coefficients)
-        features, bias = self.level_terms(levels.ravel(), slope)
-        if levels.ndim == 1:
-            return np.asarray(product(latent, features.T) + bias)
-        own = np.einsum("ir,ikr->ik", latent, features.reshape(*levels.shape, -1))
-        return np.asarray(own + bias.reshape(levels.shape))
-
-    def ordered(self, features: Features) -> Curves:
-        """Rearranged curves, before calibration."""
-        level_features, bias = self._on_grid
-        h = product(features.times(self.coefficients), level_features)
-        return self.task.curves(self.anchors.grid, h, bias)
-
-    def unconstrained(self, X: Array, features: Features | None = None) -> Curves:
-        """The rearranged and calibrated curves of encoded rows, whose Φ may be passed if known."""
-        return adjust(self.ordered(features or self.basis.features(X)), self.calibration)
-
-    def curves(self, X: Array, features: Features | None = None) -> Curves:
-        """The curves from which all answers are read, with the arguments of `unconstrained`."""
-        if (exposure := self.exposure) is not None:
-            of_mean, of_size = self.risks(X)
-            means = exposure.means(X, of_mean)
-            if self.group_maps is not None and exposure.factors is not None:
-                means *= exposure.factors[self.group_maps.groups(X)]
-            return exposure.curves(means, exposure.sizes(of_size))
-        curves = self._constrained(X, features)
-        if self.forecast is not None:
-            return self._forecast_curves(self.forecast, curves, X)
-        if self.group_maps is None:
-            return curves
-        curves = self.group_maps(curves, X)
-        if self.monotone is None:
-            return curves
-        return self.monotone.with_tails(curves.grid[1:-1], curves.values[:, 1:-1])
-
-    def risks(self, X: Array) -> tuple[Array, Array]:
-        """For a model with an exposure, the measures (n, 2) behind means and behind claims' sizes.
-
-        Sizes ignore the constrained columns, which would else reorder some levels.
-        """
-        exposure = cast(Exposure, self.exposure)
-        X = exposure.at_reference(X)
-        risks = exposure.measures(self._constrained(X))
-        if self.monotone is None or not exposure.size_slope:
-            return risks, risks
-        for each in self.monotone.constraints:
-            X[:, each.field] = each.sign * each.knots[each.weights.argmax()]
-        return risks, exposure.measures(self.unconstrained(X))
-
-    def _forecast_curves(self, forecast: Forecast, curves: Curves, X: Array) -> Curves:
-        """The curves of examples, widened for their steps, and put back in the target's units."""
-        steps = X[:, self.encoder.positions([STEP])[0]]
-        curves = curves.stretched(
-            np.interp(steps, 1 + np.arange(forecast.horizon), forecast.stretches)
-        )
-        if forecast.lags.scaling == "none":
-            return curves
-        base, scale = X[:, self.encoder.positions([BASE, SCALE])].T[:, :, None]
-        scaled = cast(RegressionTask, self.task).scale.decode(curves.values)
-        return Curves(curves.grid, base + scale * scaled, plain=True)
-
-    def _constrained(self, X: Array, features: Features | None = None) -> Curves:
-        if self.monotone is None:
-            return self.unconstrained(X, features)
-        return self.monotone.curves(self.unconstrained, X)
+        return Pipeline(source, self.steps)(X)
 
     def answer(self, X: Array, levels: Array) -> Array:
         """Predictions (n, k) for encoded rows, at levels (k,) or (n, k)."""
         return self.task.answer(self.curves(X), levels)
 
-    def constant_curves(self, rows: int) -> Curves:
-        """The curves of the model that ignores the inputs."""
-        return Curves(self.anchors.grid, np.tile(self.constant, (rows, 1)))
+    @property
+    def promises(self) -> Promise:
+        """What some step ensures of the answers, and every later step keeps."""
+        holds = Promise.LEVEL_ORDER if self.task.ordered_levels else Promise(0)
+        for step in self.steps:
+            holds = holds & step.keeps | step.ensures
+        return holds
 
-    @cached_property
-    def _on_grid(self) -> tuple[Array, Array]:
-        features, bias = self.level_terms(self.task.unwarp(self.anchors.grid))
-        return features.T, bias
+    @property
+    def cost(self) -> int:
+        """How many curves of the kernel model one answer takes."""
+        return math.prod(step.cost for step in self.steps)
+
+    @property
+    def groups(self) -> Groups | None:
+        """The groups of rows that are calibrated apart, if any."""
+        return next((step.groups for step in self.steps if step.groups), None)
+
+    @property
+    def group_column(self) -> str | None:
+        """The column that makes those groups."""
+        grouped = self.groups.field if self.groups else None
+        return None if grouped is None else self.encoder.fields[grouped].column
+
+    def with_steps(self, *added: Step) -> "Model":
+        """The model with more steps. One that would break an order in x goes before its cause."""
+        steps = list(self.steps)
+        for step in added:
+            ordering = [k for k, other in enumerate(steps) if Promise.INPUT_ORDER in other.ensures]
+            breaks = ordering and Promise.INPUT_ORDER not in step.keeps
+            steps.insert(ordering[0] if breaks else len(steps), step)
+        return replace(self, steps=tuple(steps))
+
+    # The members of `Fitted`.
+
+    @property
+    def model(self) -> "Model":
+        return self
+
+    @property
+    def task(self) -> Task:
+        return self.kernel.task
+
+    @property
+    def inputs(self) -> Encoder:
+        return self.encoder
+
+    @property
+    def training_columns(self) -> tuple[Column, ...]:
+        return self.encoder.columns
+
+    def encode(self, inputs: Sequence[pa.ChunkedArray]) -> tuple[Array, Notices]:
+        return encode_with_notices(self.encoder, inputs)
+
+    def with_summary(self, summary: dict[str, Any]) -> "Model":
+        return replace(self, summary=summary)
+
+
+class Fitted(Protocol):
+    """What is stored, served and scored: a `Model`, or something that makes rows for one."""
+
+    @property
+    def model(self) -> Model:
+        """The model that answers for the rows that `encode` gives."""
+
+    @property
+    def task(self) -> Task:
+        """The model's task."""
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The description of the fit."""
+
+    @property
+    def inputs(self) -> Encoder:
+        """The columns of a row to predict."""
+
+    @property
+    def training_columns(self) -> tuple[Column, ...]:
+        """The columns, beside the target, of a row to learn from."""
+
+    def encode(self, inputs: Sequence[pa.ChunkedArray]) -> tuple[Array, Notices]:
+        """The model's matrix (n, fields), for the columns of `inputs` in their order."""
+
+    def with_summary(self, summary: dict[str, Any]) -> Self:
+        """A copy with another description."""

@@ -72,7 +72,7 @@ class SmoothLevelKernel:
 
 @record("identity_level_kernel")
 class IdentityLevelKernel:
-    """1 for the same anchor and 0 for another, so that each anchor is fitted on its own.
+    """1 for the same anchor and 0 for another, so that each anchor is fitted separately.
 
     Any other level is answered by its nearest anchor, and so every derivative is zero.
     """

@@ -25,7 +25,7 @@ Loss = Callable[[float, float, float, float, float], tuple[float, float]]
 
 _inline = register_jitable(inline="always", **FAST)
 _POINTWISE: set[Callable[..., Any]] = set()
-_LOSS: Any = None  # Each compiled copy of the tile loss has its own.
+_LOSS: Any = None  # Each compiled copy of the tile loss has a different one.
 
 
 def pointwise(function: F) -> F:

@@ -109,8 +109,8 @@ def losses(ax: Axes, task: Task, scores: Scores, current: Scores | None = None) 
     finish(ax)
 
 
-def own_curves(scores: Scores) -> dict[str, list[float]]:
-    """The scores by level that are the family's own, such as a classifier's error rates."""
+def rates_by_level(scores: Scores) -> dict[str, list[float]]:
+    """The scores by level that are particular to the family, such as a classifier's error rates."""
     shared = "levels", "loss_by_level", "constant_by_level", "coverage"
     return {
         name: values
@@ -120,9 +120,9 @@ def own_curves(scores: Scores) -> dict[str, list[float]]:
 
 
 def rates(ax: Axes, task: Task, scores: Scores) -> None:
-    """`own_curves` against the level."""
+    """`rates_by_level` against the level."""
     x = _level_axis(ax, task)
-    for name, values in own_curves(scores).items():
+    for name, values in rates_by_level(scores).items():
         ax.plot(x, np.array(values, float), "o-", ms=4, label=name.replace("_", " "))
     finish(ax)
 

@@ -30,7 +30,7 @@ def to_shap(
 
 
 def input_values(model: InfiniteEstimator, X: Any) -> pd.DataFrame:
-    """The user's own values of the model's inputs, in the model's order and under its names."""
+    """The user's values of the model's inputs, in the model's order and under its names."""
     predictor, X = predictor_of(model), from_dicts(X.compute() if is_collection(X) else X)
     table = to_table(X)
     names = predictor.schema.match(table.column_names, has_names(X), predictor.name)

@@ -9,10 +9,9 @@ from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
 from itl_dist._util.records import Array
-from itl_dist.inference.forecasting.panels import forecast_of
-from itl_dist.inference.forecasting.scores import BAND, Forecasts
-from itl_dist.model.fitted import Model
-from itl_dist.model.forecasting.panel import Panel
+from itl_dist.forecasting.forecaster import Forecaster
+from itl_dist.forecasting.panel import Panel
+from itl_dist.forecasting.scores import BAND, Forecasts
 from itl_dist.reports import charts
 from itl_dist.reports.charts import BLUE, GREY, LITERAL, ORANGE, Scores
 from itl_dist.reports.html import picture, template
@@ -22,38 +21,40 @@ _SIZES = 1.0, 0.75, 0.5, 0.25
 _BANDS = (0.05, 0.95), (0.25, 0.75)
 
 
-def render(model: Model, forecasts: Forecasts, panel: Panel, notes: Sequence[str]) -> str:
+def render(forecaster: Forecaster, forecasts: Forecasts, panel: Panel, notes: Sequence[str]) -> str:
     """The page for some forecasts of a panel."""
-    scores, forecast = forecasts.scores(), forecast_of(model)
-    half, first = (5.2, 3.6), forecasts.periods <= forecasts.periods.min() + forecast.horizon - 1
+    scores = forecasts.scores()
+    half, first = (5.2, 3.6), forecasts.periods <= forecasts.periods.min() + forecaster.horizon - 1
     present, place = np.unique(forecasts.series[first], return_inverse=True)
     by_size = present[np.argsort(np.bincount(place, np.abs(forecasts.y[first])), kind="stable")]
     shown = dict.fromkeys(by_size[round(rank * (len(present) - 1))] for rank in _SIZES)
     fans = [
-        picture("Fan", (10.4, 2.6), _fan, model, forecasts, panel, first & (forecasts.series == k))
+        picture(
+            "Fan", (10.4, 2.6), _fan, forecaster, forecasts, panel, first & (forecasts.series == k)
+        )
         for k in shown
     ]
     return template("forecasts.html").render(
-        summary=model.summary,
-        horizon=forecast.horizon,
+        summary=forecaster.summary,
+        horizon=forecaster.horizon,
         scores=scores,
         notes=notes,
         fans=fans,
         loss=picture("Loss by step", half, _loss_by_step, scores["by_step"]),
         band=picture("Coverage by step", half, _coverage_by_step, scores["by_step"]),
-        calibration=picture("Calibration", half, charts.calibration, model.task, scores),
+        calibration=picture("Calibration", half, charts.calibration, forecaster.task, scores),
     )
 
 
-def _fan(ax: Axes, model: Model, forecasts: Forecasts, panel: Panel, rows: Array) -> None:
-    forecast, series = forecast_of(model), forecasts.series[rows][:1]
-    layout, periods = forecast.layout, forecasts.periods[rows]
-    length = min(max(4 * forecast.horizon, 24), periods[-1] + 1 - panel.first)
+def _fan(ax: Axes, forecaster: Forecaster, forecasts: Forecasts, panel: Panel, rows: Array) -> None:
+    series = forecasts.series[rows][:1]
+    columns, periods = forecaster.columns, forecasts.periods[rows]
+    length = min(max(4 * forecaster.horizon, 24), periods[-1] + 1 - panel.first)
     history = panel[series].until(periods[-1], length, 0)
 
     def times(periods: Array) -> Array:
-        found = layout.clock.times(periods)
-        return np.asarray(found if layout.clock.zone is None else found.tz_localize(None))
+        found = columns.clock.times(periods)
+        return np.asarray(found if columns.clock.zone is None else found.tz_localize(None))
 
     x, answers = times(periods), dict(zip(forecasts.levels, forecasts.answers[rows].T, strict=True))
     # A band over a single period would have no width.
@@ -67,10 +68,10 @@ def _fan(ax: Axes, model: Model, forecasts: Forecasts, panel: Panel, rows: Array
     ax.plot(past, history.targets[0], ".-", color=ORANGE, ms=4, linewidth=0.7, label="observed")
     if past.dtype.kind == "M":
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
-    keys = layout.key_columns(history.keys).items()
-    title = ", ".join(f"{charts.label(name)} {charts.label(str(own[0]))}" for name, own in keys)
+    keys = columns.key_columns(history.keys).items()
+    title = ", ".join(f"{charts.label(name)} {charts.label(str(key[0]))}" for name, key in keys)
     ax.set_title(title, size=10, loc="left", **LITERAL)
-    ax.set_ylabel(charts.label(model.summary["target"]), **LITERAL)
+    ax.set_ylabel(charts.label(forecaster.summary["target"]), **LITERAL)
     ax.margins(x=0.005)
     charts.finish(ax)
     ax.legend(frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(1, 1))

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from itl_dist.data.rows import Rows
-from itl_dist.inference.calibration import grouping_column
 from itl_dist.inference.effects import effect
 from itl_dist.inference.importance import IMPORTANCE_ROWS, permutation_importance
 from itl_dist.inference.metrics import Totals
 from itl_dist.model.fitted import Model
-from itl_dist.model.tasks.constraints import signs_by_name
+from itl_dist.model.tasks.columns import signs_by_name
 from itl_dist.reports import charts
 from itl_dist.reports.charts import Scores
 from itl_dist.reports.html import picture, template
@@ -30,12 +29,11 @@ def render(
 ) -> str:
     """The page for the ``scores`` of all rows, and a ``sample`` of them in random order."""
     task, names = model.task, model.encoder.names
-    cost = model.monotone.cells if model.monotone else 1
-    shuffled = sample[: min(max(_SHUFFLED_ROWS // (len(names) * cost), 500), IMPORTANCE_ROWS)]
+    shuffled = sample[: min(max(_SHUFFLED_ROWS // (len(names) * model.cost), 500), IMPORTANCE_ROWS)]
     rises = permutation_importance(model, shuffled, 1, 0)
     loss = np.array(Totals.of(model, shuffled).scores(task)["loss_by_level"])
     leading = np.argsort(-rises.mean(axis=1), kind="stable")[:_SEGMENTED_COLUMNS]
-    grouped, shown = grouping_column(model), [names[k] for k in leading]
+    grouped, shown = model.group_column, [names[k] for k in leading]
     segments = {
         name: segment_scores(model, sample, name)
         for name in dict.fromkeys([grouped, *shown] if grouped else shown)
@@ -53,7 +51,7 @@ def render(
     if task.fans_out:
         arguments = model, few.X, few.y, None, np.array(charts.FAN_LEVELS)
         pictures["fan"] = picture("Answers and targets", (10.4, 4), charts.fan, *arguments)
-    if charts.own_curves(scores):
+    if charts.rates_by_level(scores):
         pictures["rates"] = picture("Rates by level", half, charts.rates, task, scores)
     if len(history := model.summary.get("rounds") or ()) > 1:
         pictures["rounds"] = picture("Held-out loss by round", half, charts.rounds, history)
@@ -96,7 +94,7 @@ def render(
 
 
 def _single(scores: Scores) -> list[str]:
-    """The scores that are one number each. The family's own name for the loss would repeat it."""
+    """The scores that are one number each. The family's name for the loss would repeat it."""
     numbers = {name: value for name, value in scores.items() if isinstance(value, float)}
     loss, _, _ = (numbers.pop(name) for name in ("loss", "skill", "constant_loss"))
     return [
@@ -114,7 +112,7 @@ def _by_level(heading: str, scores: Scores, current: Scores | None) -> dict[str,
         "current version's": current and current["loss_by_level"],
         "constant's": scores["constant_by_level"],
         "coverage": scores.get("coverage"),
-    } | charts.own_curves(scores)
+    } | charts.rates_by_level(scores)
     return {name.replace("_", " "): values for name, values in columns.items() if values}
 
 

@@ -95,9 +95,9 @@ def plot_rates(
     *,
     ax: Axes | None = None,
 ) -> Axes:
-    """The family's own rates at each level, such as a classifier's sensitivity."""
+    """A classifier's sensitivity and specificity by level, or the share of targets in the tube."""
     scores = _scores(model, X, y, sample_weight)
-    if not charts.own_curves(scores):
+    if not charts.rates_by_level(scores):
         raise InputError(f"{type(model).__name__} has no rates by level: try plot_loss")
     ax = _axes(ax)
     charts.rates(ax, predictor_of(model).model.task, scores)

@@ -7,7 +7,6 @@ import numpy as np
 
 from itl_dist._util.records import Array
 from itl_dist.data.rows import Rows
-from itl_dist.inference.calibration import grouping_column
 from itl_dist.inference.effects import as_times, column_values
 from itl_dist.inference.metrics import Totals
 from itl_dist.model.fitted import Model
@@ -22,7 +21,7 @@ def segment_scores(model: Model, rows: Rows, name: str) -> dict[str, dict[str, A
     """The family's scores for each segment of a column that holds some rows, by its label."""
     column, values = column_values(model, rows.X, name)
     known = ~np.isnan(values)
-    most = MOST_GROUPS if column.name == grouping_column(model) else MOST_VALUES
+    most = MOST_GROUPS if column.name == model.group_column else MOST_VALUES
     if column.categories is not None:
         groups = _categories(column.categories, values, most) | {"(missing or new)": ~known}
     else:

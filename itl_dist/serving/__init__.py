@@ -1,1 +1,1 @@
-"""A model's predictions over HTTP. See docs/serving.md."""
+"""A model's predictions over HTTP. See docs/how-to/serving.md."""

@@ -12,13 +12,14 @@ import numpy as np
 import pyarrow as pa
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.notices import Notices
 from itl_dist._util.records import Array
 from itl_dist.data.columns import listing
 from itl_dist.data.encoder import Column
 from itl_dist.data.sources.memory import TableSource
 from itl_dist.data.sources.view import View
 from itl_dist.data.spelling import match_names
-from itl_dist.inference.notices import Notices, describe_unseen
+from itl_dist.data.strays import describe_unseen
 from itl_dist.inference.predictor import Predictor
 from itl_dist.inference.schema import Schema
 from itl_dist.serving.request import RequestError

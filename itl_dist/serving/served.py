@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from itl_dist._util.records import Array
-from itl_dist._util.text import shortened
 from itl_dist.data.encoder import Column
 from itl_dist.inference.predictor import Predictor, check_levels
-from itl_dist.model.fitted import Model
+from itl_dist.model.fitted import Fitted
 from itl_dist.serving import request
 from itl_dist.serving.replies import Answers, InputColumn, ModelDescription
 from itl_dist.serving.rows import encode_rows
@@ -35,12 +34,12 @@ class ServedModel:
     version: int | None
 
     @classmethod
-    def warmed_up(cls, model: Model, version: int | None) -> "ServedModel":
+    def warmed_up(cls, model: Fitted, version: int | None) -> "ServedModel":
         """Answer a row and a batch first, so that no request waits for Numba to compile."""
         predictor = Predictor.of(model)
         levels = np.atleast_1d(check_levels(model, None)[0])
         for rows in (1, 2):
-            predictor.answer(np.ones((rows, len(model.encoder.fields))), levels)
+            predictor.answer(np.ones((rows, len(predictor.model.encoder.fields))), levels)
         return cls(predictor, version)
 
     def predict(self, asked: request.PredictionRequest) -> Answers:
@@ -51,12 +50,12 @@ class ServedModel:
             "version": self.version,
             "columns": columns,
             "predictions": self.predictor.answer(X, levels).tolist(),
-            "notices": [*level_notices, *map(shortened, row_notices.messages())],
+            "notices": [*level_notices, *row_notices.messages()],
         }
 
     def describe(self, problem: str | None) -> ModelDescription:
         """The reply to ``GET /model``."""
-        model = self.predictor.model
+        model = self.predictor.fitted
         default = check_levels(model, None)[0]
         return {
             "version": self.version,
@@ -78,7 +77,7 @@ class ServedModel:
     @functools.cached_property
     def _checked_levels(self) -> Callable[[tuple[float, ...]], _Levels]:
         """Clients repeat their levels, and checking them is a tenth of a one-row request."""
-        return functools.lru_cache(64)(functools.partial(_check_levels, self.predictor.model))
+        return functools.lru_cache(64)(functools.partial(_check_levels, self.predictor.fitted))
 
 
 def _describe(column: Column, rows: int) -> InputColumn:
@@ -89,7 +88,7 @@ def _describe(column: Column, rows: int) -> InputColumn:
     return described
 
 
-def _check_levels(model: Model, asked: tuple[float, ...]) -> _Levels:
+def _check_levels(model: Fitted, asked: tuple[float, ...]) -> _Levels:
     checked, notices = check_levels(model, asked or None)
     levels = np.atleast_1d(checked)
     names = {level: name for name, level in output_columns(model, list(levels), ()).items()}

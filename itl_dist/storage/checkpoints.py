@@ -12,6 +12,7 @@ from typing import Any
 
 from itl_dist._util.journal import Journal
 from itl_dist._util.locations import explained, is_local
+from itl_dist._util.notices import Notice
 from itl_dist._util.progress import Monitor
 from itl_dist._util.records import record
 from itl_dist.storage.dataset import to_dataset
@@ -75,7 +76,8 @@ class Checkpoints(Journal):
                     folder.remove()
         except OSError as error:
             if not self._warned:
-                self._monitor.notice(f"cannot write a checkpoint, so the fit goes on: {error}")
+                template = "cannot write a checkpoint, so the fit goes on: {error}"
+                self._monitor.notice(Notice.of("no_checkpoint", template, error=str(error)))
             self._warned = True
         now = time.monotonic()
         self._due = now + max(PAUSE_SECONDS, (now - started) / TIME_SHARE)
@@ -117,7 +119,7 @@ class Checkpoints(Journal):
         with explained(self._root.name), suppress(FileNotFoundError, NotADirectoryError):
             paths = self._root.fs.ls(self._root.path, detail=False)
         names = sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
-        return [(match, self._folder(own)) for own in names if (match := _NAME.fullmatch(own))]
+        return [(match, self._folder(name)) for name in names if (match := _NAME.fullmatch(name))]
 
     def _folder(self, name: str) -> Folder:
         return replace(self._root, path=f"{self._root.path}/{name}")

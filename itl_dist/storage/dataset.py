@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, get_type_hints
 
 import numpy as np
 
-from itl_dist._util.records import RECORDS, Array
+from itl_dist._util.records import RECORDS, Array, StoredAs
 from itl_dist.storage.format import FORMAT, FORMAT_VERSION, checksum, digest, to_json
 
 if TYPE_CHECKING:
@@ -45,8 +45,8 @@ def _flatten(value: Any, path: Path, dims: list[str] | None, out: dict[str, _Var
     if dataclasses.is_dataclass(value):
         name = next(name for name, cls in RECORDS.items() if cls is type(value))
         fields = {
-            key: _flatten(getattr(value, key), (*path, key), named, out)
-            for key, named in _dimensions(name).items()
+            key: _flatten(getattr(value, key), (*path, *filter(None, [stored_as])), named, out)
+            for key, (stored_as, named) in _annotations(name).items()
         }
         return {"record": name, "fields": fields}
     if isinstance(value, tuple):
@@ -68,17 +68,15 @@ def _flatten(value: Any, path: Path, dims: list[str] | None, out: dict[str, _Var
 
 
 @functools.cache
-def _dimensions(record: str) -> dict[str, list[str] | None]:
-    cls = RECORDS[record]
-    hints = get_type_hints(cls, include_extras=True)
-    notes = {
-        field.name: getattr(hints[field.name], "__metadata__", ())
-        for field in dataclasses.fields(cls)
-    }
-    return {
-        name: next((entry.split() for entry in note if isinstance(entry, str)), None)
-        for name, note in notes.items()
-    }
+def _annotations(record: str) -> dict[str, tuple[str, list[str] | None]]:
+    """Each field's name in the names of variables, and its dimensions if it has named ones."""
+    hints, found = get_type_hints(RECORDS[record], include_extras=True), {}
+    for field in dataclasses.fields(RECORDS[record]):
+        notes = getattr(hints[field.name], "__metadata__", ())
+        name = next((str(note) for note in notes if isinstance(note, StoredAs)), field.name)
+        dimensions = next((note.split() for note in notes if type(note) is str), None)
+        found[field.name] = name, dimensions
+    return found
 
 
 def _dimension_names(variables: list[_Variable]) -> dict[tuple[Path, str], str]:

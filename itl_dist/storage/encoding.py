@@ -1,10 +1,8 @@
 """The files of a dataset's zarr store, and the records that such files hold."""
 
 import dataclasses
-import importlib
 import json
 import math
-import pkgutil
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -14,9 +12,7 @@ from zarr.codecs import BytesCodec, VLenUTF8Codec, ZstdCodec
 from zarr.core.buffer.cpu import Buffer
 from zarr.storage import MemoryStore
 
-import itl_dist.model.bases
-import itl_dist.model.fitted
-from itl_dist._util.records import RECORDS, Array
+from itl_dist._util.records import RECORDS, Array, import_modules
 from itl_dist.storage.format import (
     FORMAT_VERSION,
     ROOT,
@@ -26,6 +22,7 @@ from itl_dist.storage.format import (
     from_json,
     newer,
 )
+from itl_dist.storage.migration import FORMAT_1
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -35,9 +32,9 @@ MAX_BYTES = 8 * 2**30
 
 _CODECS = {"bytes", "vlen-utf8", "zstd"}
 
-# A record is registered when its module is imported, and a model imports all but the bases.
-for _module in pkgutil.iter_modules(itl_dist.model.bases.__path__, "itl_dist.model.bases."):
-    importlib.import_module(_module.name)
+# A record is registered when its module is imported.
+for _package in ("model.bases", "model.steps", "calibration", "forecasting"):
+    import_modules(f"itl_dist.{_package}")
 
 
 def serialize(dataset: "xr.Dataset") -> dict[str, bytes]:
@@ -103,13 +100,15 @@ def deserialize(attributes: Mapping[str, Any], files: Mapping[str, bytes]) -> An
             raise Unreadable(f"the array {name!r} is missing")
         try:
             arrays[name] = _values(store, name, json.loads(files[f"{name}/{ROOT}"]), room)
-        except Exception as error:  # Each codec and each version of zarr has its own errors.
+        except Exception as error:  # Each codec and each version of zarr raises different errors.
             reason = " ".join(str(error).split())
             raise Unreadable(f"the array {name!r} is damaged: {reason}") from None
         if checksum(arrays[name]) != expected:
             raise Unreadable(f"the array {name!r} fails its checksum")
         room -= arrays[name].nbytes
-    return _rebuild(attributes["content"], arrays)
+    return _rebuild(
+        attributes["content"], arrays, FORMAT_1 if attributes["format_version"] == 1 else {}
+    )
 
 
 def _values(store: MemoryStore, name: str, metadata: dict[str, Any], room: int) -> Array:
@@ -127,8 +126,12 @@ def _values(store: MemoryStore, name: str, metadata: dict[str, Any], room: int) 
     return np.array(array[...], object if array.dtype.kind in "OT" else None, order="C")
 
 
-def _rebuild(node: Any, arrays: dict[str, Array]) -> Any:
+def _rebuild(node: Any, arrays: dict[str, Array], migrations: Mapping[str, Any]) -> Any:
+    """The value of a node. ``migrations`` build the records of an older format."""
     match node:
+        case {"record": name, "fields": fields} if name in migrations:
+            values = {key: _rebuild(child, arrays, migrations) for key, child in fields.items()}
+            return migrations[name](**values)
         case {"record": name, "fields": fields}:
             if name not in RECORDS:
                 raise newer(f"the record {name!r}")
@@ -136,13 +139,13 @@ def _rebuild(node: Any, arrays: dict[str, Array]) -> Any:
                 field.name for field in dataclasses.fields(RECORDS[name])
             }:
                 raise newer(f"the field {min(unknown)!r} in the record {name!r}")
-            values = {key: _rebuild(child, arrays) for key, child in fields.items()}
+            values = {key: _rebuild(child, arrays, migrations) for key, child in fields.items()}
             try:
                 return RECORDS[name](**values)
             except (TypeError, ValueError) as error:
                 raise Unreadable(f"its record {name!r} is not valid: {error}") from None
         case {"tuple": items}:
-            return tuple(_rebuild(item, arrays) for item in items)
+            return tuple(_rebuild(item, arrays, migrations) for item in items)
         case {"array": values, "dtype": dtype, "shape": shape}:
             return np.array(from_json(values), dtype).reshape(shape)
         case {"variable": name}:

@@ -90,7 +90,7 @@ class Folder:
                 self.fs.rm_file(draft)
                 return
             nearest = self.path
-            # A missing drive of Windows is its own parent.
+            # A missing drive of Windows is the parent of itself.
             while not os.path.lexists(nearest) and nearest != os.path.dirname(nearest):
                 nearest = os.path.dirname(nearest)
             if not (os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)):

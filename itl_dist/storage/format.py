@@ -1,4 +1,4 @@
-"""What identifies a store and proves it whole. docs/format.md specifies all of it.
+"""What identifies a store and proves it whole. docs/reference/format.md specifies all of it.
 
 Checksums cover values, never the bytes that a library chose for them.
 """
@@ -14,7 +14,7 @@ from itl_dist._util.errors import StoreError
 from itl_dist._util.records import Array
 
 FORMAT = "itl-dist"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ROOT = "zarr.json"
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from itl_dist._util.errors import StoreError
 from itl_dist._util.locations import Location, is_local
-from itl_dist.model.fitted import Model
+from itl_dist.forecasting.forecaster import Forecaster
+from itl_dist.model.fitted import Fitted, Model
 from itl_dist.storage.dataset import to_dataset
 from itl_dist.storage.encoding import serialize
 from itl_dist.storage.folder import Folder
@@ -17,7 +18,7 @@ _LOOKS = 3
 """How often a reader looks while saves keep replacing the model under it."""
 
 
-def save_model(model: Model, location: Location) -> None:
+def save_model(model: Fitted, location: Location) -> None:
     """Write and verify a sibling copy, then replace the original, then remove the sibling."""
     folder, sibling = _folders(location)
     check_destination(location)
@@ -47,12 +48,12 @@ def check_destination(location: Location) -> None:
             place.probe()
 
 
-def load_model(location: Location) -> Model:
+def load_model(location: Location) -> Fitted:
     """The model at a path, or its sibling copy if a save is replacing it or was cut short."""
     folder, sibling = _folders(location)
     with _failure("load", location, folder):
         model = _either(folder, sibling)
-        if not isinstance(model, Model):
+        if not isinstance(model, Model | Forecaster):
             raise StoreError("it is a checkpoint, not a model")
         return model
 
@@ -91,6 +92,6 @@ def _folders(location: Location) -> tuple[Folder, Folder]:
     return folder, replace(folder, path=f"{folder.path}.saving")
 
 
-def _files(model: Model) -> dict[str, bytes]:
-    dataset = to_dataset(model, task=model.task.name, settings=model.summary.get("settings", {}))
+def _files(model: Fitted) -> dict[str, bytes]:
+    dataset = to_dataset(model, task=model.task.name, settings=model.summary.get("settings"))
     return serialize(dataset.set_coords("anchors_levels"))

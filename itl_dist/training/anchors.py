@@ -5,11 +5,11 @@ import numpy as np
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
 from itl_dist.model.bases.levels import LevelBasis
-from itl_dist.model.fitted import Anchors
+from itl_dist.model.kernel_model import Anchors
 from itl_dist.model.kernels import IdentityLevelKernel, LevelKernel, SmoothLevelKernel
 from itl_dist.model.quadrature import RULES
 from itl_dist.model.tasks import Task
-from itl_dist.training.settings import Settings
+from itl_dist.settings import Settings
 
 RANK = 8
 GRID_POINTS = 49

@@ -1,6 +1,6 @@
 """Every size and threshold that a fit chooses for itself, each with its reason.
 
-They depend on the shape of the data alone. docs/method.md describes their effect.
+They depend on the shape of the data alone. docs/background/method.md describes their effect.
 """
 
 from dataclasses import dataclass
@@ -99,14 +99,6 @@ def centers_beside_trees(rows: int) -> int:
 
 ROUND_STEP = 3.0
 """The sum of the learning rates of a round's trees, which takes them most of the way."""
-ROUND_LEAF_ROWS = 10
-ROUND_REGULARIZATION = 0.15
-"""A factor on the first guess at λ. Each round starts from shrunk values, and stops early."""
-ROUND_TREE_WEIGHT = 10.0
-"""A factor on the tree parts' weights, which in rounds are limits that held-out rows lower."""
-TIMED_LEAF_ROWS = 150
-TIMED_REGULARIZATION = 2.0
-"""With a time column trees are held back more, since rows close in time share their errors."""
 ROUND_TOL = 3e-3
 """Solving further than this fits the training rows more closely, and the others no better."""
 PRUNED_SHARE = 1e-3
@@ -209,13 +201,6 @@ def averaging_times(steps: float) -> Array:
     return np.array(times) / times[-1]
 
 
-# Forecasts.
-
-FEWEST_EXAMPLES = 100_000
-"""A smaller panel gives each target several origins."""
-SERIES_A_GROUP = 5
-"""A series column is a feature if so many series share each of its values, on average."""
-
 # Tuning.
 
 PILOT_ROWS = 24_000
@@ -248,7 +233,7 @@ def tuning_tol(rows: int, loosest: float) -> float:
 
 REFIT_ROWS = 100_000
 """Up to this size, the features are built again from the validation rows too."""
-PATIENT_REFIT_ROWS = 200_000
+LARGE_REFIT_ROWS = 200_000
 """The same at the most effort, or with a time column, where those rows are the newest."""
 SCARCE_ROWS = 2000
 """Up to this size, that is worth it even where the calibration suffers."""

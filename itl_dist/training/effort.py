@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-EffortName = Literal["fast", "normal", "thorough"]
+from itl_dist.settings import EffortName
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Effort:
     tuning_tol: float
     """The loosest tolerance of a trial's solve."""
     members: int
-    """Kernel models in the average, each with its own trees and centres."""
+    """Kernel models in the average, each with different trees and centres."""
     networks: int
     """Networks in the average."""
     training: float
@@ -28,14 +28,12 @@ class Effort:
     """Rounds end with the first that lowers the held-out loss by less than this share."""
     round_iterations: int
     """The iterations of L-BFGS after each round."""
-    forecast_examples: int
-    """The most examples that a forecaster draws from its series."""
-    leans_on_networks: bool = False
-    """Whether their time is won back: by fewer centres, and by rounds on wide tables."""
+    saves_time_for_networks: bool = False
+    """Whether to make up for the networks' time with fewer centres, and rounds on wide tables."""
 
 
 EFFORTS: dict[EffortName, Effort] = {
-    "fast": Effort("quick", 3e-3, 1, 0, 0, 1, 12, 0.01, 1, 300_000),
-    "normal": Effort("main", 3e-3, 1, 2, 1, 3, 10, 0.004, 2, 1_000_000, leans_on_networks=True),
-    "thorough": Effort("all", 1e-3, 4, 8, 4, 8, 16, 0.001, 3, 10_000_000),
+    "fast": Effort("quick", 3e-3, 1, 0, 0, 1, 12, 0.01, 1),
+    "normal": Effort("main", 3e-3, 1, 2, 1, 3, 10, 0.004, 2, saves_time_for_networks=True),
+    "thorough": Effort("all", 1e-3, 4, 8, 4, 8, 16, 0.001, 3),
 }

@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from itl_dist._util.errors import ItlError
+from itl_dist._util.notices import Notice
 from itl_dist.data.rows import Rows
-from itl_dist.model.fitted import Model, Penalty
+from itl_dist.model.kernel_model import KernelModel, Penalty
 from itl_dist.training import defaults
 from itl_dist.training.averaging.members import average
 from itl_dist.training.job import Job
@@ -39,16 +40,17 @@ class FinalFit:
         """The tolerance of these solves."""
         return self.default_tol if self.job.settings.tol is None else self.job.settings.tol
 
-    def run(self, members: Iterable[Member], shares: Sequence[float]) -> Model:
+    def run(self, members: Iterable[Member], shares: Sequence[float]) -> KernelModel:
         """The average of the members, each solved on all rows. The summary is the first one's."""
-        models, solutions = list[Model](), list[Solution]()
+        models, solutions = list[KernelModel](), list[Solution]()
         for member in members:
             with self.loaded(member.problem, quiet=bool(models)) as problem:
                 penalty = member.penalty
                 start = member.start or initial_point(problem, penalty, self.solver, with_held=True)
                 solutions.append(self.solver.solve(problem, penalty, start, self.tol, True))
             models.append(problem.model_at(solutions[-1].point, penalty))
-        return self.summarized(average(models, shares), solutions)
+        self._record(solutions)
+        return average(models, shares)
 
     def learns_from(self, validation: Rows) -> bool:
         """Whether the validation rows should join the others, once they have served.
@@ -60,11 +62,14 @@ class FinalFit:
             many and self.sample.task.calibration_carries_over
         ) or not self.sample.holdout.random
 
-    def conclude(self, problem: Problem, solution: Solution, validation: Rows | None) -> Model:
+    def final_solve(
+        self, problem: Problem, solution: Solution, validation: Rows | None
+    ) -> KernelModel:
         """The model of a solution that has not seen the validation rows, or of one that has."""
         if validation is None or self.learns_from(validation):
             solution = self.solver.solve(problem, solution.penalty, solution, self.tol, True)
-        return self.summarized(problem.model_at(solution.point, solution.penalty), [solution])
+        self._record([solution])
+        return problem.model_at(solution.point, solution.penalty)
 
     @contextmanager
     def loaded(self, problem: Problem, quiet: bool = False) -> Iterator[Problem]:
@@ -77,16 +82,11 @@ class FinalFit:
         finally:
             blocks.release()
 
-    def summarized(self, model: Model, solutions: Sequence[Solution]) -> Model:
-        """The model with the rows and the solve in its summary. A bad end is reported here."""
+    def _record(self, solutions: Sequence[Solution]) -> None:
+        """Keep the first solve for the summary, and report a bad end."""
         if any(solution.stop == "not_finite" for solution in solutions):
             raise ItlError("the objective is not finite: look for extreme values in the data")
         if (stop := solutions[0].stop) != "converged":
-            self.job.monitor.notice(f"the solver stopped before it converged: {stop}")
-        summary = {
-            "rows": self.sample.total,
-            "dropped_rows": self.sample.dropped,
-            "solver": solutions[0].summary() | {"passes": self.solver.passes},
-            "seconds": self.solver.budget.elapsed,
-        }
-        return replace(model, summary=model.summary | summary)
+            template = "the solver stopped before it converged: {stop}"
+            self.job.monitor.notice(Notice.of("not_converged", template, stop=stop))
+        self.solver.final = solutions[0]

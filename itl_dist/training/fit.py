@@ -6,15 +6,14 @@ A large one grows its kernel in rounds, on the workers.
 
 import math
 import secrets
-from dataclasses import dataclass, replace
 
 from threadpoolctl import threadpool_limits
 
 from itl_dist._util.progress import TimeBudget
-from itl_dist._util.records import Array
+from itl_dist.calibration.evidence import HeldOut
 from itl_dist.model.fitted import Model
 from itl_dist.training.averaging.tuned import tune_and_average
-from itl_dist.training.finish import HeldOut, finish_cold
+from itl_dist.training.finish import Solved, solve_summary
 from itl_dist.training.job import Job
 from itl_dist.training.rounds.growth import grow_in_rounds
 from itl_dist.training.sampling.sample import Sample
@@ -22,42 +21,31 @@ from itl_dist.training.setup import Setup
 from itl_dist.training.solver.solver import Solver
 
 
-@dataclass(frozen=True)
-class Fitted:
-    """A model, its held-out rows, and the numbers in the source of those in the first fold."""
-
-    model: Model
-    held_out: HeldOut | None
-    held_out_numbers: Array
-
-
 def fit(job: Job) -> Model:
-    """Fit a model."""
-    return fit_with_validation(job).model
-
-
-def fit_with_validation(job: Job) -> Fitted:
     """Fit a model. BLAS runs on one thread, since its rounding depends on how many it has."""
     with threadpool_limits(1, "blas"):
-        settings = job.settings
-        budget = TimeBudget(settings.time_budget or math.inf)
-        solver = Solver(settings.max_iter, job.monitor, job.journal, budget)
-        seed = secrets.randbits(32) if settings.random_state is None else settings.random_state
-        job.monitor.stage("Surveying the rows")
-        sample = Sample.draw(job, seed)
-        job.monitor.stage("Choosing the kernel")
-        setup = Setup.of(job, sample, solver, seed)
-        trained = grow_in_rounds(setup) if setup.in_rounds else tune_and_average(setup)
-        for text in trained.spec.idle_settings(settings, trained.chosen):
-            job.monitor.notice(text)
-        summary = {
-            "target": job.roles.target,
-            "weight": job.roles.weight,
-            "chosen": trained.spec.chosen() | trained.chosen | setup.task.choices(),
-            "rounds": setup.history.rounds,
-        }
-        model, held_out = replace(trained.model, summary=summary | trained.model.summary), None
-        if (attempt := trained.held_out) is not None:
-            held_out = HeldOut(attempt.validation, attempt.curves, attempt.calibration)
-        numbers = sample.numbers[sample.folds == 0][: len(held_out.rows) if held_out else 0]
-        return Fitted(finish_cold(job, model, sample.rows, held_out), held_out, numbers)
+        solved = solve(job)
+        return solved.scored(solved.calibrated())
+
+
+def solve(job: Job) -> Solved:
+    """Fit a kernel model."""
+    settings = job.settings
+    budget = TimeBudget(settings.time_budget or math.inf)
+    solver = Solver(settings.max_iter, job.monitor, job.journal, budget)
+    seed = secrets.randbits(32) if settings.random_state is None else settings.random_state
+    job.monitor.stage("Surveying the rows")
+    sample = Sample.draw(job, seed)
+    job.monitor.stage("Choosing the kernel")
+    setup = Setup.of(job, sample, solver, seed)
+    trained = grow_in_rounds(setup) if setup.in_rounds else tune_and_average(setup)
+    job.monitor.notice_all(trained.spec.idle_settings(settings, trained.chosen))
+    summary = {
+        "target": job.roles.target,
+        "weight": job.roles.weight,
+        "chosen": trained.spec.chosen() | trained.chosen | setup.task.choices(),
+        "rounds": setup.history.rounds,
+    }
+    attempt = trained.held_out
+    held_out = HeldOut(attempt.validation, attempt.curves) if attempt else None
+    return Solved(job, trained.kernel, sample, held_out, summary | solve_summary(sample, solver))

@@ -7,7 +7,10 @@ from itl_dist._util.progress import Monitor
 from itl_dist.data.rows import Roles, Source
 from itl_dist.executors.base import Executor
 from itl_dist.model.tasks import Task
-from itl_dist.training.settings import Settings
+from itl_dist.model.tasks.columns import exposure_name, signs_by_name
+from itl_dist.settings import Settings
+from itl_dist.training.builders import check_kernel
+from itl_dist.training.split import AT_RANDOM, BY_TIME, Split
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,15 @@ class Job:
     monitor: Monitor = field(default_factory=Monitor)
     journal: Journal = field(default_factory=Journal)
 
+    def check_settings(self) -> None:
+        """Refuse wrong names in the settings, which takes no row."""
+        check_kernel(self.settings.kernel)
+        signs_by_name(self.task.monotonic_cst, self.roles.inputs)
+        if self.task.exposure_column is not None:
+            exposure_name(self.task.exposure_column, self.roles.inputs)
+
     @property
-    def forecasts(self) -> bool:
-        """Whether the model is to predict a target for times after its rows."""
-        return self.settings.time_column is not None and self.roles.target is not None
+    def split(self) -> Split:
+        """How the rows are held out. With no target, nothing is predicted for later times."""
+        timed = self.settings.time_column is not None and self.roles.target is not None
+        return BY_TIME if timed else AT_RANDOM

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.notices import Notice
 from itl_dist.executors.memory import machine_memory, size
 from itl_dist.training.builders.base import MemoryNeed
 from itl_dist.training.builders.smooth import SmoothPart
@@ -21,10 +22,11 @@ def within_limits(job: Job, spec: Spec, sample: Sample, rank: int) -> Spec:
     """
     rows, centers, smooth = len(sample.rows), job.settings.n_centers or 0, spec.first(SmoothPart)
     if smooth and smooth.basis == "nystrom" and centers > rows:
-        job.monitor.notice(
-            f"n_centers={centers:,} is more than the {rows:,} rows that centres are drawn "
-            f"from, and was reduced to {rows:,}"
+        template = (
+            "n_centers={count:,} is more than the {rows:,} rows that centres are drawn from, and "
+            "was reduced to {rows:,}"
         )
+        job.monitor.notice(Notice.of("too_many_centers", template, count=centers, rows=rows))
         spec = spec.with_settings(n_centers=rows)
     needs = [need for part in spec.parts for need in part.memory_needs(rows, sample.total, rank)]
     for need in needs:

@@ -11,7 +11,7 @@ from itl_dist._util.records import Array
 from itl_dist._util.threads import thread_count
 from itl_dist.data.rows import Rows
 from itl_dist.model.bases.base import SumBasis
-from itl_dist.model.fitted import Anchors, Model
+from itl_dist.model.kernel_model import Anchors, KernelModel
 from itl_dist.model.tasks import Task
 from itl_dist.training import defaults
 from itl_dist.training.anchors import place_anchors
@@ -35,7 +35,7 @@ from itl_dist.training.tuning.trials import Attempt
 class Trained:
     """A solved model, the settings that would fit it again, and its held-out rows' attempt."""
 
-    model: Model
+    kernel: KernelModel
     spec: Spec
     chosen: dict[str, Any]
     held_out: Attempt | None
@@ -65,9 +65,13 @@ class Setup:
             spec = unsupervised.settle(rows, fields, spec, settings)
         in_rounds = _in_rounds(job, sample, spec)
         if settings.kernel is None and _needs_no_smooth_part(job, spec, in_rounds):
-            spec = spec.cheap_parts(linear=job.forecasts or not in_rounds)
+            spec = spec.cheap_parts(linear=job.split.by_time or not in_rounds)
         effort = EFFORTS[settings.effort]
-        if effort.leans_on_networks and _learns_kernel(job, sample) and spec.first(PartitionPart):
+        if (
+            effort.saves_time_for_networks
+            and _learns_kernel(job, sample)
+            and spec.first(PartitionPart)
+        ):
             centers = settings.n_centers or defaults.centers_beside_trees(sample.total)
             spec = spec.with_settings(n_centers=centers)
         rank = place_anchors(variants[0], settings, count, seed).basis.rank
@@ -116,8 +120,8 @@ class Setup:
         return self.learns_kernel and enough and self.effort.networks > 0
 
     def network_design(self, rows: int, number: int) -> defaults.NetworkDesign:
-        """With a time column, longer training would learn each period's own errors by heart."""
-        training = 1 if self.job.forecasts else self.effort.training or 1
+        """The design of the network with this number in an average, for so many rows."""
+        training = min(self.effort.training or 1, self.job.split.most_network_training)
         return defaults.network_design(rows, training, number, self.task.tree_objective == "binary")
 
     def context(
@@ -130,12 +134,12 @@ class Setup:
             rows, fields, self.task, self.seed, threads, validation, budget, _screens(self.job)
         )
 
-    def blank(self, basis: SumBasis) -> Model:
+    def blank(self, basis: SumBasis) -> KernelModel:
         """A model with all coefficients zero."""
-        encoder, anchors, penalty = self.sample.encoder, self.anchors, self.candidates[0].penalty
+        anchors, penalty = self.anchors, self.candidates[0].penalty
         zeros = np.zeros((basis.size, anchors.basis.rank), basis.dtype)
         bias = np.zeros(anchors.bias_basis.rank)
-        return Model(encoder, self.task, basis, anchors, penalty, zeros, bias, self._constant)
+        return KernelModel(self.task, basis, anchors, penalty, zeros, bias, self._constant)
 
     @cached_property
     def _constant(self) -> Array:
@@ -145,8 +149,8 @@ class Setup:
 def refit_rows(job: Job) -> int:
     """The most rows of a set whose kernel is built on the driver, and from all of them."""
     search = EFFORTS[job.settings.effort].search
-    patient = search == "all" or (job.forecasts and search != "quick")
-    return max(defaults.REFIT_ROWS, defaults.PATIENT_REFIT_ROWS * patient)
+    larger = search == "all" or (job.split.by_time and search != "quick")
+    return max(defaults.REFIT_ROWS, defaults.LARGE_REFIT_ROWS * larger)
 
 
 def _screens(job: Job) -> bool:
@@ -168,7 +172,7 @@ def _in_rounds(job: Job, sample: Sample, spec: Spec) -> bool:
     if settings.n_rounds is not None:
         return True
     large = sample.total > refit_rows(job) or len(sample.rows) < sample.total
-    if EFFORTS[settings.effort].leans_on_networks and not job.forecasts:
+    if EFFORTS[settings.effort].saves_time_for_networks and not job.split.by_time:
         large = large or sample.total > defaults.wide_refit_rows(len(sample.fields))
     return large and _learns_kernel(job, sample) and settings.n_members is None
 

@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.notices import Notice
 from itl_dist.data.encoder import Field
 from itl_dist.model.bases.base import SumBasis
-from itl_dist.model.fitted import Penalty
+from itl_dist.model.kernel_model import Penalty
 from itl_dist.model.tasks import Task
+from itl_dist.settings import Settings, kernel_names
 from itl_dist.training.builders import PARTS
 from itl_dist.training.builders.base import BuildContext, Part
 from itl_dist.training.builders.linear import LinearPart
 from itl_dist.training.builders.trend import TrendPart
 from itl_dist.training.defaults import LABELS_A_ROW
-from itl_dist.training.settings import Settings, kernel_names
 
 P = TypeVar("P", bound=Part)
 
@@ -74,7 +75,9 @@ class Spec:
     def with_penalty(self, penalty: Penalty) -> "Spec":
         """The same parts under another penalty."""
         each = zip(self.parts, penalty.weights, penalty.level_weights, strict=True)
-        parts = tuple(replace(part, weight=own, level_weight=level) for part, own, level in each)
+        parts = tuple(
+            replace(part, weight=weight, level_weight=level) for part, weight, level in each
+        )
         return Spec(parts, penalty.regularization, penalty.smoothing, penalty.crossing, self.dtype)
 
     def with_settings(self, **changes: Any) -> "Spec":
@@ -104,17 +107,17 @@ class Spec:
 
     def chosen(self) -> dict[str, Any]:
         """Each choice, under the name of the setting that would fix it."""
-        own = (part.chosen() for part in self.parts)
+        by_part = (part.chosen() for part in self.parts)
         return {
             "kernel": self.kernel,
             "kernel_weights": [part.weight for part in self.parts],
             "level_weights": [part.level_weight for part in self.parts],
-            **{name: value for chosen in own for name, value in chosen.items()},
+            **{name: value for chosen in by_part for name, value in chosen.items()},
             "regularization": self.regularization,
             "smoothing": self.smoothing,
         }
 
-    def idle_settings(self, settings: Settings, chosen: Mapping[str, Any]) -> Iterator[str]:
+    def idle_settings(self, settings: Settings, chosen: Mapping[str, Any]) -> Iterator[Notice]:
         """A notice for each setting that was given and that nothing in this spec reads.
 
         ``chosen`` has the choices of the fit that lie outside the spec.
@@ -138,7 +141,8 @@ class Spec:
                 reasons[name] = "on this task, kernel and these other settings"
         for name, reason in reasons.items():
             if (value := getattr(settings, name)) != getattr(Settings, name):
-                yield f"{name}={value!r} has no effect {reason}"
+                template = "{name}={value!r} has no effect {reason}"
+                yield Notice.of("idle_setting", template, name=name, value=value, reason=reason)
 
 
 def _grows_trees(name: str) -> bool:

@@ -16,21 +16,23 @@ from threadpoolctl import threadpool_limits
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.progress import TimeBudget
+from itl_dist.calibration.evidence import HeldOut
 from itl_dist.data.columns import kind_of
 from itl_dist.data.rows import Rows
 from itl_dist.data.spelling import MISSING, value_matcher
 from itl_dist.model.fitted import Model
+from itl_dist.model.kernel_model import KernelModel
+from itl_dist.settings import Settings
 from itl_dist.training import defaults
 from itl_dist.training.averaging.members import members_of
 from itl_dist.training.final import FinalFit, Member
-from itl_dist.training.finish import finish_warm
+from itl_dist.training.finish import Solved, solve_summary
 from itl_dist.training.fit import fit
 from itl_dist.training.job import Job
 from itl_dist.training.sampling.holdout import Holdout
 from itl_dist.training.sampling.sample import Sample
 from itl_dist.training.sampling.survey import Survey, survey
 from itl_dist.training.sampling.wild_values import without_wild_targets
-from itl_dist.training.settings import Settings
 from itl_dist.training.solver.solver import Solver
 from itl_dist.training.tuning.search import scale_regularization
 from itl_dist.training.tuning.trials import build_problem
@@ -46,9 +48,11 @@ MAX_UNSEEN_SHARE = 0.02
 MAX_STRAY_SHARE = 0.002
 """The share of rows that may hold a wild value, or a gap where there were none."""
 MAX_TARGET_SHIFT = 0.1
-"""How far the constant's curve may move, as a share of its own rise over the inner levels."""
+"""How far the constant's curve may move, as a share of its rise over the inner levels."""
 
 _SAMPLE_ROWS = 100_000
+_FEWEST_NEW_ROWS = 2000
+"""Fewer new rows than this would add more noise to the calibration than they would remove."""
 _FREE_SETTINGS = "n_jobs", "max_iter", "tol", "time_budget", "unseen"
 
 
@@ -68,10 +72,9 @@ def refit(job: Job, previous: Model) -> Model:
     else:
         job.monitor.stage("Fitting all rows from a warm start")
         with threadpool_limits(1, "blas"):
-            model = finish_warm(
-                job, _solve(job, previous, sample, budget), sample.rows, previous, new
-            )
-        return replace(model, summary=model.summary | {"warm": lineage})
+            solved = _solve(job, previous, sample, new, budget)
+            model = solved.scored(solved.calibrated(previous.steps))
+        return model.with_summary(model.summary | {"warm": lineage})
     return fit(job)
 
 
@@ -83,8 +86,6 @@ def _check_job(job: Job, previous: Model) -> None:
         raise _ColdError("the target or the weight is another column")
     if set(roles.inputs) != set(previous.encoder.names):
         raise _ColdError("the input columns have changed")
-    if "settings" not in summary:
-        raise _ColdError("the earlier model does not record its settings")
     now = vars(job.settings) | vars(job.task)
     # A setting that is newer than the earlier model had its default there.
     defaults_now = vars(Settings()) | {
@@ -174,9 +175,9 @@ def _check_extents(previous: Model, found: Survey) -> None:
 
 def _check_target(previous: Model, rows: Rows) -> None:
     """The scale, the smoothing and the penalty all assume targets like the earlier ones."""
-    task, grid = previous.task, previous.anchors.grid
+    task, grid = previous.task, previous.kernel.anchors.grid
     inner = slice(len(grid) // 4, len(grid) - len(grid) // 4)
-    old, new = previous.constant[inner], task.constant(grid, rows.y, rows.weight)[inner]
+    old, new = previous.kernel.constant[inner], task.constant(grid, rows.y, rows.weight)[inner]
     # A constant that is flat in the level has the unit of the encoded targets to go by.
     if not np.abs(new - old).mean() <= MAX_TARGET_SHIFT * max(float(np.ptp(old)), 1.0):
         raise _ColdError("the scale of the target has moved")
@@ -184,13 +185,14 @@ def _check_target(previous: Model, rows: Rows) -> None:
         raise _ColdError("the target takes values that the earlier model cannot predict")
 
 
-def _solve(job: Job, start: Model, sample: Sample, budget: TimeBudget) -> Model:
-    settings, shares = job.settings, start.basis.shares
+def _solve(job: Job, start: Model, sample: Sample, new: Rows, budget: TimeBudget) -> Solved:
+    """The earlier model's errors on the ``new`` rows stand for held-out ones, if they can."""
+    settings, shares = job.settings, start.kernel.basis.shares
     factor = 1.0
     if settings.regularization is None and job.roles.target is not None:
         factor = sample.total / start.summary["rows"]  # λ n stays as tuned.
 
-    def member(model: Model) -> Member:
+    def member(model: KernelModel) -> Member:
         problem, penalty = (
             build_problem(model, sample.rows),
             scale_regularization(model.penalty, factor),
@@ -202,7 +204,11 @@ def _solve(job: Job, start: Model, sample: Sample, budget: TimeBudget) -> Model:
 
     tol = defaults.ROUND_TOL if "n_rounds" in start.summary["chosen"] else defaults.FINAL_TOL
     solver = Solver(settings.max_iter, job.monitor, job.journal, budget)
-    model = FinalFit(job, sample, solver, tol).run(map(member, members_of(start)), shares)
-    chosen = start.summary["chosen"] | {"regularization": model.penalty.regularization}
+    kernel = FinalFit(job, sample, solver, tol).run(map(member, members_of(start.kernel)), shares)
+    chosen = start.summary["chosen"] | {"regularization": kernel.penalty.regularization}
+    summary = start.summary | solve_summary(sample, solver) | {"chosen": chosen}
+    wanted = settings.time_column is not None and settings.validation_fraction != 0
+    calibrates = wanted and settings.calibration and len(new) >= _FEWEST_NEW_ROWS
+    held_out = HeldOut.of(start.kernel, new) if calibrates else None
     # ``constant`` stays as it was: later runs check the target's scale against it.
-    return replace(model, conformal=None, summary=model.summary | {"chosen": chosen})
+    return Solved(job, kernel, sample, held_out, summary)

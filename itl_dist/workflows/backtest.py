@@ -11,16 +11,17 @@ import pyarrow as pa
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.hashing import uniform
+from itl_dist._util.notices import Notice
 from itl_dist._util.records import Array
 from itl_dist.data.columns import kind_of, require, times_of
 from itl_dist.data.rows import Roles
-from itl_dist.estimators.forecaster import InfiniteForecaster, series_request
+from itl_dist.estimators.forecaster import InfiniteForecaster, series_settings
+from itl_dist.forecasting.columns import SeriesSettings
+from itl_dist.forecasting.fitting.fit import read_panel
+from itl_dist.forecasting.tables import up_to
 from itl_dist.model.tasks import Task
-from itl_dist.training.forecasting.columns import SeriesRequest
-from itl_dist.training.forecasting.fit import read_panel
 from itl_dist.training.job import Job
 from itl_dist.workflows.config.file import Config
-from itl_dist.workflows.forecasts import up_to
 from itl_dist.workflows.score import evaluate
 from itl_dist.workflows.train import train
 
@@ -41,7 +42,7 @@ class Period:
 
 
 @dataclass(frozen=True)
-class Timeline:
+class SampledTimes:
     """A sorted sample of the usable rows' times, and the very last of them."""
 
     times: Array
@@ -50,7 +51,7 @@ class Timeline:
     untimed: int
 
     @classmethod
-    def of(cls, job: Job, column: str) -> "Timeline":
+    def of(cls, job: Job, column: str) -> "SampledTimes":
         """Read the time column."""
         roles = replace(job.roles, inputs=())
         require(job.source.columns, roles.columns)
@@ -114,18 +115,20 @@ def backtest(
         if value is not None and not 0 < value < math.inf:
             raise InputError(f"{name} must be a positive number, not {value:g}")
     if isinstance(estimator := config.estimator(), InfiniteForecaster):
-        return _backtest_forecaster(config, job, series_request(estimator), folds, window)
+        return _backtest_forecaster(config, job, series_settings(estimator), folds, window)
     column, monitor = str(job.settings.time_column), job.monitor
-    timeline = Timeline.of(job, column)
-    if timeline.untimed:
-        monitor.notice(f"{timeline.untimed:,} rows have no time and were left out")
+    times = SampledTimes.of(job, column)
+    if times.untimed:
+        template = "{count:,} rows have no time and were left out"
+        monitor.notice(Notice("no_time", template, column, times.untimed))
     results = []
-    periods = itertools.pairwise([*timeline.origins(folds, horizon), math.inf])
+    periods = itertools.pairwise([*times.origins(folds, horizon), math.inf])
     for fold, (origin, stop) in enumerate(periods, 1):
         past = Period(column, origin - (window or math.inf), origin)
-        future, shown = Period(column, origin, stop), timeline.shown(origin)
-        if not (timeline.holds(past) and timeline.holds(future)):
-            monitor.notice(f"fold {fold}, from {shown}, has no rows to fit or none to score")
+        future, shown = Period(column, origin, stop), times.shown(origin)
+        if not (times.holds(past) and times.holds(future)):
+            template = "fold {fold}, from {origin}, has no rows to fit or none to score"
+            monitor.notice(Notice.of("empty_fold", template, fold=fold, origin=shown))
             continue
         monitor.inform(f"Fold {fold} of {folds}, from {shown}")
         model = train(config, replace(job, roles=replace(job.roles, keep=past)))
@@ -137,11 +140,11 @@ def backtest(
 
 
 def _backtest_forecaster(
-    config: Config, job: Job, request: SeriesRequest, folds: int, window: float | None
+    config: Config, job: Job, series: SeriesSettings, folds: int, window: float | None
 ) -> list[dict[str, Any]]:
     """The folds are the last whole horizons, and each one's origin is its last training period."""
-    reader, panel, _ = read_panel(job, request)
-    clock, horizon, results = reader.layout.clock, request.horizon, []
+    reader, panel, _ = read_panel(job, series)
+    clock, horizon, results = reader.columns.clock, series.horizon, []
     if (periods := panel.targets.shape[1]) <= (folds + 1) * horizon:
         raise InputError(
             f"{folds} folds with a horizon of {horizon:,} leave too little to fit: the data spans "
@@ -149,8 +152,8 @@ def _backtest_forecaster(
         )
     for fold, origin in enumerate(range(panel.origin - folds * horizon, panel.origin, horizon), 1):
         job.monitor.inform(f"Fold {fold} of {folds}, after {clock.name(origin)}")
-        model = train(config, up_to(job, clock, origin, window))
-        roles = up_to(job, clock, origin + horizon).roles
+        model = train(config, replace(job, roles=up_to(job.roles, clock, origin, window)))
+        roles = up_to(job.roles, clock, origin + horizon)
         scores = evaluate(model, job.source, job.executor, job.monitor, roles)
         results.append(
             {"origin": clock.name(origin), "training_rows": model.summary["rows"], **scores}
@@ -172,10 +175,10 @@ def overall(results: list[dict[str, Any]]) -> dict[str, Any]:
 
 def _look(
     roles: Roles, task: Task, column: str, share: float, table: pa.Table, start: int
-) -> Timeline:
+) -> SampledTimes:
     used = np.flatnonzero(roles.weights(table, task)[0] > 0)
     times = times_of(table, column)[used]
     known = ~np.isnan(times)
     drawn, newest = uniform(start + used, 0) < share, times[known].max(initial=-np.inf)
     dated = kind_of(column, table[column].type) != "number"
-    return Timeline(times[known & drawn], newest, dated, int((~known).sum()))
+    return SampledTimes(times[known & drawn], newest, dated, int((~known).sum()))

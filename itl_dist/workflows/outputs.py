@@ -7,15 +7,13 @@ from typing import Protocol
 import numpy as np
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.notices import NO_NOTICES, Notices
 from itl_dist._util.records import Array
 from itl_dist.inference import answers
 from itl_dist.inference.effects import Level, level_name
-from itl_dist.inference.notices import Notices
-from itl_dist.inference.predictor import check_levels, default_level
+from itl_dist.inference.predictor import MAX_COLUMNS, check_levels, default_level
 from itl_dist.inference.shapley import Explainer, explanation_columns
 from itl_dist.model.fitted import Model
-
-MAX_COLUMNS = 10_000
 
 
 @dataclass(frozen=True)
@@ -24,10 +22,10 @@ class Output:
 
     names: list[str]
     function: Callable[[Array, Array], Array]
-    notices: Notices = Notices()  # noqa: RUF009
+    notices: Notices = NO_NOTICES
 
 
-class Request(Protocol):
+class OutputRequest(Protocol):
     """A picklable description of what to write, from which each worker makes the functions."""
 
     def outputs(self, model: Model) -> list[Output]:
@@ -51,13 +49,9 @@ class Predictions:
 
     def outputs(self, model: Model) -> list[Output]:
         found = [_at_levels(model, self.levels)] if len(self.levels) else []
-        for name, function in (
-            ("mean", self.mean and answers.mean),
-            ("probability", self.probability and answers.probability),
-            ("score", self.score and answers.outlier_score),
-        ):
-            if function:
-                found.append(_plain([name], function(model, f"--{name}")))
+        flags = {"mean": self.mean, "probability": self.probability, "score": self.score}
+        for name in filter(flags.get, flags):
+            found.append(_plain([name], answers.declared(model, name, f"--{name}")))
         for coverage in dict.fromkeys(self.intervals):
             names = _names("low", [coverage]) + _names("high", [coverage])
             found.append(_plain(names, *answers.interval(model, coverage, "--interval")))
@@ -97,7 +91,7 @@ class Explanations:
         return [_plain([*names, "standard_error"], with_error, notices)]
 
 
-def check_outputs(model: Model, request: Request, keep: Sequence[str]) -> list[Output]:
+def check_outputs(model: Model, request: OutputRequest, keep: Sequence[str]) -> list[Output]:
     """The request's outputs, if all can be written beside the kept columns."""
     outputs = request.outputs(model)
     names = {name for output in outputs for name in output.names}
@@ -120,9 +114,9 @@ def _cdf(model: Model, targets: list[float]) -> Output:
 
 
 def _plain(
-    names: list[str], function: answers.RowFunction, notices: Notices | None = None
+    names: list[str], function: answers.RowFunction, notices: Notices = NO_NOTICES
 ) -> Output:
-    return Output(names, lambda X, _: function(X).reshape(len(X), len(names)), notices or Notices())
+    return Output(names, lambda X, _: function(X).reshape(len(X), len(names)), notices)
 
 
 def _names(prefix: str, numbers: Sequence[float] | Array) -> list[str]:

@@ -1,4 +1,4 @@
-"""The periods of a time column: days on its own clock, or equal steps of a number."""
+"""The periods of a time column: days on its clock, or equal steps of a number."""
 
 import datetime
 import functools

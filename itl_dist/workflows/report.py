@@ -5,17 +5,19 @@ from dataclasses import replace
 from typing import Any
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.notices import Notice
 from itl_dist._util.progress import Monitor
 from itl_dist.data.rows import Roles, Source
 from itl_dist.data.writers.tables import whole_file
 from itl_dist.executors.base import Executor
+from itl_dist.forecasting.forecaster import Forecaster
+from itl_dist.forecasting.panel import Panel
+from itl_dist.forecasting.scores import Forecasts
+from itl_dist.forecasting.tables import forecast_known_rows
 from itl_dist.inference.draw import draw_rows
-from itl_dist.inference.forecasting.scores import Forecasts
 from itl_dist.inference.predictor import Predictor
 from itl_dist.inference.schema import Schema
-from itl_dist.model.fitted import Model
-from itl_dist.model.forecasting.panel import Panel
-from itl_dist.workflows.forecasts import forecast_known_rows
+from itl_dist.model.fitted import Fitted
 from itl_dist.workflows.score import evaluate, roles_in
 
 
@@ -26,19 +28,19 @@ class Transcript(Monitor):
         self.listener = listener
         self.notices: list[str] = []
 
-    def notice(self, text: str) -> None:
-        self.notices.append(text)
+    def notice(self, notice: Notice) -> None:
+        self.notices.append(str(notice))
         if self.listener is not None:
-            self.listener.notice(text)
+            self.listener.notice(notice)
 
 
 def write_report(
-    model: Model,
+    model: Fitted,
     source: Source,
     executor: Executor,
     monitor: Monitor,
     location: str,
-    current: Model | None = None,
+    current: Fitted | None = None,
     roles: Roles | None = None,
     notes: Sequence[str] = (),
 ) -> dict[str, Any]:
@@ -53,7 +55,7 @@ def write_report(
 
     transcript = Transcript(monitor)
     roles = replace(roles or roles_in(source, model, transcript), inputs=tuple(model.inputs.names))
-    if model.forecast is not None:
+    if isinstance(model, Forecaster):
         forecasts, panel = forecast_known_rows(model, source, roles, executor, transcript)
         write_forecast_page(model, forecasts, panel, location, [*notes, *transcript.notices])
         return forecasts.scores()
@@ -63,16 +65,17 @@ def write_report(
         try:
             rival = _scores_to_compare(current, scores, source, executor, roles)
         except InputError as error:
-            transcript.notice(f"the report leaves out the current version: {error}")
+            template = "the report leaves out the current version: {error}"
+            transcript.notice(Notice.of("not_compared", template, error=str(error)))
     sample = draw_rows(Predictor.of(model), source, roles, executor, PAGE_ROWS).rows
-    page = render(model, scores, rival, sample, [*notes, *transcript.notices])
+    page = render(model.model, scores, rival, sample, [*notes, *transcript.notices])
     with whole_file(str(location)) as file:
         file.write(page.encode())
     return scores
 
 
 def write_forecast_page(
-    model: Model, forecasts: Forecasts, panel: Panel, location: str, notes: Sequence[str]
+    model: Forecaster, forecasts: Forecasts, panel: Panel, location: str, notes: Sequence[str]
 ) -> None:
     """Write the page about some forecasts of a panel to a path or URL."""
     from itl_dist.reports.forecasts import render  # Matplotlib is slow to import.
@@ -83,7 +86,7 @@ def write_forecast_page(
 
 
 def _scores_to_compare(
-    current: Model, scores: dict[str, Any], source: Source, executor: Executor, roles: Roles
+    current: Fitted, scores: dict[str, Any], source: Source, executor: Executor, roles: Roles
 ) -> dict[str, Any]:
     if (current.task.name, Schema.of(current).target) != (scores["task"], roles.target):
         raise InputError("it has another task or another target")

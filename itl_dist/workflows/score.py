@@ -9,35 +9,36 @@ import numpy as np
 import pyarrow as pa
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.notices import Notice, Notices
 from itl_dist._util.progress import Monitor
 from itl_dist.data.columns import listing, require
 from itl_dist.data.rows import Roles, Source
 from itl_dist.data.sources.request import as_written
 from itl_dist.data.sources.view import View
 from itl_dist.executors.base import Executor
+from itl_dist.forecasting.forecaster import Forecaster
+from itl_dist.forecasting.tables import forecast_known_rows
 from itl_dist.inference.metrics import Totals
-from itl_dist.inference.notices import Notices
 from itl_dist.inference.predictor import Predictor, default_level
 from itl_dist.inference.schema import Schema
-from itl_dist.model.fitted import Model
-from itl_dist.workflows.forecasts import forecast_known_rows
-from itl_dist.workflows.outputs import Predictions, Request, check_outputs
+from itl_dist.model.fitted import Fitted
+from itl_dist.workflows.outputs import OutputRequest, Predictions, check_outputs
 
 _SPAN_ANSWERS = 2**25
 """Answers that one scan may hold, so that memory does not grow with the number of levels."""
 
 
 def output_columns(
-    model: Model, levels: Sequence[float] | None, keep: Sequence[str]
+    model: Fitted, levels: Sequence[float] | None, keep: Sequence[str]
 ) -> dict[str, float]:
     """The name and level of each column that `predict` adds, if all can be written."""
     asked = list(dict.fromkeys(levels or [default_level(model)]))
-    [output] = check_outputs(model, Predictions(asked), keep)
+    [output] = check_outputs(model.model, Predictions(asked), keep)
     return dict(zip(output.names, asked, strict=True))
 
 
 def predict(
-    model: Model,
+    model: Fitted,
     source: Source,
     executor: Executor,
     monitor: Monitor,
@@ -49,17 +50,16 @@ def predict(
 
 
 def answer_rows(
-    model: Model,
+    model: Fitted,
     source: Source,
     executor: Executor,
     monitor: Monitor,
-    request: Request,
+    request: OutputRequest,
     keep: Sequence[str],
 ) -> Iterator[pa.Table]:
     """Tables of the kept columns and the requested ones, in the order of the source's rows."""
-    outputs = check_outputs(model, request, keep)
-    for message in sum((output.notices for output in outputs), Notices()).messages():
-        monitor.notice(message)
+    outputs = check_outputs(model.model, request, keep)
+    monitor.notice_all(sum((output.notices for output in outputs), Notices()))
     written = source.origins if isinstance(source, View) else {}
     kept = {name: as_written(name) if as_written(name) in written else name for name in keep}
     columns = list(dict.fromkeys([*model.inputs.names, *kept.values()]))
@@ -76,13 +76,12 @@ def answer_rows(
         for table, found in executor.scan(span, columns, answer):
             notices += found
             yield table
-    for message in notices.messages():
-        monitor.notice(message)
+    monitor.notice_all(notices)
 
 
 def roles_in(
     source: Source,
-    model: Model,
+    model: Fitted,
     monitor: Monitor,
     target: str | None = None,
     weight: str | None = None,
@@ -98,16 +97,17 @@ def roles_in(
     if weight is None and trained.weight in source.columns:
         weight = trained.weight
     elif weight is None and trained.weight is not None:
-        monitor.notice(f"the data has no weight {trained.weight!r}, so rows count equally")
+        template = "the data has no weight {column!r}, so rows count equally"
+        monitor.notice(Notice("no_weight", template, trained.weight))
     return Roles(trained.inputs, (target or trained.target) if labelled else None, weight)
 
 
 def evaluate(
-    model: Model, source: Source, executor: Executor, monitor: Monitor, roles: Roles | None = None
+    model: Fitted, source: Source, executor: Executor, monitor: Monitor, roles: Roles | None = None
 ) -> dict[str, Any]:
     """The family's scores. By default, columns have the roles that they had in training."""
     roles = roles or roles_in(source, model, monitor)
-    if model.forecast is not None:
+    if isinstance(model, Forecaster):
         return forecast_known_rows(model, source, roles, executor, monitor)[0].scores()
     predictor = Predictor.of(model)
     roles = replace(roles, inputs=predictor.schema.inputs)
@@ -118,9 +118,9 @@ def evaluate(
         totals, notices = totals + part, notices + found
     if totals.rows == 0:
         raise InputError("the data has no rows with a target to score")
-    for message in notices.messages():
-        monitor.notice(message)
-    return {"task": model.task.name, **totals.scores(model.task), "dropped_rows": notices.dropped}
+    monitor.notice_all(notices)
+    dropped = sum(notice.count or 0 for notice in notices.of_kind("no_target"))
+    return {"task": model.task.name, **totals.scores(model.task), "dropped_rows": dropped}
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ class _Span:
 
 def _answer_block(
     predictor: Predictor,
-    request: Request,
+    request: OutputRequest,
     kept: dict[str, str],
     first: int,
     table: pa.Table,

@@ -8,21 +8,21 @@ from dask.tokenize import tokenize
 
 from itl_dist import __version__
 from itl_dist._util.errors import InputError
+from itl_dist._util.notices import dropped_rows
 from itl_dist._util.progress import Monitor
 from itl_dist.data.columns import require
 from itl_dist.data.rows import Source
 from itl_dist.data.sources.filters.narrowing import filtered_by
 from itl_dist.data.sources.view import View
 from itl_dist.estimators.base import arguments_of, job_for
-from itl_dist.estimators.forecaster import InfiniteForecaster, series_request
+from itl_dist.estimators.forecaster import InfiniteForecaster, series_settings
 from itl_dist.estimators.inputs import roles_for
 from itl_dist.executors.base import Executor
-from itl_dist.inference.notices import Notices
+from itl_dist.forecasting.fitting.fit import fit_forecaster
 from itl_dist.inference.schema import with_schema
-from itl_dist.model.fitted import Model
+from itl_dist.model.fitted import Fitted, Model
 from itl_dist.storage.checkpoints import Checkpoints
 from itl_dist.training.fit import fit
-from itl_dist.training.forecasting.fit import fit_forecaster
 from itl_dist.training.job import Job
 from itl_dist.training.warm import refit
 from itl_dist.workflows.config.file import Config
@@ -51,8 +51,8 @@ def train(
     job: Job,
     checkpoints: str | None = None,
     previous: Model | None = None,
-    save: Callable[[Model], object] | None = None,
-) -> Model:
+    save: Callable[[Fitted], object] | None = None,
+) -> Fitted:
     """Run a planned fit, warm-started from ``previous`` if given. The model is ready to be stored.
 
     The fit resumes from the folder or URL ``checkpoints``. That is emptied once the model
@@ -67,13 +67,13 @@ def train(
             job = replace(job, settings=replace(job.settings, random_state=seed))
     try:
         estimator = config.estimator()
+        model: Fitted
         if isinstance(estimator, InfiniteForecaster):
-            model = fit_forecaster(job, series_request(estimator))
+            model = fit_forecaster(job, series_settings(estimator))
         else:
             model = fit(job) if previous is None else refit(job, previous)
-        for message in Notices(dropped=model.summary["dropped_rows"]).messages():
-            job.monitor.notice(message)
-        columns = job.roles.inputs if model.forecast is None else model.inputs.names
+        job.monitor.notice_all(dropped_rows(model.summary["dropped_rows"]))
+        columns = model.inputs.names
         model = with_schema(model, columns, True, arguments_of(estimator), config.data.missing)
         model = _with_origin(model, job.source, config.data.where)
         if save is not None:
@@ -87,18 +87,18 @@ def train(
     return model
 
 
-def _with_origin(model: Model, source: Source, where: str | None) -> Model:
+def _with_origin(model: Fitted, source: Source, where: str | None) -> Fitted:
     """The model, with the snapshot and the filter that chose its rows, and not its ancestor's."""
     # A source that masks or narrows another keeps that one as its `source`.
     while not isinstance(source, View) and hasattr(source, "source"):
         source = source.source
     origin = {"snapshot": getattr(source, "snapshot", None), "where": where}
     summary = {key: value for key, value in model.summary.items() if key not in origin}
-    return replace(model, summary=summary | {key: value for key, value in origin.items() if value})
+    return model.with_summary(summary | {key: value for key, value in origin.items() if value})
 
 
 def _identity(config: Config, job: Job, previous: Model | None) -> str:
     """A digest of all that decides the model."""
     settings = arguments_of(config.estimator()) | {"n_jobs": None, "level": None}
-    start = previous and (previous.coefficients, previous.bias)
+    start = previous and (previous.kernel.coefficients, previous.kernel.bias)
     return tokenize(__version__, job.source.fingerprint, job.roles, job.task, settings, start)

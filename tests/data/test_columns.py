@@ -13,7 +13,7 @@ from itl_dist._util.errors import InputError
 from itl_dist.data.columns import count_categories, numbers
 from itl_dist.data.encoder import Encoder
 from itl_dist.data.spelling import match_names, match_values
-from itl_dist.training.sampling.column_warnings import column_warnings
+from itl_dist.training.sampling.column_notices import column_notices
 
 
 def learn(**columns):
@@ -98,7 +98,9 @@ def test_identifiers_and_twins_get_a_notice():
         }
     )
     names = table.column_names
-    ticket, order, shop, town, day = column_warnings(table, names, count_categories(table, names))
+    counts = count_categories(table, names)
+    found = (notice for name in names for notice in column_notices(name, table[name], counts))
+    ticket, order, shop, town, day = map(str, found)
     assert "'ticket' looks like an identifier" in ticket
     assert "'orderId' looks like an identifier" in order
     assert "'North' and 'north', as two categories" in shop

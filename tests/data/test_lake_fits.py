@@ -47,7 +47,7 @@ def test_workers_alone_read_a_table_and_give_the_model_of_its_live_rows(
         (iceberg.location(), "Iceberg", iceberg.current_snapshot().snapshot_id),
     ]:
         model = fitted(ClusterExecutor(client), source=table, where="region != 'east'")
-        assert np.array_equal(model.coefficients, expected.coefficients)
+        assert np.array_equal(model.kernel.coefficients, expected.kernel.coefficients)
         assert model.summary["snapshot"] == {"format": form, "table": table, "version": version}
 
 

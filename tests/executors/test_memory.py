@@ -92,7 +92,7 @@ def test_a_spill_file_returns_what_it_was_given(tmp_path):
 
 @pytest.mark.parametrize("rows", [10**6, 3 * 10**7, 10**9, 10**10])
 def test_the_plan_stays_under_the_spill_threshold_for_any_rows(rows):
-    basis = fit_on(ThreadExecutor(1), ROWS[:200]).basis
+    basis = fit_on(ThreadExecutor(1), ROWS[:200]).kernel.basis
     lengths = [stop - start for start, stop in blocks.boundaries(rows, 20)]
     footprint, worker = Footprint.of(lengths, 23, basis), WorkerResources(1, 2 * GB, 50 * GB, "")
     plan = Plan.of(footprint, [worker, worker])
@@ -143,7 +143,7 @@ def test_more_centres_than_rows_are_reduced_with_a_notice():
     monitor = Recorder()
     model = fit_on(ThreadExecutor(1), ROWS[:60], monitor, kernel="laplace", n_centers=512_000)
     assert monitor.said("n_centers=512,000 is more than the 60 rows")
-    assert model.basis.size == model.summary["chosen"]["n_centers"] == 60
+    assert model.kernel.basis.size == model.summary["chosen"]["n_centers"] == 60
 
 
 @pytest.mark.parametrize("limit", ["lots", "2", "-1GB", "10MB", "", "nan"])

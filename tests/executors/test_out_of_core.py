@@ -31,13 +31,16 @@ def test_one_worker_lives_through_features_of_four_times_its_memory(tmp_path):
         fresh = evaluate(fitted, TableSource(sloped_rows(10_000, seed=1)), executor, monitor)
         assert client.nthreads() == before
 
-    trees, dense = 2 * len(fitted.basis.offsets) * ROWS, dense_bytes(fitted.basis) * ROWS
+    trees, dense = (
+        2 * len(fitted.kernel.basis.offsets) * ROWS,
+        dense_bytes(fitted.kernel.basis) * ROWS,
+    )
     assert trees + dense > 4 * LIMIT
     assert min(trees, dense) > LIMIT - LIBRARIES, "neither kind alone can be held"
     place = "mapped from disk" if has_room else "recomputed from the source"
     assert monitor.said(f"({ROW_BYTES} bytes a row) {place}")
     assert fitted.summary["rows"] == scores["rows"] == ROWS
-    assert fitted.calibration
+    assert fitted.steps
     assert scores["coverage_error"] < 0.01
     assert scores["skill"] > 0.3
     assert fresh["rows"] == 10_000

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import ndtr, ndtri
 
-from itl_dist.inference.distribution import Distributions
 from itl_dist.model.curves import Curves
-from itl_dist.model.tasks.target_scale import TargetScale
+from itl_dist.model.distribution import Distributions
+from itl_dist.model.target_scale import TargetScale
 
 GRID = np.linspace(-3, 3, 49)
 SAME = np.arange(2.0)

@@ -126,7 +126,7 @@ def test_m_quantiles_are_no_distribution():
     for method, arguments in (
         calls | {it: [X[:, 0]] for it in ("cdf", "crps", "calibrate")}
     ).items():
-        with pytest.raises(ItlError, match=f"{method} needs quantiles, but huber=True"):
+        with pytest.raises(ItlError, match=f"{method}.* huber=True"):
             getattr(model, method)(X, *arguments)
 
 

@@ -8,7 +8,7 @@ from scipy.special import ndtr
 from scipy.stats import poisson
 
 from itl_dist import InfiniteQuantileRegressor, ItlError, load
-from itl_dist.model.compound import GRID, CompoundPoisson, amount_grid
+from itl_dist.model.steps.compound import GRID, CompoundPoisson, amount_grid
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame({"malus": RNG.random(20_000), "region": RNG.choice(["n", "s"], 20_000)})

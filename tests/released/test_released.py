@@ -23,13 +23,17 @@ def members(archive):
 
 @pytest.mark.filterwarnings("ignore::itl_dist.ItlWarning")
 @pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.name)
-def test_a_release_is_reproduced(archive, tmp_path):
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_release_is_reproduced(archive, saved_again, tmp_path):
     for name, content in members(archive).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_bytes(content)
     for name, calls in json.loads((tmp_path / "answers.json").read_text()).items():
-        estimator, own = itl_dist.load(tmp_path / name), tmp_path / f"{name}.parquet"
-        X = pd.read_parquet(own if own.exists() else tmp_path / "rows.parquet")
+        estimator, rows = itl_dist.load(tmp_path / name), tmp_path / f"{name}.parquet"
+        if saved_again:
+            estimator.save(tmp_path / "again")
+            estimator = itl_dist.load(tmp_path / "again")
+        X = pd.read_parquet(rows if rows.exists() else tmp_path / "rows.parquet")
         for method, arguments, expected in calls:
             found = getattr(estimator, method)(X, *arguments)
             if found.dtype.kind == "f":  # Processors round float32 features differently.

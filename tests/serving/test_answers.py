@@ -15,7 +15,6 @@ from itl_dist.estimators import ESTIMATORS
 from itl_dist.serving.follower import Follower
 from itl_dist.serving.request import MAX_BYTES
 from itl_dist.storage.models import load_model, save_model
-from itl_dist.training import defaults
 from tests.fixtures.series import SHOPS, inputs_and_target, shops
 
 SETTINGS = {"kernel": "laplace", "n_centers": 16, "validation_fraction": 0}
@@ -238,7 +237,7 @@ def test_too_many_bytes_are_refused_before_the_body_ends(client):
 
 
 def test_a_forecaster_is_served_and_names_the_row_that_is_past_its_horizon(serve, monkeypatch):
-    monkeypatch.setattr(defaults, "FEWEST_EXAMPLES", 0)
+    monkeypatch.setattr("itl_dist.forecasting.fitting.fit.FEWEST_EXAMPLES", 0)
     model = InfiniteForecaster(**SHOPS).fit(*inputs_and_target(shops(days=60)))
     rows = [{"shop": 3, "day": day, "promoted": True} for day in ("2024-03-02", "2024-04-01")]
     client = serve(model)

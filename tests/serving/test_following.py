@@ -40,7 +40,8 @@ def registry(tmp_path, model):
 def test_ten_promotions_and_a_rollback_under_load(registry, model, row, serve, monkeypatch):
     monkeypatch.setattr(following, "POLL_SECONDS", 0.02)
     for parent in range(1, 11):
-        changed = replace(model, coefficients=model.coefficients * (1 - parent / 20))
+        coefficients = model.kernel.coefficients * (1 - parent / 20)
+        changed = replace(model, kernel=replace(model.kernel, coefficients=coefficients))
         registry.write(changed, Version(created=datetime.now(UTC), parent=parent), {})
     follower = Follower(registry.location)
     client, done, replies = serve(follower), threading.Event(), []

@@ -41,6 +41,10 @@ def edit(file, change, sign=False):
     file.write_text(json.dumps(document))
 
 
+def kernel(attributes):
+    return attributes["content"]["fields"]["kernel"]["fields"]
+
+
 def refused(path, reason):
     with pytest.raises(StoreError, match=rf"^cannot load the model at \S*m\.zarr: .*{reason}.*$"):
         load(path)
@@ -53,10 +57,10 @@ def test_plain_xarray_reads_it_without_a_warning(place, old):
     assert dataset["coefficients"].dims == ("feature", "eigenfunction")
     assert dataset["basis_parts_0_centers"].dims == ("center", "coordinate")
     assert dataset.coords["anchors_levels"].dims == ("anchor",)
-    assert np.array_equal(dataset["coefficients"], old._model.coefficients)
+    assert np.array_equal(dataset["coefficients"], old._model.kernel.coefficients)
     assert set(dataset["encoder_columns_1_categories"].values) == {"a", "é", "nan"}
     assert dataset.sizes["encoder_columns_2_category"] == 2
-    assert dataset.attrs["format_version"] == 1
+    assert dataset.attrs["format_version"] == 2
     assert dataset.attrs["settings"]["n_centers"] == 16
 
 
@@ -74,12 +78,14 @@ def test_checksums_follow_their_specification():
 def test_unusual_numbers_survive_in_strict_json(old, tmp_path):
     model = old._stored()
     odd = {"a": [np.inf, -np.inf], "b": np.float32(0.5), "c": np.nan, "d": 2**70}
-    penalty = replace(model.penalty, crossing=np.inf)
-    save_model(replace(model, penalty=penalty, summary=odd), tmp_path / "m")
+    penalty = replace(model.kernel.penalty, crossing=np.inf)
+    save_model(
+        replace(model, kernel=replace(model.kernel, penalty=penalty), summary=odd), tmp_path / "m"
+    )
     json.loads((tmp_path / "m/zarr.json").read_text(), parse_constant=pytest.fail)
     loaded = load_model(tmp_path / "m")
     np.testing.assert_equal(loaded.summary, odd)
-    assert loaded.penalty.crossing == np.inf
+    assert loaded.kernel.penalty.crossing == np.inf
 
 
 @pytest.mark.parametrize("name", ["zarr.json", "coefficients/zarr.json", "coefficients/c/0/0"])
@@ -102,7 +108,7 @@ def test_an_altered_value_is_named(path, name, value):
 
 
 def test_altered_attributes_are_refused(path):
-    edit(path / "zarr.json", lambda it: it["content"]["fields"]["anchors"]["fields"].pop("warped"))
+    edit(path / "zarr.json", lambda it: kernel(it)["anchors"]["fields"].pop("warped"))
     refused(path, "attributes .* fail their checksum")
 
 
@@ -120,10 +126,10 @@ def test_no_other_codec_is_run(path):
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        (lambda it: it.update(format_version=2, content=None), "format version 2"),
-        (lambda it: it["content"]["fields"]["task"].update(record="odd"), "the record 'odd'"),
+        (lambda it: it.update(format_version=3, content=None), "format version 3"),
+        (lambda it: kernel(it)["task"].update(record="odd"), "the record 'odd'"),
         (lambda it: it["content"]["fields"].update(odd=1), "the field 'odd'"),
-        (lambda it: it["content"]["fields"].update(bias={"odd": 1}), "the kind 'odd'"),
+        (lambda it: kernel(it).update(bias={"odd": 1}), "the kind 'odd'"),
     ],
 )
 def test_whatever_is_unknown_asks_for_a_newer_release(path, change, named):
@@ -132,8 +138,8 @@ def test_whatever_is_unknown_asks_for_a_newer_release(path, change, named):
 
 
 def test_a_newer_format_is_not_overwritten(path, old):
-    edit(path / "zarr.json", lambda it: it.update(format_version=2))
-    with pytest.raises(StoreError, match=r"cannot save .* format version 2"):
+    edit(path / "zarr.json", lambda it: it.update(format_version=3))
+    with pytest.raises(StoreError, match=r"cannot save .* format version 3"):
         old.save(path)
 
 

@@ -14,7 +14,7 @@ import xarray as xr
 from itl_dist import load
 from itl_dist._util.errors import StoreError
 from itl_dist._util.locations import filesystem
-from itl_dist.model.curves import LevelMap
+from itl_dist.model.steps.levels import LevelMap
 from itl_dist.storage import models
 from itl_dist.storage.dataset import to_dataset
 from itl_dist.storage.encoding import serialize

@@ -32,9 +32,9 @@ def test_members_beat_one_and_make_one_model():
     settings = {"kernel": "partition", "n_trees": 10, "n_leaves": 60, "validation_fraction": 0}
     one, four = (InfiniteQuantileRegressor(**settings, n_members=k).fit(X, Y) for k in (1, 4))
     assert excess(four) < 0.95 * excess(one)
-    model = four._model
-    rows, members = model.background, members_of(model)
-    assert_allclose(members[0].coefficients, one._model.coefficients, atol=1e-6)
+    model = four._model.kernel
+    rows, members = four._model.background, members_of(model)
+    assert_allclose(members[0].coefficients, one._model.kernel.coefficients, atol=1e-6)
     mean = np.mean([member.raw(rows, LEVELS) for member in members], axis=0)
     assert_allclose(average(members, [0.25] * 4).raw(rows, LEVELS), mean, atol=1e-5)
     assert_allclose(model.raw(rows, LEVELS), mean, atol=1e-5)
@@ -45,7 +45,9 @@ def test_a_kernel_given_by_hand_gets_nothing_more(given):
     settings = {"effort": "thorough", "max_iter": 3, "validation_fraction": 0.5, "n_leaves": 4}
     with pytest.warns(ItlWarning, match="max_iter"):
         model = InfiniteQuantileRegressor(**given, **settings).fit(X[:1200], Y[:1200])
-    assert len(model._model.basis.parts) == len(model.summary_["chosen"]["kernel"].split("+"))
+    assert len(model._model.kernel.basis.parts) == len(
+        model.summary_["chosen"]["kernel"].split("+")
+    )
 
 
 def test_bad_and_idle_requests_are_named():

@@ -50,13 +50,13 @@ class Case:
 
     @property
     def model(self):
-        return self.estimator._model
+        return self.estimator._model.kernel
 
     @property
     def rows(self):
         table = pa.table(self.X.assign(y=self.y, weight=self.weight))
         roles = Roles(tuple(self.X), "y" if self.model.task.supervised else None, "weight")
-        return Rows.of(table, roles, self.model.encoder, self.model.task)
+        return Rows.of(table, roles, self.estimator._model.encoder, self.model.task)
 
     def problem(self, dtype, cuts=()):
         """The model's problem in this precision, in blocks that are cut at these rows."""
@@ -157,8 +157,8 @@ def test_an_evaluation_is_one_pass(case):
 
 def test_dask_gives_the_model_that_threads_do(case, client):
     again = clone(case.estimator).fit(case.X, case.y, case.weight, client=client)
-    assert_array_equal(again._model.coefficients, case.model.coefficients)
-    assert_array_equal(again._model.bias, case.model.bias)
+    assert_array_equal(again._model.kernel.coefficients, case.model.coefficients)
+    assert_array_equal(again._model.kernel.bias, case.model.bias)
 
 
 def test_a_stored_model_gives_the_same_answers(case, tmp_path):

@@ -1,7 +1,5 @@
 """Kernels that are grown in rounds: they gain, and do not depend on how they were computed."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -194,14 +192,14 @@ def test_joined_trees_answer_as_each_regions_own_do():
 def test_pruning_drops_many_splits_and_little_of_the_answers():
     settings = {"kernel": "partition+linear", "n_trees": 20, "n_leaves": 60, "regularization": 1e-3}
     model = InfiniteQuantileRegressor(**settings, validation_fraction=0).fit(X, Y)._model
-    rows = model.encoder.encode(TABLE)[0]
+    rows, model = model.encoder.encode(TABLE)[0], model.kernel
     whole, same, small = (
         own.raw(rows, LEVELS) for own in (model, pruned(model, 0), pruned(model, 0.02))
     )
     assert_allclose(same, whole, atol=1e-4)
     assert pruned(model, 0.02).basis.size < 0.8 * model.basis.size
     assert (small - whole).std() < 0.1 * whole[:, 1].std()
-    assert replace(pruned(model, 1), summary={}).basis.parts[0].leaf_counts.min() == 2
+    assert pruned(model, 1).basis.parts[0].leaf_counts.min() == 2
 
 
 @pytest.mark.parametrize(("start", "share"), [(0, 1), (0.9, 0.3), (2.25, 0.5), (0.5, 0)])
@@ -216,6 +214,6 @@ def test_a_row_range_wraps_round_its_block(monkeypatch, start, share):
 def test_with_a_time_column_the_network_is_a_member_of_its_own(client):
     table, settings = TABLE.append_column("t", [np.arange(3000)]), GROWN | {"time_column": "t"}
     model = fit_on(ThreadExecutor(1), table, **settings)
-    assert model.basis.shares == (0.5, 0.5)
+    assert model.kernel.basis.shares == (0.5, 0.5)
     assert bits(fit_on(ClusterExecutor(client), table, **settings)) == bits(model)
     assert model.summary["held_out"]["skill"] > 0.4

@@ -8,8 +8,8 @@ from scipy.special import ndtr, ndtri
 
 from itl_dist import InfiniteQuantileRegressor, ItlError, ItlWarning
 from itl_dist._util.progress import TimeBudget
+from itl_dist.calibration.quantiles import fit_local_map
 from itl_dist.model.curves import Curves
-from itl_dist.model.tasks.coverage import fit_local_map
 from itl_dist.training import defaults
 from itl_dist.training.sampling.holdout import Holdout
 

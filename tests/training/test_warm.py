@@ -49,8 +49,8 @@ def test_a_warm_start_keeps_the_trees_and_needs_far_fewer_passes():
     trees["validation_fraction"] = 0.5
     first = fitted(OLD, **trees)[0]
     warm, cold = fitted(GROWN, first, **trees)[0], fitted(GROWN, **trees)[0]
-    assert warm.basis is first.basis
-    assert not np.array_equal(warm.coefficients, first.coefficients)
+    assert warm.kernel.basis is first.kernel.basis
+    assert not np.array_equal(warm.kernel.coefficients, first.kernel.coefficients)
     assert warm.summary["solver"]["passes"] < cold.summary["solver"]["passes"] / 4
     test = sales(4000, seed=7)
     misses = (test["units"].to_numpy()[:, None] - quantiles(it, test) for it in (warm, cold))
@@ -86,7 +86,9 @@ def test_predictions_follow_the_targets_scale(previous, factor):
 def test_an_invalid_start_gives_the_cold_fit_and_says_why(previous, frame, model, reason):
     found, log = fitted(frame, previous, **model)
     assert log.heard(reason)
-    np.testing.assert_array_equal(found.coefficients, fitted(frame, **model)[0].coefficients)
+    np.testing.assert_array_equal(
+        found.kernel.coefficients, fitted(frame, **model)[0].kernel.coefficients
+    )
 
 
 def test_bases_wear_out_by_generations_and_by_turnover(previous):

@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 
 from itl_dist import load
 from itl_dist.storage.registry.versions import Registry
-from itl_dist.training import defaults
 from tests.fixtures.project import Project
 from tests.fixtures.series import QUICK, cut, inputs_and_target, shops
 from tests.reports.test_page import Page
@@ -30,7 +29,7 @@ FLAGS = "--task forecast --target units --time day --series shop --horizon 7 --c
 
 @pytest.fixture(autouse=True)
 def _few_examples(monkeypatch):
-    monkeypatch.setattr(defaults, "FEWEST_EXAMPLES", 0)
+    monkeypatch.setattr("itl_dist.forecasting.fitting.fit.FEWEST_EXAMPLES", 0)
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.notices import Notice
 from itl_dist._util.progress import Monitor
 from itl_dist.data.rows import Source
 from itl_dist.data.sources.csv.reader import CSV
@@ -37,7 +38,8 @@ def open_source(
         source = found.open(given)
         options = [name for name, value in vars(replace(dialect, missing=())).items() if value]
         if options and not found.is_text:
-            monitor.notice(f"the data is not CSV, so {', '.join(options)} does not apply")
+            template = "the data is not CSV, so {options} does not apply"
+            monitor.notice(Notice.of("idle_option", template, options=", ".join(options)))
         view = View.of(source, request, dialect.missing, monitor)
         if isinstance(source, SnapshotSource):
             view = replace(view, snapshot=source.snapshot)

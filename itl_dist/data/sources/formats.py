@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from itl_dist._util.locations import explained, filesystem
+from itl_dist._util.notices import Notice
 from itl_dist._util.progress import Monitor
 from itl_dist.data.rows import Source
 from itl_dist.data.sources.listing import File, details, list_files, may_be_folder
@@ -42,7 +43,10 @@ class Input:
         notes = [file for file in files if known and file not in known and file.extensions & _NOTES]
         if notes:
             others = f" and {len(notes) - 1:,} more such files" if len(notes) > 1 else ""
-            self.monitor.notice(f"not read as data: {notes[0].name}{others}")
+            template, files_named = "not read as data: {files}", notes[0].name + others
+            self.monitor.notice(
+                Notice.of("not_data", template, count=len(notes), files=files_named)
+            )
         ignored = set(notes)
         return [file for file in files if file not in ignored]
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.notices import Notice
 from itl_dist._util.progress import Monitor
 from itl_dist._util.records import Array
 from itl_dist.data.columns import Kind, listing, require
@@ -97,7 +98,8 @@ class ReadRequest:
                     f"the model takes {len(inputs)} unnamed inputs in order, but the data has "
                     f"{listing(rest)}: remove the others, or name them with --target or --keep"
                 )
-            monitor.notice(f"the model's inputs have no names, and are taken to be {listing(rest)}")
+            template = "the model's inputs have no names, and are taken to be {names}"
+            monitor.notice(Notice.of("unnamed_inputs", template, names=listing(rest)))
             found = {asked: actual for asked, actual in found.items() if actual not in rest}
             found |= dict(zip(inputs, rest, strict=True))
         needed = inputs or [

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.locations import Location, filesystem
+from itl_dist._util.notices import Notice
 from itl_dist._util.progress import Monitor
 from itl_dist.data.columns import listing, require
 from itl_dist.data.sources.formats import Format
@@ -55,9 +56,12 @@ class ZarrSource:
             raise InputError(f"{location}: the column name {repeated[0]!r} is repeated")
         # zarr stores no chunk that holds only the fill value, so a gap need not be a fault.
         if gaps := [repr(name) for name, array in arrays.items() if array.has_gaps]:
-            monitor.notice(
-                f"{location}: some chunks of {listing(gaps)} are not stored, and are read as the "
+            template = (
+                "{location}: some chunks of {arrays} are not stored, and are read as the "
                 "fill value, such as 0: if they held other values, the store is incomplete"
+            )
+            monitor.notice(
+                Notice.of("absent_chunks", template, location=location, arrays=listing(gaps))
             )
         return cls(rows, arrays, dict(origins), fingerprint(files))
 

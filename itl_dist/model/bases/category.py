@@ -1,6 +1,6 @@
 """The category kernel: rows are alike in each many-valued column whose value they share.
 
-Trees can tell only so many categories apart. This gives every one an effect of its own.
+Trees can tell only so many categories apart. This gives every one a separate effect.
 """
 
 from collections.abc import Sequence
@@ -34,7 +34,9 @@ class CategoryBasis:
         )
         counts = np.array([min(fields[j].categories, _MOST) + 1 for j in chosen], np.int64)
         leaves = cls(chosen, counts, np.empty(0)).features(X, "float32")
-        found = [np.bincount(own, minlength=size) for own, size in zip(leaves, counts, strict=True)]
+        found = [
+            np.bincount(codes, minlength=size) for codes, size in zip(leaves, counts, strict=True)
+        ]
         return cls(chosen, counts, (np.concatenate([[], *found]) / len(X)).astype(np.float32))
 
     @property

@@ -23,8 +23,8 @@ class CityblockKernel(Kernel):
     def __call__(self, points: Array, centers: Array, dtype: str = "float64") -> Array:
         out = np.empty((len(points), len(centers)), dtype)
         rows, columns = (
-            np.ascontiguousarray(np.clip(own / self.bandwidth, -_FARTHEST, _FARTHEST), dtype)
-            for own in (points, centers.T)
+            np.ascontiguousarray(np.clip(values / self.bandwidth, -_FARTHEST, _FARTHEST), dtype)
+            for values in (points, centers.T)
         )
         cityblock_block(rows, columns, out)
         return out
@@ -39,8 +39,8 @@ class IsolationBasis(NystromBasis):
     def typicality(self, X: Array) -> Array:
         """g (n,) for encoded rows."""
         factor = np.ones(len(X))
-        for own in self.typicalities:
-            factor *= own(X)
+        for typicality in self.typicalities:
+            factor *= typicality(X)
         return factor
 
     def features(self, X: Array, dtype: str) -> Array:

@@ -1,8 +1,8 @@
 """What a task family must say, and the answers that most families share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,9 +11,16 @@ from numpy.typing import ArrayLike
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
 from itl_dist.data.columns import numbers
-from itl_dist.model.curves import Adjustment, Curves
+from itl_dist.model.curves import Curves
 from itl_dist.model.losses import Loss
-from itl_dist.model.tasks.constraints import Signs
+from itl_dist.model.target_scale import Bounds, TargetScale
+from itl_dist.model.tasks.columns import Signs
+
+if TYPE_CHECKING:
+    from itl_dist.model.fitted import Model
+
+Answer = Callable[["Model", Array], Any]
+"""What a model says of each of some encoded rows."""
 
 
 class Task(ABC):
@@ -30,6 +37,12 @@ class Task(ABC):
     options: ClassVar[tuple[str, ...]] = ()
     """The fields that the user sets, as arguments of the estimator and keys of a config."""
     supervised: ClassVar[bool] = True
+    numeric_target: ClassVar[bool] = False
+    """Whether targets and answers are amounts, and not labels."""
+    ordered_levels: ClassVar[bool] = True
+    """Whether a row's curve rises with the level."""
+    default_answer: ClassVar[str | None] = None
+    """Which of `answers` is explained unless the user says. If none, that at the usual level."""
     tree_objective: ClassVar[str] = "regression"
     """LightGBM's loss for growing partitions: on `encode`'s values, or their sign if binary."""
     kernel_parts: ClassVar[tuple[str, ...]] = (
@@ -45,6 +58,10 @@ class Task(ABC):
     """Whether a calibration still holds once the model is solved again with more rows."""
     bias_slope: ClassVar[float] = 0.0
     """The objective includes this multiple of Σ_j w_j b(θ_j)."""
+    scale: TargetScale = TargetScale.identity(0.0)
+    """The map from curves to a numeric target."""
+    bounds: Bounds | None = None
+    """The user's limits on a numeric target."""
     monotonic_cst: Signs | None = None
     """Which columns the curves must rise or fall with. Some families make it an option."""
     exposure_column: str | int | None = None
@@ -188,26 +205,55 @@ class Task(ABC):
     def answer(self, curves: Curves, levels: Array) -> Array:
         """Predictions (n, k) from increasing curves, at levels (k,) or (n, k)."""
 
-    def calibrate(self, curves: Curves, y: Array, weight: Array) -> tuple[Adjustment, ...]:
-        """Adjustments that make increasing curves agree with held-out rows."""
-        return ()
+    @property
+    def answers(self) -> Mapping[str, Answer]:
+        """By name, what a model can say besides its answers at levels.
 
-    def match_levels(self, curves: Curves, y: Array, weight: Array) -> Array:
-        """The positions (G,) of a `LevelMap` that makes calibrated curves agree with some rows.
-
-        The fewer the rows, the nearer the positions stay to the grid.
+        The package knows "distribution", "mean", "probability" and "score".
         """
-        raise InputError(f"a {self.name} model cannot be calibrated by group")
+        return {}
+
+    def answer_as_number(self, curves: Curves, levels: Array) -> Array:
+        """`answer` as floats, which can be averaged and explained."""
+        return self.answer(curves, levels).astype(np.float64)
+
+    def scale_of(self, curves: Curves) -> TargetScale:
+        """The map from these curves' values to a numeric target."""
+        return curves.scale or self.scale
+
+    @property
+    def description(self) -> str:
+        """What a model of this task is, for errors about what it cannot do."""
+        return f"the model's task is {self.name}"
 
     def constant(self, grid: Array, y: Array, weight: Array) -> Array:
         """The curve on ``grid`` of the best model that ignores the inputs."""
         return np.zeros(len(grid))
 
+    # Output steps.
+
+    @property
+    def calibration(self) -> str | None:
+        """The name of the `Calibrator` that makes the levels agree with held-out rows."""
+        return None
+
+    @property
+    def output_stages(self) -> tuple[str, ...]:
+        """The stages of calibration that fit a model's output steps, in order."""
+        return ("levels", "constraints", "groups") if self.calibration else ("constraints",)
+
     # Scores.
 
     @abstractmethod
+    def answer_losses(self, y: Array, answers: Array, levels: Array) -> Array:
+        """The loss (n, k), in the user's units, of answers (n, k) at levels (k,) for y (n, 1).
+
+        A class label counts as `read` gives it.
+        """
+
     def losses_at(self, curves: Curves, y: Array, levels: Array) -> Array:
-        """The family's own loss (n, k) at levels (k,), in the user's units."""
+        """`answer_losses` for the answers of some curves, whose targets are y (n,)."""
+        return self.answer_losses(y[:, None], self.answer(curves, levels), levels)
 
     def level_losses(self, curves: Curves, y: Array) -> Array:
         """The loss (n, k) at `score_levels`."""
@@ -222,7 +268,7 @@ class Task(ABC):
         return {}
 
     def scores(self, means: Mapping[str, Array]) -> dict[str, Any]:
-        """The family's own scores, from the means of `statistics` and of ``loss_by_level``.
+        """The family's scores, from the means of `statistics` and of ``loss_by_level``.
 
         A family whose levels promise a share of the rows reports ``coverage`` (the share at
         each of `score_levels`) and ``coverage_error`` (its largest miss).

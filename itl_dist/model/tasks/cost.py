@@ -7,25 +7,25 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, logit
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array, record
 from itl_dist.data.columns import numbers, texts
 from itl_dist.data.spelling import match_values
-from itl_dist.model.curves import Adjustment, Curves
+from itl_dist.model.curves import Curves
 from itl_dist.model.losses import Loss, pointwise, positive_part, softplus
-from itl_dist.model.tasks.base import Task
-from itl_dist.model.tasks.constraints import Signs
+from itl_dist.model.steps.base import CurveStep, Promise
+from itl_dist.model.tasks.base import Answer, Task
+from itl_dist.model.tasks.columns import Signs
 
 Label = bool | int | float | str
 Surrogate = Literal["logistic", "hinge"]
 
 REACH = float(np.log(10_000))
 """The default anchors span cost ratios from 1 / 10,000 to 10,000."""
-_SURE = 30.0
-"""The largest log-odds. It lies inside z(±1), so the ends flag every row and none."""
+LARGEST_ODDS = 30.0
+"""As log-odds. It lies inside z(±1), so the ends flag every row and none."""
 
 
 @pointwise
@@ -48,12 +48,18 @@ def logistic(
 
 def log_odds(curves: Curves) -> Array:
     """log p / (1 - p) for each row: a decision turns where the cost ratio is (1 - p) / p."""
-    return np.asarray(np.clip(-curves.position(np.zeros(len(curves.values))), -_SURE, _SURE))
+    return np.asarray(
+        np.clip(-curves.position(np.zeros(len(curves.values))), -LARGEST_ODDS, LARGEST_ODDS)
+    )
 
 
 @record("odds_map")
-class OddsMap:
+class OddsMap(CurveStep):
     """Platt's scaling. Each curve becomes z + ``factor`` · log-odds + ``shift``."""
+
+    stage = "levels"
+    ensures = Promise.TOTALS
+    keeps = Promise.LEVEL_ORDER | Promise.INPUT_ORDER
 
     factor: float
     shift: float
@@ -75,6 +81,7 @@ class CostTask(Task):
     prefix: ClassVar[str] = "cost"
     options: ClassVar[tuple[str, ...]] = ("surrogate", "positive_class", "monotonic_cst")
     default_level: ClassVar[float] = 0.0
+    default_answer: ClassVar[str] = "probability"
     tree_objective: ClassVar[str] = "binary"
     kernel_parts: ClassVar[tuple[str, ...]] = (
         "partition",
@@ -171,36 +178,29 @@ class CostTask(Task):
         """Class labels."""
         return np.asarray(np.array(self.labels)[self._flags(curves, levels).astype(np.intp)])
 
-    def calibrate(self, curves: Curves, y: Array, weight: Array) -> tuple[Adjustment, ...]:
-        """Logistic regression on the log-odds, weakly regularised towards no change."""
-        odds, share = log_odds(curves), weight / weight.sum()
-        prior = share @ share
+    def answer_as_number(self, curves: Curves, levels: Array) -> Array:
+        """1 for the positive class, and 0 for the other."""
+        return self._flags(curves, levels).astype(np.float64)
 
-        def loss(point: Array) -> tuple[float, Array]:
-            margin, move = y * (point[0] * odds + point[1]), point - [1, 0]
-            derivative = -share * y * expit(-margin)
-            value = share @ np.logaddexp(0, -margin) + prior * (move @ move) / 2
-            return value, np.array([derivative @ odds, derivative.sum()]) + prior * move
+    @property
+    def answers(self) -> Mapping[str, Answer]:
+        return {"probability": lambda model, X: expit(log_odds(model.curves(X)))}
 
-        best = minimize(loss, [1.0, 0.0], jac=True, bounds=[(0.01, 10), (None, None)]).x
-        return (OddsMap(float(best[0]), float(best[1])),)
-
-    def match_levels(self, curves: Curves, y: Array, weight: Array) -> Array:
-        """The most probable shift of the log-odds, under a normal prior of deviation 1/2."""
-        odds, rows = log_odds(curves), weight * weight.sum() / (weight @ weight)
-
-        def loss(shift: float) -> float:
-            return float(rows @ np.logaddexp(0, -y * (odds + shift)) + 2 * shift**2)
-
-        return np.asarray(curves.grid + minimize_scalar(loss, bounds=(-_SURE, _SURE)).x)
+    @property
+    def calibration(self) -> str:
+        return "odds"
 
     def constant(self, grid: Array, y: Array, weight: Array) -> Array:
-        return np.asarray(grid + np.clip(logit(np.average(y > 0, weights=weight)), -_SURE, _SURE))
+        return np.asarray(
+            grid + np.clip(logit(np.average(y > 0, weights=weight)), -LARGEST_ODDS, LARGEST_ODDS)
+        )
+
+    def answer_losses(self, y: Array, answers: Array, levels: Array) -> Array:
+        """The cost of each decision."""
+        return np.asarray((y != answers) * (1 + y * levels) / 2)
 
     def losses_at(self, curves: Curves, y: Array, levels: Array) -> Array:
-        """The cost of each decision."""
-        wrong = self._flags(curves, levels) != (y > 0)[:, None]
-        return np.asarray(wrong * (1 + np.outer(y, levels)) / 2)
+        return self.answer_losses(y[:, None], np.where(self._flags(curves, levels), 1, -1), levels)
 
     def criterion(self, curves: Curves, y: Array) -> Array:
         """The log loss, which is the cost integrated over all z."""

@@ -5,18 +5,15 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import ndtr
 
 from itl_dist._util.records import Array, record
-from itl_dist.model.curves import Adjustment, Curves, Stretch
+from itl_dist.model.curves import Curves
 from itl_dist.model.losses import Loss, pointwise
-from itl_dist.model.tasks.constraints import Signs
-from itl_dist.model.tasks.coverage import trusted_positions
+from itl_dist.model.target_scale import TargetScale
+from itl_dist.model.tasks.base import Answer
+from itl_dist.model.tasks.columns import Signs
 from itl_dist.model.tasks.regression import RegressionTask
-from itl_dist.model.tasks.target_scale import TargetScale
-
-_STRETCH_ROWS = 10_000
 
 
 @pointwise
@@ -66,34 +63,17 @@ class ExpectileTask(RegressionTask):
         """The loss is smooth as it is."""
         return False
 
-    def calibrate(self, curves: Curves, y: Array, weight: Array) -> tuple[Adjustment, ...]:
-        """Stretch the curves about the mean, as far as lowers the held-out loss."""
-        curves, y, weight = curves[:_STRETCH_ROWS], y[:_STRETCH_ROWS], weight[:_STRETCH_ROWS]
-        levels, z = self.score_levels, self.warp(self.score_levels)
-        mean = curves.at(np.zeros(1))
-        residual, share = self.encode(y)[0][:, None] - mean, weight[:, None] / weight.sum()
-        unit = float(np.sqrt((share * residual**2).sum())) or 1.0
-        residual, reach = residual / unit, (curves.at(z) - mean) / unit
+    @property
+    def answers(self) -> Mapping[str, Answer]:
+        return {"mean": lambda model, X: model.answer(X, np.array([0.5]))[:, 0]}
 
-        def loss(point: Array) -> tuple[float, Array]:
-            miss = residual - point[0] * reach - point[1] * z
-            derivative = share * np.abs(levels - (miss < 0)) * miss
-            return (derivative * miss).sum(), -2 * np.array(
-                [(derivative * reach).sum(), (derivative @ z).sum()]
-            )
+    @property
+    def calibration(self) -> str:
+        return "expectiles"
 
-        best = minimize(loss, [1.0, 0.0], jac=True, bounds=[(0, 10)] * 2, options={"maxfun": 12}).x
-        return (Stretch(float(best[0]), float(best[1] * unit)),)
-
-    def match_levels(self, curves: Curves, y: Array, weight: Array) -> Array:
-        """Level θ goes where a share θ of the absolute error lies below the curves."""
-        curves, y, weight = curves[:_STRETCH_ROWS], y[:_STRETCH_ROWS], weight[:_STRETCH_ROWS]
-        z = np.sinh(np.linspace(-4, 4, 161))
-        residual = self.encode(y)[0][:, None] - curves.at(z)
-        below, distance = weight @ np.maximum(-residual, 0), weight @ np.abs(residual)
-        balance = np.divide(below, distance, out=ndtr(z), where=distance > 0)
-        levels = ndtr(curves.grid)
-        return trusted_positions(curves.grid, levels, np.interp(levels, balance, z), weight)
+    @property
+    def output_stages(self) -> tuple[str, ...]:
+        return "levels", "constraints", "mean", "groups"
 
     def constant(self, grid: Array, y: Array, weight: Array) -> Array:
         """Each value is the expectile at the level given by the share of |u - value| below it."""
@@ -110,9 +90,9 @@ class ExpectileTask(RegressionTask):
         part = np.divide(before, before - after, out=np.zeros(len(grid)), where=before != after)
         return np.asarray(u[k - 1] + part * (u[k] - u[k - 1]))
 
-    def losses_at(self, curves: Curves, y: Array, levels: Array) -> Array:
+    def answer_losses(self, y: Array, answers: Array, levels: Array) -> Array:
         """The asymmetric squared error."""
-        residual = y[:, None] - self.answer(curves, levels)
+        residual = y - answers
         return np.asarray(np.abs(levels - (residual < 0)) * residual**2)
 
     def statistics(self, curves: Curves, y: Array) -> dict[str, Array]:

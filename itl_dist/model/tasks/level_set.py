@@ -1,24 +1,28 @@
 """The infinite one-class SVM: a density level set for every share of outliers."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, cast
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.special import expit, logit, logsumexp
 
-from itl_dist._util import weighted
+from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array, record
-from itl_dist.model.curves import Adjustment, Curves
+from itl_dist.model.bases.dense import NystromBasis
+from itl_dist.model.curves import Curves
 from itl_dist.model.losses import Loss, pointwise, positive_part
-from itl_dist.model.tasks.base import Task
-from itl_dist.model.tasks.coverage import trusted_positions
+from itl_dist.model.steps.base import CurveStep, Promise
+from itl_dist.model.tasks.base import Answer, Task
+
+if TYPE_CHECKING:
+    from itl_dist.model.fitted import Model
 
 FAINT = 1e-6
 """Below this share of t, h is mostly the error of the basis, and a row counts as distant."""
 DISTANT = -750.0
 """The turning point of a distant row: below z(θ) for every positive float θ."""
 _FEW_ROWS = 5
-_MARGIN = 1e-9
 
 
 @pointwise
@@ -37,20 +41,31 @@ def turning_point(curves: Curves) -> Array:
     return np.where(first > 0, grid[0] - first, crossing)
 
 
-def _depth(curves: Curves) -> Array:
+def outlier_score(model: "Model", X: Array) -> Array:
+    """The logit (n,) of the level above which a row is outside, or less for a distant row."""
+    scores, basis = turning_point(model.curves(X)), cast(NystromBasis, model.kernel.basis.parts[0])
+    if (distant := scores < DISTANT + 1).any():
+        scores[distant] = DISTANT - cdist(basis.embedding(X[distant]), basis.centers).min(axis=1)
+    return scores
+
+
+def log_density(curves: Curves) -> Array:
     """The logarithm of h / t, averaged over the grid."""
     return np.asarray(logsumexp(-curves.values, axis=1) - np.log(len(curves.grid)))
 
 
 @record("share_map")
-class ShareMap:
+class ShareMap(CurveStep):
     """Put each row's turning point at the share of held-out rows that are more unusual."""
+
+    stage = "levels"
+    ensures = Promise.COVERAGE
 
     depths: Annotated[Array, "share_knot"]
     positions: Annotated[Array, "share_knot"]
 
     def __call__(self, curves: Curves) -> Curves:
-        depth = _depth(curves)
+        depth = log_density(curves)
         beyond = depth - np.clip(depth, self.depths[0], self.depths[-1])
         turn = np.interp(depth, self.depths, self.positions) + beyond
         return Curves(curves.grid, curves.grid - np.maximum(turn, DISTANT)[:, None])
@@ -124,26 +139,20 @@ class LevelSetTask(Task):
         """+1 inside and -1 outside."""
         return np.where(turning_point(curves)[:, None] >= self.warp(levels), 1, -1)
 
-    def calibrate(self, curves: Curves, y: Array, weight: Array) -> tuple[Adjustment, ...]:
-        """Rank the held-out rows by depth. Tied rows stay inside up to their middle share."""
-        depth, rows = _depth(curves), weight.sum() ** 2 / (weight**2).sum()
-        reach = np.log(rows + 1)
-        knots = weighted.quantile(depth, weight, expit(np.linspace(-reach, reach, 65)))
-        knots = np.unique(np.maximum(knots, np.log(FAINT)))
-        order = np.argsort(depth)
-        mass = np.r_[0, np.cumsum(weight[order])] / weight.sum()
-        ends = np.searchsorted(depth[order], [knots - _MARGIN, knots + _MARGIN])
-        shares = (mass[ends].mean(axis=0) * rows + 0.5) / (rows + 1)
-        return (ShareMap(knots, logit(shares)),)
+    @property
+    def answers(self) -> Mapping[str, Answer]:
+        return {"score": outlier_score}
 
-    def match_levels(self, curves: Curves, y: Array, weight: Array) -> Array:
-        levels = self.unwarp(curves.grid)
-        wanted = weighted.quantile(turning_point(curves), weight, levels)
-        return trusted_positions(curves.grid, levels, wanted, weight)
+    @property
+    def calibration(self) -> str:
+        return "shares"
 
     def constant(self, grid: Array, y: Array, weight: Array) -> Array:
         """With no inputs to go by, h is 0: every row is outside, from the grid's start."""
         return np.asarray(grid - grid[0] - np.log(FAINT))
+
+    def answer_losses(self, y: Array, answers: Array, levels: Array) -> Array:
+        raise InputError(f"a {self.name} model has no actuals to be compared with")
 
     def losses_at(self, curves: Curves, y: Array, levels: Array) -> Array:
         """How far outside a row lies, in z, over θ. Rows like the training rows average near 1."""

@@ -10,18 +10,13 @@ from scipy.special import ndtr
 from itl_dist._util import weighted
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array, record
-from itl_dist.model.curves import Adjustment, Curves
+from itl_dist.model.curves import Curves
+from itl_dist.model.distribution import Distributions
 from itl_dist.model.losses import Loss, absolute_value, crossing, pointwise
-from itl_dist.model.tasks.constraints import Signs
-from itl_dist.model.tasks.coverage import (
-    fit_level_map,
-    fit_local_map,
-    fit_stretch,
-    place_in_cells,
-    rescale_for_cells,
-)
+from itl_dist.model.target_scale import TargetScale
+from itl_dist.model.tasks.base import Answer
+from itl_dist.model.tasks.columns import Signs
 from itl_dist.model.tasks.regression import RegressionTask
-from itl_dist.model.tasks.target_scale import TargetScale
 
 Transform = Literal["auto", "none", "linear", "log", "asinh", "normal"]
 
@@ -109,37 +104,40 @@ class QuantileTask(RegressionTask):
     def tunes_smoothing(self) -> bool:
         return not self.huber
 
-    def calibrate(self, curves: Curves, y: Array, weight: Array) -> tuple[Adjustment, ...]:
-        """Fit the width of the curves, then move each level to where it covers its share."""
+    @property
+    def answers(self) -> Mapping[str, Answer]:
         if self.huber:
-            return ()
-        middle, width = self.encode(y)
-        cells, offsets = self._cells(y)
-        stretch = fit_stretch(curves, middle + width * (2 * offsets - 1), weight, self.score_levels)
-        if len(np.unique(y)) <= 5 and (width > 0).all():
-            stretch = rescale_for_cells(stretch, curves, cells, weight)
-        curves = stretch(curves)
-        u = place_in_cells(curves, cells, offsets)
-        return stretch, fit_local_map(curves, u, weight) or fit_level_map(curves, u, weight)
+            return {}
+        return {
+            "distribution": Distributions.of,
+            "mean": lambda model, X: Distributions.of(model, X).mean(),
+        }
 
-    def match_levels(self, curves: Curves, y: Array, weight: Array) -> Array:
-        return fit_level_map(curves, place_in_cells(curves, *self._cells(y)), weight).positions
+    @property
+    def description(self) -> str:
+        if not self.huber:
+            return super().description
+        return "huber=True fits M-quantiles, which are not the quantiles of the target"
 
-    def _cells(self, y: Array) -> tuple[Array, Array]:
-        """The ends (2, n) of each target's cell of u, and an offset in [0, 1) to place it at."""
-        middle, width = self.encode(y)
-        cells = np.array([middle - width, middle + width])
-        cells[0, (width > 0) & (y <= self.scale.low)] = -np.inf
-        cells[1, (width > 0) & (y >= self.scale.high)] = np.inf
-        # Golden-ratio offsets spread tied targets evenly over their cell.
-        return cells, np.arange(1, len(y) + 1) * 0.6180339887498949 % 1
+    @property
+    def calibration(self) -> str | None:
+        return None if self.huber else "quantiles"
+
+    @property
+    def output_stages(self) -> tuple[str, ...]:
+        """With an exposure, the tails and the mean are those of the claims."""
+        if self.huber:
+            return super().output_stages
+        if self.exposure_column is not None:
+            return "levels", "shape", "constraints", "exposure"
+        return "levels", "shape", "tails", "constraints", "mean", "groups"
 
     def constant(self, grid: Array, y: Array, weight: Array) -> Array:
         return self.encode(weighted.quantile(y, weight, ndtr(grid)))[0]
 
-    def losses_at(self, curves: Curves, y: Array, levels: Array) -> Array:
+    def answer_losses(self, y: Array, answers: Array, levels: Array) -> Array:
         """The pinball loss, not smoothed."""
-        residual = y[:, None] - self.answer(curves, levels)
+        residual = y - answers
         return np.asarray(residual * (levels - (residual < 0)))
 
     def statistics(self, curves: Curves, y: Array) -> dict[str, Array]:

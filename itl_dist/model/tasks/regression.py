@@ -10,8 +10,8 @@ from scipy.special import ndtr, ndtri
 
 from itl_dist._util.records import Array
 from itl_dist.model.curves import Curves
+from itl_dist.model.target_scale import Bounds, TargetScale, check_bounds
 from itl_dist.model.tasks.base import Task
-from itl_dist.model.tasks.target_scale import Bounds, TargetScale, check_bounds
 
 FEW_ROWS = 5
 """A level is thin when fewer training rows than this are expected beyond it."""
@@ -23,10 +23,10 @@ class RegressionTask(Task):
 
     default_level: ClassVar[float] = 0.5
     options: ClassVar[tuple[str, ...]] = ("bounds",)
+    numeric_target: ClassVar[bool] = True
     fans_out: ClassVar[bool] = True
     bounds: Bounds | None = None
-    scale: TargetScale = TargetScale(np.arange(2.0), np.arange(2.0))  # noqa: RUF009
-    plain_scale: TargetScale | None = None
+    scale: TargetScale = Task.scale
 
     @property
     def level_range(self) -> tuple[float, float]:
@@ -71,10 +71,6 @@ class RegressionTask(Task):
 
     def answer(self, curves: Curves, levels: Array) -> Array:
         return self.scale_of(curves).decode(curves.at(self.warp(levels)))
-
-    def scale_of(self, curves: Curves) -> TargetScale:
-        """The map from the curves' values to answers. Plain ones are only rounded and bounded."""
-        return self.plain_scale if curves.plain and self.plain_scale else self.scale
 
     def statistics(self, curves: Curves, y: Array) -> dict[str, Array]:
         answers = self.answer(curves, self.score_levels)

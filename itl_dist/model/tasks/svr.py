@@ -10,8 +10,8 @@ from itl_dist._util import weighted
 from itl_dist._util.records import Array, record
 from itl_dist.model.curves import Curves
 from itl_dist.model.losses import Loss, pointwise, positive_part
+from itl_dist.model.target_scale import TargetScale
 from itl_dist.model.tasks.regression import RegressionTask
-from itl_dist.model.tasks.target_scale import TargetScale
 
 _KNEE = 0.05
 """z is linear in θ up to this share of the widest tube, and logarithmic beyond."""
@@ -39,6 +39,7 @@ class SVRTask(RegressionTask):
         "linear",
         "trend",
     )
+    ordered_levels: ClassVar[bool] = False
     fans_out: ClassVar[bool] = False
     level_label: ClassVar[str] = "tube half-width"
     loss_label: ClassVar[str] = "error beyond the tube"
@@ -102,12 +103,12 @@ class SVRTask(RegressionTask):
             [weighted.quantile(np.r_[u - width, u + width], both, 0.5) for width in widths]
         )
 
-    def losses_at(self, curves: Curves, y: Array, levels: Array) -> Array:
+    def answer_losses(self, y: Array, answers: Array, levels: Array) -> Array:
         """The error beyond the tube."""
-        return np.asarray(np.maximum(self._excess(curves, y, levels), 0))
+        return np.asarray(np.maximum(np.abs(y - answers) - levels, 0))
 
     def statistics(self, curves: Curves, y: Array) -> dict[str, Array]:
-        return {"in_tube": self._excess(curves, y, self.score_levels) <= 0}
+        return {"in_tube": self.level_losses(curves, y) == 0}
 
     def scores(self, means: Mapping[str, Array]) -> dict[str, Any]:
         losses = means["loss_by_level"]
@@ -120,6 +121,3 @@ class SVRTask(RegressionTask):
     @property
     def _knee(self) -> float:
         return _KNEE * self.level_range[1]
-
-    def _excess(self, curves: Curves, y: Array, levels: Array) -> Array:
-        return np.asarray(np.abs(y[:, None] - self.answer(curves, levels)) - levels)

@@ -1,1 +1,1 @@
-"""Immutable versions of a model, and one pointer to the current one. See docs/operations.md."""
+"""Immutable versions of a model, and a pointer to the current one. See docs/reference/format.md."""

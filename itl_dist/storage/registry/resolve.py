@@ -3,12 +3,12 @@
 import os
 
 from itl_dist._util.errors import StoreError
-from itl_dist.model.fitted import Model
+from itl_dist.model.fitted import Fitted
 from itl_dist.storage.models import load_model
 from itl_dist.storage.registry.versions import Registry
 
 
-def load_current(location: str | os.PathLike[str]) -> Model:
+def load_current(location: str | os.PathLike[str]) -> Fitted:
     """The model at a path, or the current version of the registry there."""
     registry = Registry.at(location)
     if not registry.exists():

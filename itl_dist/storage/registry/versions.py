@@ -10,7 +10,7 @@ from typing import Any
 
 from itl_dist._util.errors import InputError, StoreError
 from itl_dist._util.locations import explained, filesystem, redact
-from itl_dist.model.fitted import Model
+from itl_dist.model.fitted import Fitted
 from itl_dist.storage.models import load_model, save_model
 from itl_dist.storage.registry import swap
 from itl_dist.storage.registry.layout import (
@@ -82,7 +82,7 @@ class Registry:
         """A version's record."""
         return parse(Version, self.file(number, RECORD), redact(self.path(number, RECORD)))
 
-    def model(self, number: int) -> Model:
+    def model(self, number: int) -> Fitted:
         """A version's model, verified."""
         return load_model(self.path(number))
 
@@ -102,7 +102,7 @@ class Registry:
                 return ledger, self.file(number, LEDGER_KEYS)
         return None
 
-    def write(self, model: Model, version: Version, files: Mapping[str, bytes]) -> int:
+    def write(self, model: Fitted, version: Version, files: Mapping[str, bytes]) -> int:
         """Store a version under a new number. Nobody sees it until `commit`."""
 
         def issue(index: Index) -> None:

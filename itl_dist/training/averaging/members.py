@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from itl_dist.model.bases.base import SumBasis
-from itl_dist.model.fitted import Model
+from itl_dist.model.kernel_model import KernelModel
 
 
-def average(models: Sequence[Model], shares: Sequence[float]) -> Model:
+def average(models: Sequence[KernelModel], shares: Sequence[float]) -> KernelModel:
     """The weighted mean of models that have the same anchors, λ and κ."""
     first = models[0]
     if len(models) == 1:
@@ -36,21 +36,21 @@ def average(models: Sequence[Model], shares: Sequence[float]) -> Model:
     )
 
 
-def members_of(model: Model) -> list[Model]:
+def members_of(model: KernelModel) -> list[KernelModel]:
     """The inverse of `average`, but for b: each member has the average's."""
     basis, penalty = model.basis, model.penalty
     by_part, found = basis.by_part(model.coefficients), []
     for member, share in enumerate(basis.shares):
-        own = [k for k, owner in enumerate(basis.members) if owner == member]
+        places = [k for k, owner in enumerate(basis.members) if owner == member]
         found.append(
             replace(
                 model,
-                basis=SumBasis(tuple(basis.parts[k] for k in own), basis.dtype),
-                coefficients=np.vstack([by_part[k] for k in own]) / share,
+                basis=SumBasis(tuple(basis.parts[k] for k in places), basis.dtype),
+                coefficients=np.vstack([by_part[k] for k in places]) / share,
                 penalty=replace(
                     penalty,
-                    weights=tuple(penalty.weights[k] for k in own),
-                    level_weights=tuple(penalty.level_weights[k] for k in own),
+                    weights=tuple(penalty.weights[k] for k in places),
+                    level_weights=tuple(penalty.level_weights[k] for k in places),
                 ),
             )
         )

@@ -11,7 +11,7 @@ from itl_dist._util.records import Array
 from itl_dist._util.threads import ordered_map
 from itl_dist.data.rows import Rows
 from itl_dist.model.bases.base import SumBasis
-from itl_dist.model.fitted import Model
+from itl_dist.model.kernel_model import KernelModel
 from itl_dist.training import defaults
 from itl_dist.training.builders.base import BuildContext
 from itl_dist.training.builders.network import NetworkTrainer
@@ -38,7 +38,9 @@ def tune_and_average(setup: Setup) -> Trained:
     if len(sample.cutoffs) == 0:
         return _refit(setup, setup.candidates[0], mix, None)
     most = refit_rows(setup.job) if setup.task.calibration_carries_over else defaults.SCARCE_ROWS
-    quick = setup.effort.search == "quick" and len(sample.cutoffs) == 1 and not setup.job.forecasts
+    quick = (
+        setup.effort.search == "quick" and len(sample.cutoffs) == 1 and not setup.job.split.by_time
+    )
     refits = mix != _Mix(1, 0.0) or (len(sample.rows) == sample.total <= most and not quick)
     setup.job.monitor.stage("Tuning on held-out rows")
     folds = [
@@ -82,18 +84,20 @@ def _validate_mix(
         curves = setup.task.curves(setup.anchors.grid, h, np.zeros(len(setup.anchors.grid)))
         return Attempt.of_curves(setup.task, curves, best.validation, settings.calibration)
 
-    def answers(models: Sequence[Model]) -> Array:
-        """h on the grid for each fold's validation rows, from the mean of its own models."""
+    def answers(models: Sequence[KernelModel]) -> Array:
+        """h on the grid for each fold's validation rows, from the mean of its models."""
         levels = setup.task.unwarp(setup.anchors.grid)
         return np.vstack(
             [
-                np.mean([own.raw(trial.validation.X, levels) for own in models[k :: len(folds)]], 0)
+                np.mean(
+                    [model.raw(trial.validation.X, levels) for model in models[k :: len(folds)]], 0
+                )
                 for k, trial in enumerate(tuned.search.trials)
             ]
         )
 
     each = zip(tuned.search.trials, best.solutions, strict=True)
-    kernel = answers([trial.problem.model_at(own.point, own.penalty) for trial, own in each])
+    kernel = answers([trial.problem.model_at(found.point, found.penalty) for trial, found in each])
     size = tuned.search.trials[0].problem.model.basis.size
     history.add("member", size, best.score)
     for k in range(1, members):
@@ -101,7 +105,7 @@ def _validate_mix(
             members = k
             break
         built = ordered_map(partial(_kernel, setup, spec, number=k), folds, folds[0].threads)
-        models = [_solved(setup, own, fold) for own, fold in zip(built, folds, strict=True)]
+        models = [_solved(setup, member, fold) for member, fold in zip(built, folds, strict=True)]
         kernel += (answers(models) - kernel) / (k + 1)
         best = attempt(kernel)
         history.add("member", (k + 1) * size, best.score)
@@ -115,10 +119,11 @@ def _validate_mix(
         turns,
         folds[0].threads,
     )
-    models = [_solved(setup, own, fold) for own, (_, fold) in zip(built, turns, strict=True)]
+    models = [_solved(setup, member, fold) for member, (_, fold) in zip(built, turns, strict=True)]
     gap = answers(models) - kernel
     (share, blend), *others = [
-        (own, attempt(kernel + own * gap)) for own in ([asked] if asked else _NETWORK_SHARES)
+        (option, attempt(kernel + option * gap))
+        for option in ([asked] if asked else _NETWORK_SHARES)
     ]
     for other, rival in others:
         if rival.beats(blend, 0.5):
@@ -133,7 +138,7 @@ def _network_count(setup: Setup) -> int:
 
 
 def _kernel(setup: Setup, spec: Spec, context: BuildContext, number: int) -> Member:
-    """A kernel member. After the first, each draws its trees and centres in its own way."""
+    """A kernel member. After the first, each draws its trees and centres with another seed."""
     if number:
         order = np.random.default_rng([setup.seed, number]).permutation(len(context.rows))
         context = context.reseeded(context.rows[order], number)
@@ -143,7 +148,7 @@ def _kernel(setup: Setup, spec: Spec, context: BuildContext, number: int) -> Mem
 def _network(
     setup: Setup, spec: Spec, context: BuildContext, number: int, time_share: float
 ) -> Member:
-    """A network member, which starts from the network's own last layer."""
+    """A network member, which starts from the network's last layer."""
     design = setup.network_design(len(context.rows), number)
     context = replace(context.reseeded(context.rows, number), budget=setup.solver.budget)
     bare = build_problem(setup.blank(SumBasis((), spec.dtype)), context.rows)
@@ -156,7 +161,7 @@ def _network(
     return Member(problem, replace(trend, weights=weights, level_weights=level_weights), start)
 
 
-def _solved(setup: Setup, member: Member, fold: BuildContext) -> Model:
+def _solved(setup: Setup, member: Member, fold: BuildContext) -> KernelModel:
     """A member's model on the rows of a fold."""
     rows: Rows = fold.rows[-defaults.TUNING_ROWS :]
     problem = replace(member.problem, blocks=local_blocks(member.problem.model, rows, fold.threads))
@@ -195,7 +200,7 @@ def _extend(setup: Setup, spec: Spec, tuned: Tuned) -> Trained:
             search = Search(trials, setup.solver, settings.calibration, final.tol, 0.9)
             moves = [scale_regularization] if settings.regularization is None else []
             best = search.improve(search.attempt(spec.penalty, best.solutions), moves, 0.003)
-        model = final.conclude(problem, best.solutions[0], validation)
+        model = final.final_solve(problem, best.solutions[0], validation)
     return Trained(model, spec.with_penalty(model.penalty), _chosen(setup, _Mix(1, 0.0)), best)
 
 

@@ -1,5 +1,7 @@
 """The parts of a kernel, each with the code that builds its features."""
 
+from itl_dist._util.errors import InputError
+from itl_dist.settings import kernel_names
 from itl_dist.training.builders import category, isolation, linear, smooth, trees, trend
 from itl_dist.training.builders.base import Part
 
@@ -16,3 +18,12 @@ PARTS: dict[str, type[Part]] = {
     "trend": trend.TrendPart,
 }
 """Each name that the setting ``kernel`` takes."""
+
+
+def check_kernel(kernel: str | None, key: str = "kernel") -> None:
+    """Refuse a sum of parts that are unknown or repeated. Errors call the setting ``key``."""
+    names = [] if kernel is None else kernel_names(kernel)
+    if len(set(names)) < len(names) or not set(names) <= PARTS.keys():
+        raise InputError(
+            f"{key}={kernel!r}: join distinct names with '+', from: {', '.join(PARTS)}"
+        )

@@ -73,8 +73,8 @@ class Part(ABC):
     @classmethod
     def setting_names(cls) -> list[str]:
         """The settings that act on this part."""
-        shared = {own.name for own in fields(Part)}
-        return [own.name for own in fields(cls) if own.name not in shared]
+        shared = {entry.name for entry in fields(Part)}
+        return [entry.name for entry in fields(cls) if entry.name not in shared]
 
     @classmethod
     def suits(cls, columns: Sequence[Field], rows: int) -> bool:
@@ -85,7 +85,7 @@ class Part(ABC):
     def build(self, context: BuildContext) -> Basis:
         """The features."""
 
-    def with_defaults(self, rows: int, forecasting: bool) -> Self:
+    def with_defaults(self, rows: int, by_time: bool) -> Self:
         """The part with the sizes that were left open filled in."""
         return self
 

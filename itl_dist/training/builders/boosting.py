@@ -46,7 +46,7 @@ class Grower:
             y,
             weight=None if np.ptp(weight) == 0 else weight / weight.mean(),
             reference=like,
-            categorical_feature=[j for j, own in enumerate(self.fields) if own.categories],
+            categorical_feature=[j for j, column in enumerate(self.fields) if column.categories],
             params=self._common,
         )
 
@@ -69,7 +69,7 @@ class Grower:
         return booster
 
     def fitted(self, booster: Any) -> Array:
-        """The booster's values on its own rows, which it has at hand."""
+        """The booster's values on its rows, which it has at hand."""
         found: list[Array] = []
 
         def keep(values: Array, _: Any) -> tuple[str, float, bool]:

@@ -1,4 +1,4 @@
-"""The part that gives each value of a many-valued column an effect of its own."""
+"""The part that gives each value of a many-valued column a separate effect."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

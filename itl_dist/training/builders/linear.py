@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from itl_dist.model.bases.dense import LinearBasis
+from itl_dist.settings import Metric
 from itl_dist.training.builders.base import BuildContext, Part
-from itl_dist.training.builders.metric import Metric, embedding
+from itl_dist.training.builders.metric import embedding
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
 """The coordinates in which the smooth and linear parts see the rows."""
 
 from dataclasses import replace
-from typing import Literal, cast
+from typing import cast
 
 from itl_dist.model.bases.embedding import Embedding, Scaling
 from itl_dist.training import defaults
@@ -9,8 +9,6 @@ from itl_dist.training.builders.base import BuildContext
 from itl_dist.training.builders.ridge import learn_metric
 from itl_dist.training.builders.screening import strongest_fields
 from itl_dist.training.builders.trend import detrended
-
-Metric = Literal["learned", "rank", "standard", "raw"]
 
 
 def embedding(context: BuildContext, metric: str) -> Embedding:

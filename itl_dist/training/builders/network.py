@@ -39,7 +39,7 @@ class NetworkTrainer:
     """All that stays fixed while a network trains. A state is its parameters and two moments.
 
     ``query`` holds the loss, with level features that are scaled by ``head``: so ``head`` on a
-    diagonal is the W under which the outputs give the network's own answers. It learns the
+    diagonal is the W under which the outputs give the network's answers. It learns the
     target less any ``trend``.
     """
 
@@ -197,10 +197,10 @@ def _inputs(
     for j in chosen:
         field = context.fields[j]
         count = (field.trend and trend_steps) or design.knots
-        own = _knots(context.rows.X[:_KNOT_ROWS, j], field, count)
-        smooth = 0.0 if field.categories else math.exp(-design.bends / max(len(own) - 1, 1))
-        knots.append(np.r_[own, np.nan])
-        carry.append(np.r_[0.0, np.full(len(own) - 1, smooth), 0.0])
+        points = _knots(context.rows.X[:_KNOT_ROWS, j], field, count)
+        smooth = 0.0 if field.categories else math.exp(-design.bends / max(len(points) - 1, 1))
+        knots.append(np.r_[points, np.nan])
+        carry.append(np.r_[0.0, np.full(len(points) - 1, smooth), 0.0])
     inputs = NetworkInputs(chosen, np.cumsum([0, *map(len, knots)]), np.concatenate(knots))
     # Interpolation reads one row past each position, so the table has one to spare.
     return inputs, np.concatenate([*carry, [0.0]]).astype(np.float32)

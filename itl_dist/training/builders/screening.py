@@ -24,7 +24,7 @@ def strongest_fields(context: BuildContext, most: int) -> Array:
 def _strength(context: BuildContext) -> Array:
     """Squared correlations of each field, and of its distance from its mean, with the target.
 
-    The target's own distance from its mean counts too, for fields that act on the spread.
+    The target's distance from its mean counts too, for fields that act on the spread.
     """
     rows = context.rows[: min(_ROWS, max(_CELLS // len(context.fields), 1000))]
     share = rows.weight / rows.weight.sum()
@@ -42,4 +42,6 @@ def _strength(context: BuildContext) -> Array:
     targets = (standardized(np.c_[u, np.abs(u)]) * share[:, None]).T
     straight, folded = (targets @ x) ** 2, (targets[0] @ standardized(np.abs(x))) ** 2
     strength = np.maximum(straight[0], 0.5 * np.maximum(straight[1], folded))
-    return np.asarray(strength + [bool(own.categories or own.trend) for own in context.fields])
+    return np.asarray(
+        strength + [bool(field.categories or field.trend) for field in context.fields]
+    )

@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 
 from itl_dist.model.bases.base import Basis
 from itl_dist.model.bases.dense import FourierBasis, NystromBasis
 from itl_dist.model.kernels import Kernel
+from itl_dist.settings import BasisName, Metric
 from itl_dist.training import defaults
 from itl_dist.training.builders.base import BuildContext, MemoryNeed, Part
-from itl_dist.training.builders.metric import Metric, embedding
+from itl_dist.training.builders.metric import embedding
 from itl_dist.training.builders.ridge import typical_distance
-
-BasisName = Literal["nystrom", "exact", "fourier"]
 
 # The centres' Gram matrix, its eigenvectors, LAPACK's workspace and two roots, in float64.
 _BYTES_A_PAIR = 6 * 8
@@ -29,7 +28,7 @@ class SmoothPart(Part):
     bandwidth: float | None = None
     n_centers: int | None = None
 
-    def with_defaults(self, rows: int, forecasting: bool) -> Self:
+    def with_defaults(self, rows: int, by_time: bool) -> Self:
         return replace(self, n_centers=self.n_centers or defaults.centers(rows))
 
     def build(self, context: BuildContext) -> Basis:

@@ -42,11 +42,11 @@ class TreePart(Part):
     def suits(cls, columns: Sequence[Field], rows: int) -> bool:
         return rows >= defaults.FEWEST_TREE_ROWS
 
-    def with_defaults(self, rows: int, forecasting: bool) -> Self:
+    def with_defaults(self, rows: int, by_time: bool) -> Self:
         return replace(
             self,
             n_leaves=self.n_leaves or defaults.leaves(rows),
-            trend_steps=self.trend_steps or (defaults.TREND_STEPS if forecasting else None),
+            trend_steps=self.trend_steps or (defaults.TREND_STEPS if by_time else None),
         )
 
     def bins(self, context: BuildContext) -> Bins:

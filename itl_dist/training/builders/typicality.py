@@ -41,7 +41,9 @@ def learn_typicalities(
 ) -> tuple[Typicality, ...]:
     """The factors that these fields allow. ``embedding`` has the scales of the numbers."""
     categories = [j for j, field in enumerate(fields) if field.categories]
-    numbers = [j for j, own in enumerate(fields) if not (own.categories or own.period or own.trend)]
+    numbers = [
+        j for j, field in enumerate(fields) if not (field.categories or field.period or field.trend)
+    ]
     flags = [j for j in numbers if np.isin(np.nan_to_num(rows.X[:, j]), (0, 1)).all()]
     paired = (sorted(categories, key=lambda j: fields[j].categories) + flags)[:_PAIRED_FIELDS]
     pairs = [(j, j) for j in categories] + _dependent_pairs(rows[:_SEARCH_ROWS], paired)
@@ -139,13 +141,13 @@ def _count(rows: Rows, pair: Array) -> tuple[Array, Array]:
 
 def _tables(rows: Rows, pairs: Array) -> CategoryTypicality:
     keys, counts = zip(*(_count(rows, pair) for pair in pairs), strict=True)
-    factors = [_factor_of_count(own)(np.r_[0, own]) for own in counts]
+    factors = [_factor_of_count(count)(np.r_[0, count]) for count in counts]
     return CategoryTypicality(
         pairs,
         np.cumsum([0, *map(len, keys)]),
         np.concatenate(keys),
-        np.concatenate([own[1:] for own in factors]),
-        np.array([own[0] for own in factors]),
+        np.concatenate([factor[1:] for factor in factors]),
+        np.array([factor[0] for factor in factors]),
     )
 
 

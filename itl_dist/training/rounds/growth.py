@@ -11,7 +11,7 @@ from itl_dist.executors.memory import GrowthLimits
 from itl_dist.model.bases.base import Basis, SumBasis
 from itl_dist.model.bases.network import NetworkBasis
 from itl_dist.model.curves import Curves
-from itl_dist.model.fitted import Model
+from itl_dist.model.kernel_model import KernelModel
 from itl_dist.training import defaults
 from itl_dist.training.averaging.members import average
 from itl_dist.training.builders.base import BuildContext
@@ -28,7 +28,7 @@ from itl_dist.training.spec import Spec
 from itl_dist.training.tuning.search import scale_regularization
 from itl_dist.training.tuning.trials import Attempt
 
-Solved = tuple[Model, Attempt]
+Solved = tuple[KernelModel, Attempt]
 
 _NETWORK_SHARES = 1.0, 0.75, 0.5
 _BLENDED_ROWS = 30_000
@@ -45,11 +45,11 @@ def grow_in_rounds(setup: Setup) -> Trained:
     try:
         count = sample.total * len(rows) // len(sample.rows)
         growth = _Growth(setup, setup.context(rows), Stages(setup, blocks, validation), count)
-        # A network learns each period's own errors, so a joint solve would trust it too far.
-        apart = growth.network_apart(spec) if job.forecasts and setup.tries_network else None
+        # A network learns each period's errors, so a joint solve would trust it too far.
+        apart = growth.network_apart(spec) if job.split.by_time and setup.tries_network else None
         spec, stage, rounds = growth.run(spec, setup.tries_network and apart is None)
         job.monitor.stage("Fitting all rows")
-        model, attempt = growth.conclude(stage)
+        model, attempt = growth.final_solve(stage)
         model = pruned(model, defaults.PRUNED_SHARE)
         if apart is not None:
             model, attempt = _averaged(setup, (model, attempt), apart)
@@ -65,19 +65,18 @@ def grow_in_rounds(setup: Setup) -> Trained:
 
 def _first_spec(setup: Setup) -> Spec:
     """The setup's spec, with the trees and the penalty of a round wherever they were left open."""
-    settings, rows, timed = setup.job.settings, setup.sample.total, setup.job.forecasts
+    settings, rows, split = setup.job.settings, setup.sample.total, setup.job.split
     spec = setup.candidates[0].with_settings(
         n_trees=settings.n_trees or defaults.round_trees(rows, setup.effort.round_trees),
         n_leaves=settings.n_leaves or defaults.round_leaves(rows),
     )
     if settings.regularization is not None:
         return spec
-    factor = defaults.TIMED_REGULARIZATION if timed else defaults.ROUND_REGULARIZATION
-    spec = replace(spec, regularization=spec.regularization * factor)
-    if timed or settings.kernel_weights is not None or len(setup.sample.cutoffs) == 0:
+    spec = replace(spec, regularization=spec.regularization * split.round_regularization)
+    if settings.kernel_weights is not None or len(setup.sample.cutoffs) == 0:
         return spec
     parts = (
-        replace(part, weight=part.weight * defaults.ROUND_TREE_WEIGHT)
+        replace(part, weight=part.weight * split.round_tree_weight)
         if isinstance(part, TreePart)
         else part
         for part in spec.parts
@@ -87,10 +86,10 @@ def _first_spec(setup: Setup) -> Spec:
 
 def _averaged(setup: Setup, trees: Solved, network: Solved) -> Solved:
     """The mean of the two, unless the trees alone do better on the held-out rows."""
-    settings, ((model, own), (other, theirs)) = setup.job.settings, (trees, network)
-    curves = Curves(own.curves.grid, (own.curves.values + theirs.curves.values) / 2)
-    both = Attempt.of_curves(setup.task, curves, own.validation, settings.calibration)
-    kept = bool(settings.network_share) or both.beats(own, 0.5)
+    settings, ((model, of_trees), (other, of_network)) = setup.job.settings, (trees, network)
+    curves = Curves(of_trees.curves.grid, (of_trees.curves.values + of_network.curves.values) / 2)
+    both = Attempt.of_curves(setup.task, curves, of_trees.validation, settings.calibration)
+    kept = bool(settings.network_share) or both.beats(of_trees, 0.5)
     setup.history.add("network", model.basis.size + other.basis.size, both.score, kept)
     return (average([model, other], [0.5, 0.5]), both) if kept else trees
 
@@ -110,10 +109,10 @@ class _Growth:
         start = self._start(spec)
         # Trees answer for the future as for the last days that they saw, which can mislead.
         free_trend = (
-            setup.job.forecasts and settings.trend_steps is None and len(setup.sample.cutoffs)
+            setup.job.split.by_time and settings.trend_steps is None and len(setup.sample.cutoffs)
         )
         specs = [spec, spec.with_settings(trend_steps=1)] if free_trend else [spec]
-        firsts = [(own, *self._with_trees(start, own, None)) for own in specs]
+        firsts = [(option, *self._with_trees(start, option, None)) for option in specs]
         scores = [first[1].attempt.score for first in firsts]
         spec, stage, sizes = firsts[0 if scores[0] < (1 - defaults.TREND_GAIN) * scores[-1] else -1]
         stage, rounds = self._tuned(stage), 1
@@ -135,7 +134,7 @@ class _Growth:
                 break
         return spec, stage, max(rounds, 1)
 
-    def conclude(self, stage: Stage) -> Solved:
+    def final_solve(self, stage: Stage) -> Solved:
         """A stage's model on all rows, and its attempt before it saw the held-out ones."""
         setup = self.setup
         self.stages.blocks.use(stage.model.basis)
@@ -147,16 +146,16 @@ class _Growth:
             if stage.attempt.beats(attempt, 1.0) and setup.job.settings.regularization is None:
                 attempt = search.improve(attempt, [scale_regularization], 0.002)
             stage = Stage(search, attempt)
-        return final.conclude(stage.problem, stage.solution, validation), stage.attempt
+        return final.final_solve(stage.problem, stage.solution, validation), stage.attempt
 
     def network_apart(self, spec: Spec) -> Solved:
-        """A network's own model, with any trend."""
+        """The model of a network alone, with any trend."""
         start = self._start(spec.only(lambda part: isinstance(part, TrendPart)))
         terms = self._network(start, spec)
         trend = [replace(term, coefficients=terms.pop(term.basis)) for term in start.terms]
         network = [Term(basis, 1.0, 1.0, head) for basis, head in terms.items()]
         bias = np.zeros_like(start.solution.point.bias)
-        return self.conclude(self._solve([*trend, *network], start, bias))
+        return self.final_solve(self._solve([*trend, *network], start, bias))
 
     def _network(self, start: Stage, spec: Spec) -> dict[Basis, Array]:
         """The W of any trend, and last of a network that is trained on all blocks."""
@@ -178,7 +177,7 @@ class _Growth:
         """Search for λ while the trees are few. With no time column, their weights do its work."""
         if self.setup.job.settings.regularization or self.setup.effort.search != "all":
             return stage
-        if len(self.setup.sample.cutoffs) == 0 or not self.setup.job.forecasts:
+        if len(self.setup.sample.cutoffs) == 0 or not self.setup.job.split.by_time:
             return stage
         return Stage(
             stage.search, stage.search.improve(stage.attempt, [scale_regularization], 0.003)
@@ -197,19 +196,20 @@ class _Growth:
 
     def _with_network(self, start: Stage, trees: Stage, spec: Spec) -> Stage:
         """A network beside the first trees, or in their place, unless it does not pay."""
-        setup, own = self.setup, self._network(start, spec)
-        basis = list(own)[-1]
-        blank = setup.blank(SumBasis(tuple(own)))
-        alone = replace(blank, coefficients=np.vstack(list(own.values())))
+        setup, weights = self.setup, self._network(start, spec)
+        basis = list(weights)[-1]
+        blank = setup.blank(SumBasis(tuple(weights)))
+        alone = replace(blank, coefficients=np.vstack(list(weights.values())))
         share = self._network_share(alone, trees.attempt)
         others = start if share == 1 else trees
         terms = [
             replace(
-                term, coefficients=(1 - share) * term.coefficients + share * own.get(term.basis, 0)
+                term,
+                coefficients=(1 - share) * term.coefficients + share * weights.get(term.basis, 0),
             )
             for term in others.terms
         ]
-        terms.append(Term(basis, 1.0, 1.0, share * own[basis]))
+        terms.append(Term(basis, 1.0, 1.0, share * weights[basis]))
         stage = self._solve(terms, trees, (1 - share) * trees.solution.point.bias)
         kept = bool(setup.job.settings.network_share) or stage.attempt.beats(trees.attempt, 1.0)
         setup.history.add("network", stage.model.basis.size, stage.attempt.score, kept)
@@ -219,10 +219,10 @@ class _Growth:
         penalty = before.solution.penalty
         return self.stages.solve(terms, penalty, bias, self.setup.effort.round_iterations)
 
-    def _network_share(self, network: Model, trees: Attempt) -> float:
+    def _network_share(self, network: KernelModel, trees: Attempt) -> float:
         """Its share of an average with the trees, lowered for as long as held-out rows gain."""
         rows, others = trees.validation[:_BLENDED_ROWS], trees.curves[:_BLENDED_ROWS]
-        gap = network.ordered(network.basis.features(rows.X)).values - others.values
+        gap = network.curves(rows.X).values - others.values
         calibrate = self.setup.job.settings.calibration
 
         @cache
@@ -246,9 +246,9 @@ def _limits(setup: Setup, spec: Spec) -> GrowthLimits:
         setup.context(setup.sample.rows[:1000])
     )
     return GrowthLimits(
-        trees=len(fixed.offsets) + rounds * sum(own.trees for own in boosters),
+        trees=len(fixed.offsets) + rounds * sum(booster.trees for booster in boosters),
         dense=OUTPUTS + sum(part.size for part in fixed.parts if not part.sparse),
-        features=fixed.size + rounds * sum(own.trees * own.leaves for own in boosters),
+        features=fixed.size + rounds * sum(booster.trees * booster.leaves for booster in boosters),
         # A job has its bins twice, LightGBM's copies of them, and a few numbers for each row.
         job=int(share * rows / jobs * (10 * len(fields) + 80)),
     )

@@ -1,4 +1,4 @@
-"""The workers' side of a round: each job boosts trees on the loss's gradient in its own region."""
+"""The workers' side of a round: each job boosts trees on the loss's gradient in one region."""
 
 import functools
 from collections.abc import Sequence

@@ -1,8 +1,8 @@
 """Regions of the input space, one for each job of a round.
 
 Jobs on random shares of the rows would all find the same splits. A job that has a region finds
-its own, and sees its rows more densely. The jobs' trees are then joined under the regions' splits,
-so a pass pays for one tree where each job grew one.
+other splits than the rest, and sees its rows more densely. The jobs' trees are then joined under
+the regions' splits, so a pass pays for one tree where each job grew one.
 """
 
 from collections.abc import Sequence
@@ -78,20 +78,20 @@ class Regions:
             splits.append(head)
             shares.append(self.shares[sides])
             ranks.append(np.zeros(top))
-            own_amplitudes, next_split, next_leaf = [], top, 0
+            tree_amplitudes, next_split, next_leaf = [], top, 0
             for region, (basis, leaf_values) in enumerate(grown):
                 first, last = basis.starts[np.minimum([tree, tree + 1], len(basis.starts) - 1)]
-                own, count = basis.splits[first:last].astype(np.int64), last - first
-                own[:, 1] += first_bits[region]
-                own[:, 2:] += np.where(own[:, 2:] < 0, -next_leaf, next_split)
+                moved, count = basis.splits[first:last].astype(np.int64), last - first
+                moved[:, 1] += first_bits[region]
+                moved[:, 2:] += np.where(moved[:, 2:] < 0, -next_leaf, next_split)
                 head[:, 2:][sides == top + region] = next_split if count else ~next_leaf
-                splits.append(own)
+                splits.append(moved)
                 shares.append(basis.shares[first:last] * self.shares[top + region])
-                own_amplitudes.append(basis.amplitudes[first:last])
+                tree_amplitudes.append(basis.amplitudes[first:last])
                 values.append(leaf_values[first + tree : last + tree + 1] if count else np.zeros(1))
                 ranks.append(np.arange(count) / max(count, 1))
                 next_split, next_leaf = next_split + count, next_leaf + count + 1
-            below = np.concatenate(own_amplitudes)
+            below = np.concatenate(tree_amplitudes)
             amplitudes += [np.full(top, below.mean()), below]
             sizes.append(next_split)
         joined = PartitionBasis(

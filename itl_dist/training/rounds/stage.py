@@ -10,7 +10,7 @@ from itl_dist._util.records import Array
 from itl_dist.data.rows import Rows
 from itl_dist.executors.base import GrowingBlockSet
 from itl_dist.model.bases.base import Basis, Features, SumBasis, Whitening
-from itl_dist.model.fitted import Model, Penalty
+from itl_dist.model.kernel_model import KernelModel, Penalty
 from itl_dist.training.setup import Setup
 from itl_dist.training.solver.problem import Point, Problem
 from itl_dist.training.solver.solver import Solution
@@ -54,7 +54,7 @@ class Stage:
         return self.attempt.solutions[0]
 
     @cached_property
-    def model(self) -> Model:
+    def model(self) -> KernelModel:
         """The model there, not calibrated."""
         return self.problem.model_at(self.solution.point, self.solution.penalty)
 
@@ -108,12 +108,12 @@ class Stages:
             if part not in self._features:
                 self._features[part] = SumBasis((part,)).features(self.validation.X)
         each = [SumBasis(()).features(self.validation.X), *map(self._features.get, basis.parts)]
-        leaves = np.vstack([own.leaves for own in each if own])
-        return Features(leaves, basis.offsets, np.hstack([own.dense for own in each if own]))
+        leaves = np.vstack([found.leaves for found in each if found])
+        return Features(leaves, basis.offsets, np.hstack([found.dense for found in each if found]))
 
 
 def _matched(problem: Problem, penalty: Penalty, start: Point, judged: Sequence[bool]) -> Penalty:
-    """The weights under which the objective is flat along each judged part's own W.
+    """The weights under which the objective is flat along each judged part's W.
 
     Trees have seen the training rows, so the loss on those keeps falling past the step that the
     validation rows chose. The penalty must make up for that slope, or the solver would overfit.

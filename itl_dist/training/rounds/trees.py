@@ -60,7 +60,7 @@ class TreeRound:
             RowRange(self.number * share, share),
             [booster_for(part, size) for part, size in zip(self.parts, sizes, strict=True)],
             self._to_targets,
-            defaults.TIMED_LEAF_ROWS if setup.job.forecasts else defaults.ROUND_LEAF_ROWS,
+            setup.job.split.leaf_rows,
         )
         blocks.use(self.stage.model.basis)
         key = digest(self._query.coefficients, self._query.anchors, bins.edges, self.number)

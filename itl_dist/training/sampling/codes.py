@@ -12,7 +12,7 @@ _FEWEST_CODES = 16
 """Trees tell fewer values apart as well in any order."""
 _MOST_CANDIDATES = 64
 _LEAST_GAIN = 0.02
-"""The share of the held-out squared error that a value's own mean must save on its neighbours'."""
+"""The share of the held-out squared error that a value's mean must save on its neighbours'."""
 _ERRORS = 4
 """That gain must also be this many standard errors, since many columns may be tried."""
 _SPIKES = 3
@@ -45,14 +45,14 @@ def are_codes(X: Array, field: int, residuals: Residuals, held_out: Array) -> bo
         return False
     prior = within / (u.var() - within) + 1e-9
     around = [1, 1, 0, 1, 1]
-    own = sums / (counts + prior)
+    by_value = sums / (counts + prior)
     near = np.convolve(sums, around, "same") / (np.convolve(counts, around, "same") + prior)
     tested = held_out & ~np.isin(code, np.argsort(strength)[-_SPIKES:])
     if tested.sum() < 2 * _FEWEST_CODES:
         return False
     u, code = u[tested], code[tested]
     error, near_errors = np.mean(u**2), (u - near[code]) ** 2
-    gains = min(u**2, near_errors, key=np.mean) - (u - own[code]) ** 2
+    gains = min(u**2, near_errors, key=np.mean) - (u - by_value[code]) ** 2
     needed = _LEAST_GAIN * error, _ERRORS * gains.std() / len(u) ** 0.5, error - near_errors.mean()
     return bool(gains.mean() > max(needed))
 

@@ -4,25 +4,37 @@ from dataclasses import replace
 
 import numpy as np
 
+from itl_dist._util.notices import Notice
 from itl_dist._util.records import Array
 from itl_dist.data.encoder import Column, Encoder
 from itl_dist.data.rows import Rows
-from itl_dist.inference.rates import exposure_field
-from itl_dist.model.tasks.constraints import signs_by_field
+from itl_dist.model.tasks.columns import exposure_field, signs_by_field
+from itl_dist.settings import kernel_names
 from itl_dist.training.job import Job
 from itl_dist.training.sampling.codes import are_codes, ranked_codes, whole_fields
 from itl_dist.training.sampling.residuals import Residuals
-from itl_dist.training.sampling.time_patterns import Timeline
-from itl_dist.training.settings import kernel_names
+from itl_dist.training.sampling.time_patterns import TimedResiduals
 
 _MOST_ROWS = 200_000
 _MOST_TIMES = 16
+_CODES = (
+    "column {column!r} holds {count:,} whole numbers that predict held-out rows better as codes, "
+    "so they are learned as categories too"
+)
+_SERIES = (
+    "rows that are close in {column!r} have similar targets, as a series in time has: to predict "
+    "later times, set time_column={column!r}, or the intervals will be too narrow"
+)
 
 
 def discover(job: Job, encoder: Encoder, rows: Rows, held_out: Array) -> Encoder:
     """The encoder with what the sample's rows bear out, of which some may be ``held_out``."""
     time, columns = job.settings.time_column, list(encoder.columns)
-    times = [k for k, own in enumerate(columns) if own.kind == "timestamp" or own.name == str(time)]
+    times = [
+        k
+        for k, column in enumerate(columns)
+        if column.kind == "timestamp" or column.name == str(time)
+    ]
     times = [k for k in times if columns[k].kind != "category"][:_MOST_TIMES]
     candidates = _possible_codes(job, encoder, rows, times)
     if not times and not candidates:
@@ -31,7 +43,9 @@ def discover(job: Job, encoder: Encoder, rows: Rows, held_out: Array) -> Encoder
     residuals = Residuals.of(some, encoder.fields_with_time(None if time is None else str(time)))
     for k in times:
         main = encoder.main_fields[k]
-        columns[k] = _with_patterns(job, columns[k], Timeline.of(some.X[:, main], residuals.values))
+        columns[k] = _with_patterns(
+            job, columns[k], TimedResiduals.of(some.X[:, main], residuals.values)
+        )
         if time is None and len(times) == 1 and job.settings.group_column is None:
             _suggest_time_column(
                 job, columns[k], some.X[:, main] + some.X[:, main - 2] / 24, residuals
@@ -41,10 +55,7 @@ def discover(job: Job, encoder: Encoder, rows: Rows, held_out: Array) -> Encoder
     for field, k in candidates.items():
         if are_codes(some.X, field, residuals, held_out):
             columns[k] = replace(columns[k], codes=(codes := ranked_codes(rows.X[:, field])))
-            job.monitor.notice(
-                f"column {columns[k].name!r} holds {len(codes):,} whole numbers that predict "
-                "held-out rows better as codes, so they are learned as categories too"
-            )
+            job.monitor.notice(Notice("codes", _CODES, columns[k].name, len(codes)))
     return replace(encoder, columns=tuple(columns))
 
 
@@ -53,7 +64,7 @@ def _possible_codes(job: Job, encoder: Encoder, rows: Rows, times: list[int]) ->
     if not job.task.supervised or not (job.settings.kernel_is_free or job.settings.is_recorded):
         return {}
     ordered = {*signs_by_field(job.task.monotonic_cst, encoder), *encoder.main_fields[times]}
-    ordered.add(exposure_field(job.task, encoder, rows))
+    ordered.add(exposure_field(job.task.exposure_column, encoder, rows))
     numbers = {
         int(field): k
         for k, field in enumerate(encoder.main_fields)
@@ -62,19 +73,15 @@ def _possible_codes(job: Job, encoder: Encoder, rows: Rows, times: list[int]) ->
     return {field: numbers[field] for field in whole_fields(rows.X, list(numbers))}
 
 
-def _with_patterns(job: Job, column: Column, timeline: Timeline) -> Column:
+def _with_patterns(job: Job, column: Column, timed: TimedResiduals) -> Column:
     if column.kind == "timestamp":
-        column = replace(column, seasonal=timeline.has_season(), monthly=timeline.has_month_days())
+        column = replace(column, seasonal=timed.has_season(), monthly=timed.has_month_days())
     if job.settings.kernel is not None:
         return replace(column, steady="trend" in kernel_names(job.settings.kernel))
     free = job.settings.kernel_is_free and job.task.supervised
-    return replace(column, steady=free and timeline.has_steady_trend(column.seasonal))
+    return replace(column, steady=free and timed.has_steady_trend(column.seasonal))
 
 
 def _suggest_time_column(job: Job, column: Column, times: Array, residuals: Residuals) -> None:
-    if Timeline.of(times, residuals.values).is_series():
-        job.monitor.notice(
-            f"rows that are close in {column.name!r} have similar targets, as a series in time "
-            f"has: to predict later times, set time_column={column.name!r}, or the intervals "
-            "will be too narrow"
-        )
+    if TimedResiduals.of(times, residuals.values).is_series():
+        job.monitor.notice(Notice("time_series", _SERIES, column.name))

@@ -12,8 +12,8 @@ from itl_dist._util.records import Array
 from itl_dist.data.columns import kind_of, texts, times_of
 from itl_dist.data.extents import DATES, NUMBERS, UNLIMITED, Extent, Limits, outside
 from itl_dist.data.keys import row_keys
+from itl_dist.settings import Settings
 from itl_dist.training import defaults
-from itl_dist.training.settings import Settings
 
 
 @dataclass(frozen=True)

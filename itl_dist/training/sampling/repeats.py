@@ -29,7 +29,7 @@ _ODDS = 30
 """Rows must be equal this many times as often as independent columns would make them."""
 _LARGEST_GROUP, _LARGEST_NAMED_GROUP = 50, 10
 """More rows than this to a group are those of a shop or a sensor, which new rows will share. The
-second limit holds where a category names each group, since that asks for its own effect."""
+second limit holds where a category names each group, since that asks for a separate effect."""
 _LEAST_AGREEMENT = 0.3
 """Rows that differ in some inputs leak only if the ranks of their targets correlate this much."""
 
@@ -134,16 +134,20 @@ class _Groups:
         # One large group, such as the rows that are all zeros, says nothing about the others.
         sizes = np.minimum(sizes, np.quantile(sizes, 0.9))
         twins = sizes @ (sizes - 1) / rows
-        named = any(own.is_category and len(own.distinct) > 0.9 * count for own in self.columns)
+        named = any(
+            column.is_category and len(column.distinct) > 0.9 * count for column in self.columns
+        )
         largest = _LARGEST_NAMED_GROUP if named else _LARGEST_GROUP
         if sizes.sum() / rows / share < least or 1 + twins / share > min(largest, count):
             return False
         firsts = np.unique(self.keys, return_index=True)[1]
-        if twins < _ODDS * rows * np.prod([own.chance(firsts) for own in self.columns]):
+        if twins < _ODDS * rows * np.prod([column.chance(firsts) for column in self.columns]):
             return False
         # Columns that depend on each other are often equal together too, but then as many rows
         # are nearly equal. Few groups of true repeats merge when their values are rounded.
-        merged = count - len(np.unique(_combined([own.coarser()[firsts] for own in self.columns])))
+        merged = count - len(
+            np.unique(_combined([column.coarser()[firsts] for column in self.columns]))
+        )
         return merged < 0.5 * len(sizes)
 
     def agreement(self, target: _Values) -> float:
@@ -161,7 +165,7 @@ def _candidates(
     Each comes with the least share of the rows that must have a twin in it.
     """
     rows = len(columns[inputs[0]].codes)
-    # A row's own number, or the time of its export, differs even between copies.
+    # A row's number, or the time of its export, differs even between copies.
     shared = [name for name in inputs if rows - columns[name].codes.max() > _FEWEST_PAIRS]
     if not shared:
         return
@@ -169,10 +173,14 @@ def _candidates(
     anchors = [[name] for name in finest] + [finest[:2], finest[1:]] * (len(finest) == 3)
     for anchor in anchors:
         keys = _combined([columns[name].codes for name in anchor])
-        first, second = (own[:2000] for own in _equal_pairs(keys))
+        first, second = (rows[:2000] for rows in _equal_pairs(keys))
         if len(first) >= _FEWEST_PAIRS:
             codes = {name: columns[name].codes for name in shared}
-            same = (name for name, own in codes.items() if np.mean(own[first] == own[second]) > 0.8)
+            same = (
+                name
+                for name, values in codes.items()
+                if np.mean(values[first] == values[second]) > 0.8
+            )
             yield tuple(same), _LEAST_REVISITED
     yield tuple(shared), _LEAST_COPIED
     if target is not None:
@@ -182,8 +190,8 @@ def _candidates(
 def _combined(codes: Sequence[Array]) -> Array:
     """Equal keys for rows that have the same codes in every array."""
     keys = np.zeros(len(codes[0]), np.uint64)
-    for own in codes:
-        keys = mix(keys ^ own.astype(np.uint64))
+    for values in codes:
+        keys = mix(keys ^ values.astype(np.uint64))
     return keys
 
 

@@ -27,7 +27,9 @@ class Residuals:
         values = np.clip(rows.y, *np.quantile(rows.y, [0.005, 0.995]))
         values = values / (np.abs(values).max() or 1.0)
         values -= values.mean()
-        plain = [j for j, own in enumerate(fields) if not own.trend and own.period != YEAR_DAYS]
+        plain = [
+            j for j, field in enumerate(fields) if not field.trend and field.period != YEAR_DAYS
+        ]
         effects = {}
         for j in plain[:_MOST_FIELDS]:
             bins = _bins(rows.X[:, j], fields[j])

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from itl_dist._util.notices import Notice
 from itl_dist._util.records import Array
 from itl_dist.data.columns import listing
 from itl_dist.data.encoder import Encoder, Field
@@ -15,10 +16,10 @@ from itl_dist.data.rows import Roles, Rows
 from itl_dist.executors.arrays import encoded_array
 from itl_dist.executors.blocks import ROW_FIELDS, row_matrix
 from itl_dist.model.tasks import Task
-from itl_dist.model.tasks.constraints import signs_by_field
+from itl_dist.model.tasks.columns import signs_by_field
 from itl_dist.training import defaults
 from itl_dist.training.job import Job
-from itl_dist.training.sampling.column_warnings import column_warnings
+from itl_dist.training.sampling.column_notices import column_notices
 from itl_dist.training.sampling.discovery import discover
 from itl_dist.training.sampling.holdout import Holdout
 from itl_dist.training.sampling.repeats import find_repeats
@@ -53,8 +54,8 @@ class Sample:
         roles, task, found = job.roles, job.task, without_wild_targets(job, survey(job, seed))
         if roles.target is not None:
             task = task.bind(found.sample[roles.target], roles.target)
-        for text in column_warnings(found.sample, roles.inputs, found.categories):
-            job.monitor.notice(text)
+        for name in roles.inputs:
+            job.monitor.notice_all(column_notices(name, found.sample[name], found.categories))
         encoder = Encoder.learn(found.sample, roles.inputs, found.categories)
         signs_by_field(task.monotonic_cst, encoder)  # Refuses a category now, not after the fit.
         rows = Rows.of(found.sample, roles, encoder, task)
@@ -140,8 +141,10 @@ def _holdout(job: Job, found: Survey, seed: int) -> Holdout:
     if not holdout.random or job.settings.validation_fraction == 0:
         return holdout
     if repeats := find_repeats(found.sample, roles.inputs, roles.target, found.rows):
-        job.monitor.notice(
-            f"many rows are equal in {listing([repr(name) for name in repeats], 5)}, as copies or "
-            "one subject's rows are, so they are held out together"
+        template = (
+            "many rows are equal in {columns}, as copies or one subject's rows are, so they are "
+            "held out together"
         )
+        columns = listing([repr(name) for name in repeats], 5)
+        job.monitor.notice(Notice.of("repeated_rows", template, columns=columns))
     return replace(holdout, repeats=repeats)

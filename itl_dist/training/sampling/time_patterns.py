@@ -27,14 +27,14 @@ _SERIES_CORRELATION = 0.6
 
 
 @dataclass(frozen=True)
-class Timeline:
+class TimedResiduals:
     """The known ``times`` of some rows, and their residuals."""
 
     times: Array
     residuals: Array
 
     @classmethod
-    def of(cls, times: Array, residuals: Array) -> "Timeline":
+    def of(cls, times: Array, residuals: Array) -> "TimedResiduals":
         """Leave out the rows whose time is missing."""
         known = ~np.isnan(times)
         return cls(times[known], residuals[known])
@@ -76,9 +76,9 @@ class Timeline:
             if chosen.sum() < _FEWEST_MONTHS or chosen.mean() > 0.5:
                 continue
             # A holiday is no pattern of every month, so the strongest twelfth is left out.
-            own = np.sort(surplus[chosen] * np.sign(surplus[chosen].sum()))
-            own = own[: -1 - len(own) // 12]
-            if own.mean() * len(own) ** 0.5 > _MONTH_ERRORS * surplus[~chosen].std() + 1e-9:
+            excess = np.sort(surplus[chosen] * np.sign(surplus[chosen].sum()))
+            excess = excess[: -1 - len(excess) // 12]
+            if excess.mean() * len(excess) ** 0.5 > _MONTH_ERRORS * surplus[~chosen].std() + 1e-9:
                 return True
         return False
 
@@ -105,7 +105,7 @@ class Timeline:
         counts = np.bincount(period)
         if np.count_nonzero(counts) < _FEWEST_PERIODS:
             return np.zeros(len(terms)), np.inf
-        sums = [np.bincount(period, own) for own in (self.residuals, *terms)]
+        sums = [np.bincount(period, values) for values in (self.residuals, *terms)]
         # Scaled so that a period counts for as much as its rows do.
         scaled = np.column_stack([*sums, counts])[counts > 0] / np.sqrt(counts[counts > 0, None])
         means, design = scaled[:, 0], scaled[:, 1:]

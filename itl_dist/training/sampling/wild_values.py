@@ -4,19 +4,18 @@ import functools
 import math
 from collections import Counter
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 import pyarrow as pa
 
+from itl_dist._util.notices import Notice
 from itl_dist._util.records import Array
 from itl_dist.data.encoder import Encoder
 from itl_dist.data.extents import DATES, NUMBERS, TARGETS, Extent, Extents, Limits, Strays, outside
 from itl_dist.data.rows import Roles
-from itl_dist.inference.notices import stray_notices
-from itl_dist.inference.rates import exposure_name
+from itl_dist.data.strays import stray_notices
 from itl_dist.model.tasks import Task
-from itl_dist.model.tasks.regression import RegressionTask
+from itl_dist.model.tasks.columns import exposure_name
 from itl_dist.training.job import Job
 from itl_dist.training.sampling.survey import Survey, ordered_values
 
@@ -26,7 +25,7 @@ def target_limits(job: Job, found: Survey) -> tuple[Extent, Limits]:
 
     On a side where the user gave a bound, every target within it is taken as true.
     """
-    task = cast(RegressionTask, job.task)
+    task = job.task
     y = job.roles.targets(found.sample, task)
     # The rows outside the sample reach further into the tail.
     extent = Extent.of(y, replace(TARGETS, rarity=TARGETS.rarity + math.log(found.rows / len(y))))
@@ -39,16 +38,17 @@ def target_limits(job: Job, found: Survey) -> tuple[Extent, Limits]:
 
 def without_wild_targets(job: Job, found: Survey) -> Survey:
     """The survey with limits for a numeric target, less the rows beyond them."""
-    if (name := job.roles.target) is None or not isinstance(job.task, RegressionTask):
+    if (name := job.roles.target) is None or not job.task.numeric_target:
         return found
     extent, limits = target_limits(job, found)
     wild = outside(job.roles.targets(found.sample, job.task), limits)
     if not (count := _count_outside(job, found, name, limits, int(wild.sum()))):
         return replace(found, target_limits=limits)
-    job.monitor.notice(
-        f"the target {name!r} lies far outside its usual range, {extent.range[0]:g} to "
-        f"{extent.range[1]:g}, in {count:,} of the rows, which were left out"
+    template = (
+        "the target {column!r} lies far outside its usual range, {span[0]:g} to {span[1]:g}, in "
+        "{count:,} of the rows, which were left out"
     )
+    job.monitor.notice(Notice.of("wild_targets", template, name, count, span=extent.range))
     return replace(
         found,
         rows=found.rows - count,
@@ -87,8 +87,7 @@ def screened(job: Job, found: Survey, encoder: Encoder, X: Array) -> Array:
     wild = Counter[int]()
     for k, (low, high) in enumerate(encoder.extents.limits):
         wild[k] = _count_outside(job, found, encoder.names[k], (low, high), strays.wild[k])
-    for text in stray_notices(encoder, Strays(Counter(), +wild, Counter())).messages():
-        job.monitor.notice(text)
+    job.monitor.notice_all(stray_notices(encoder, Strays(Counter(), +wild, Counter())))
     return X
 
 

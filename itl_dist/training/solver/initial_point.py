@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from itl_dist.model.fitted import Penalty
+from itl_dist.model.kernel_model import Penalty
 from itl_dist.training.solver.problem import Point, Problem
 from itl_dist.training.solver.solver import Solver
 

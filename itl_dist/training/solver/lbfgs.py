@@ -85,7 +85,7 @@ def _step(function: Function, state: State) -> State:
         evaluations += 1
         if trial <= value + 1e-4 * length * slope:
             break
-        if length < 1e-3 and np.isfinite(trial):  # So short a step shows the value's own rounding.
+        if length < 1e-3 and np.isfinite(trial):  # So short a step shows the value's rounding.
             jitter = max(jitter, abs(trial - value))
         # Go to the lowest point of the parabola through what is known, within safe limits.
         excess = trial - value - length * slope

@@ -12,7 +12,7 @@ from itl_dist.executors.base import BlockSet
 from itl_dist.executors.blocks import Block
 from itl_dist.executors.objective import Query, Sums, block_sums
 from itl_dist.model.bases.base import Whitening
-from itl_dist.model.fitted import Model, Penalty
+from itl_dist.model.kernel_model import KernelModel, Penalty
 
 
 @record("point")
@@ -27,7 +27,7 @@ class Point:
 class Problem:
     """A model's bases on fixed rows. ``probe`` holds a few of those rows on the driver."""
 
-    model: Model
+    model: KernelModel
     whitenings: tuple[Whitening, ...]
     blocks: BlockSet
     probe: Block
@@ -45,8 +45,8 @@ class Problem:
         v = np.cumsum([0, *(len(whitening.spectrum) for whitening in self.whitenings)])
         w = np.cumsum([0, *(part.size for part in self.model.basis.parts)])
         return [
-            (own, slice(*v[k : k + 2]), slice(*w[k : k + 2]))
-            for k, own in enumerate(self.whitenings)
+            (whitening, slice(*v[k : k + 2]), slice(*w[k : k + 2]))
+            for k, whitening in enumerate(self.whitenings)
         ]
 
     @cached_property
@@ -76,12 +76,12 @@ class Problem:
             whitening.contract(gradient[w], out[v])
         return out
 
-    def point_of(self, model: Model) -> Point:
+    def point_of(self, model: KernelModel) -> Point:
         """The coordinates of a model with these bases."""
         found = [whitening.coordinates(model.coefficients[w]) for whitening, _, w in self.parts]
         return Point(np.vstack([model.coefficients[:0], *found]).astype(self.dtype), model.bias)
 
-    def model_at(self, point: Point, penalty: Penalty) -> Model:
+    def model_at(self, point: Point, penalty: Penalty) -> KernelModel:
         """The model with these coordinates."""
         coefficients = self.expand(point.coordinates)
         return replace(self.model, coefficients=coefficients, bias=point.bias, penalty=penalty)

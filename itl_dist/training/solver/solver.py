@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from itl_dist._util.journal import Journal
 from itl_dist._util.progress import Monitor, TimeBudget
 from itl_dist._util.records import record
-from itl_dist.model.fitted import Penalty
+from itl_dist.model.kernel_model import Penalty
 from itl_dist.training.solver import lbfgs
 from itl_dist.training.solver.problem import Objective, Point, Problem
 
@@ -41,6 +41,8 @@ class Solver:
     journal: Journal = field(default_factory=Journal)
     budget: TimeBudget = field(default_factory=TimeBudget)
     passes: int = 0
+    final: Solution | None = None
+    """The solve that the model's summary describes."""
 
     def solve(
         self,

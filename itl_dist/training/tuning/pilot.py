@@ -8,17 +8,20 @@ import numpy as np
 from itl_dist._util import weighted
 from itl_dist._util.records import Array
 from itl_dist._util.threads import ordered_map
+from itl_dist.calibration.levels import level_steps
 from itl_dist.data.rows import Rows
 from itl_dist.model.bases.partition import MAX_BINS, Bins
-from itl_dist.model.curves import Curves, adjust
+from itl_dist.model.curves import Curves
 from itl_dist.model.kernels import Kernel
+from itl_dist.model.steps.base import adjust
 from itl_dist.model.tasks import Task
+from itl_dist.settings import Metric
 from itl_dist.training import defaults
 from itl_dist.training.builders.base import BuildContext
 from itl_dist.training.builders.boosting import Grower
 from itl_dist.training.builders.category import CategoryPart
 from itl_dist.training.builders.linear import LinearPart
-from itl_dist.training.builders.metric import Metric, embedding
+from itl_dist.training.builders.metric import embedding
 from itl_dist.training.builders.ridge import Ridge, RidgeFit, typical_distance
 from itl_dist.training.builders.smooth import SmoothPart
 from itl_dist.training.builders.trees import PartitionPart
@@ -77,7 +80,9 @@ class Pilot:
                 replace(context, task=task), spec, smooth, plain, profiles
             )
             scale, signal = min(scale, other_scale), max(signal, other_signal)
-        if spec.first(CategoryPart) and any(own.categories >= MAX_BINS for own in context.fields):
+        if spec.first(CategoryPart) and any(
+            field.categories >= MAX_BINS for field in context.fields
+        ):
             signal = 1.0  # No point model here tells that many apart, so none can rule them out.
         return cls(task, candidates, scale, signal)
 
@@ -129,7 +134,9 @@ def _smooth_parts(
         points = embedding(context, metric)(validation.X)
         labelled = Rows(points, task.encode(validation.y)[0], validation.weight)
         fit, kernel = _best_kernel(profiles, part.bandwidth, labelled, context.threads)
-        parts = (replace(own, name=kernel.name) if own is part else own for own in spec.parts)
+        parts = (
+            replace(other, name=kernel.name) if other is part else other for other in spec.parts
+        )
         renamed = replace(spec, parts=tuple(parts))
         return fit, renamed.with_settings(metric=metric, bandwidth=kernel.bandwidth)
 
@@ -181,8 +188,8 @@ def _best_variant(variants: Sequence[Task], rows: Rows, residuals: Sequence[Arra
     """The first variant, unless another is clearly better."""
     if len(variants) == 1:
         return 0
-    losses = [_losses(task, rows, own) for task, own in zip(variants, residuals, strict=True)]
-    best = int(np.argmin([rows.weight @ own for own in losses]))
+    losses = [_losses(task, rows, errors) for task, errors in zip(variants, residuals, strict=True)]
+    best = int(np.argmin([rows.weight @ loss for loss in losses]))
     # On few rows, a flexible transform gains by fitting the very targets that judge it.
     margin = 1 + 2 / len(rows)
     return best if clear_gain(losses[0], margin * losses[best], rows.weight, 1.0) else 0
@@ -192,4 +199,4 @@ def _losses(task: Task, rows: Rows, residuals: Array) -> Array:
     """The loss of curves that have the point model's middle and one common, calibrated shape."""
     grid, target = task.warp(task.default_anchors(25, len(rows))[0]), task.encode(rows.y)[0]
     curves = Curves(grid, (target - residuals)[:, None] + _measure(task, rows, residuals)[0] * grid)
-    return task.criterion(adjust(curves, task.calibrate(curves, rows.y, rows.weight)), rows.y)
+    return task.criterion(adjust(curves, level_steps(task, curves, rows)), rows.y)

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from itl_dist.model.fitted import Penalty
+from itl_dist.model.kernel_model import Penalty
 from itl_dist.model.tasks import Task
+from itl_dist.settings import Settings
 from itl_dist.training import defaults
 from itl_dist.training.builders.linear import LinearPart
 from itl_dist.training.builders.trend import TrendPart
-from itl_dist.training.settings import Settings
 from itl_dist.training.solver.initial_point import initial_point
 from itl_dist.training.solver.problem import Point
 from itl_dist.training.solver.solver import Solution, Solver

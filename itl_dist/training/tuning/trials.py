@@ -8,21 +8,24 @@ from scipy.linalg import norm
 
 from itl_dist._util.records import Array
 from itl_dist._util.threads import ordered_map
+from itl_dist.calibration.levels import level_steps
 from itl_dist.data.rows import Rows
 from itl_dist.executors.base import BlockSet
 from itl_dist.executors.blocks import Block, boundaries, row_matrix
 from itl_dist.executors.threads import LocalBlocks
 from itl_dist.model.bases.base import Basis, Features, Whitening
-from itl_dist.model.curves import Adjustment, Curves, adjust
-from itl_dist.model.fitted import Model, chunks
+from itl_dist.model.curves import Curves
+from itl_dist.model.fitted import chunks
+from itl_dist.model.kernel_model import KernelModel
+from itl_dist.model.steps.base import adjust
 from itl_dist.model.tasks import Task
 from itl_dist.training import defaults
 from itl_dist.training.solver.problem import Problem
 from itl_dist.training.solver.solver import Solution
 
 
-def local_blocks(model: Model, rows: Rows, threads: int) -> LocalBlocks:
-    """Blocks of the driver's own rows."""
+def local_blocks(model: KernelModel, rows: Rows, threads: int) -> LocalBlocks:
+    """Blocks of the driver's rows."""
     matrix = row_matrix(rows, model.task)
     spans = boundaries(*matrix.shape)
     blocks = ordered_map(
@@ -32,7 +35,7 @@ def local_blocks(model: Model, rows: Rows, threads: int) -> LocalBlocks:
 
 
 def build_problem(
-    model: Model,
+    model: KernelModel,
     sample: Rows,
     blocks: BlockSet | None = None,
     known: dict[Basis, Whitening] | None = None,
@@ -69,18 +72,17 @@ class Trial:
 
     def curves(self, solution: Solution) -> Curves:
         """The held-out rows' curves, before calibration."""
-        return self.problem.model_at(solution.point, solution.penalty).ordered(self.features)
+        return self.problem.model_at(solution.point, solution.penalty).curves_from(self.features)
 
 
 @dataclass(frozen=True)
 class Attempt:
     """One solution for each trial, and how they do together on their held-out rows.
 
-    ``curves`` are those rows', before ``calibration``.
+    ``curves`` are those rows', before calibration.
     """
 
     solutions: Sequence[Solution]
-    calibration: tuple[Adjustment, ...]
     curves: Curves
     validation: Rows
     losses: Array
@@ -92,21 +94,21 @@ class Attempt:
         """Pool the held-out rows, calibrate on them, and score them."""
         validation = Rows.join([trial.validation for trial in trials])
         each = [trial.curves(found) for trial, found in zip(trials, solutions, strict=True)]
-        curves = Curves(each[0].grid, np.vstack([fold.values for fold in each]))
+        curves = Curves.join(each)
         scored = cls.of_curves(trials[0].problem.model.task, curves, validation, calibrate)
         return replace(scored, solutions=solutions)
 
     @classmethod
     def of_curves(cls, task: Task, curves: Curves, validation: Rows, calibrate: bool) -> "Attempt":
         """Calibrate and score curves that come from no single solution, such as an average's."""
-        calibration = task.calibrate(curves, validation.y, validation.weight) if calibrate else ()
+        calibration = level_steps(task, curves, validation) if calibrate else ()
         losses = np.concatenate(
             [
-                task.criterion(adjust(Curves(curves.grid, values, curves.plain), calibration), y)
+                task.criterion(adjust(Curves(curves.grid, values), calibration), y)
                 for values, y in zip(chunks(curves.values), chunks(validation.y), strict=True)
             ]
         )
-        return cls((), calibration, curves, validation, losses)
+        return cls((), curves, validation, losses)
 
     @property
     def score(self) -> float:

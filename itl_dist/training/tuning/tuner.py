@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itl_dist._util.threads import ordered_map
 from itl_dist.model.bases.base import Basis, SumBasis, Whitening
 from itl_dist.model.bases.partition import PartitionBasis
-from itl_dist.model.fitted import Model
+from itl_dist.model.kernel_model import KernelModel
 from itl_dist.training import defaults
 from itl_dist.training.builders.base import BuildContext
 from itl_dist.training.builders.linear import LinearPart
@@ -55,7 +55,7 @@ class Tuner:
     job: Job
     rows: int
     folds: Sequence[BuildContext]
-    blank: Callable[[SumBasis], Model]
+    blank: Callable[[SumBasis], KernelModel]
     solver: Solver
     networks: bool = False
     _whitenings: dict[Basis, Whitening] = field(default_factory=dict)
@@ -108,11 +108,11 @@ class Tuner:
         large = self.rows > defaults.SPARSE_FIRST_ROWS
         if not (self.job.settings.kernel_is_free and large and spec.first(PartitionPart)):
             return spec
-        return spec.cheap_parts(linear=self.job.forecasts)
+        return spec.cheap_parts(linear=self.job.split.by_time)
 
     def _without_trend(self, best: Tuned) -> list[Spec]:
         """Trees answer for the future as for the last days that they saw, which can mislead."""
-        free = self.job.forecasts and self.job.settings.trend_steps is None
+        free = self.job.split.by_time and self.job.settings.trend_steps is None
         return [best.spec.with_settings(trend_steps=1)] if free else []
 
     def _resize_trees(self, best: Tuned) -> Tuned:

@@ -14,11 +14,10 @@ from itl_dist.data.encoder import Field
 from itl_dist.data.rows import Rows
 from itl_dist.model.bases.embedding import Embedding, Scaling
 from itl_dist.model.kernels import PROFILES, Kernel
+from itl_dist.settings import Metric, Settings
 from itl_dist.training import defaults
 from itl_dist.training.builders.isolation import IsolationPart
-from itl_dist.training.builders.metric import Metric
 from itl_dist.training.builders.smooth import SmoothPart
-from itl_dist.training.settings import Settings
 from itl_dist.training.spec import Spec
 
 _ROWS = 512
@@ -65,7 +64,7 @@ def _settle_isolation(
     the rest. A wide one ranks rows better, and calibration restores the shares that it shifts.
     """
     if part.metric:
-        raise InputError(f"metric={part.metric!r}: the isolation kernel learns its own scales")
+        raise InputError(f"metric={part.metric!r}: the isolation kernel learns its scales")
     basis, first = replace(part, basis="nystrom").learn(rows, fields), rows[:_ROWS]
     share = basis.typicality(first.X) * first.weight / first.weight.sum()
     height = _height(basis.kernel, basis.embedding(first.X), share)

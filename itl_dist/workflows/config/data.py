@@ -14,7 +14,7 @@ from itl_dist.data.rows import Source
 from itl_dist.data.sources.files import open_source
 from itl_dist.data.sources.request import DateOrder, Dialect, ReadRequest
 from itl_dist.inference.schema import Schema
-from itl_dist.model.fitted import Model
+from itl_dist.model.fitted import Fitted
 from itl_dist.workflows.config.section import Section
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class Data(Section):
     def open(
         self,
         monitor: Monitor,
-        model: Model | None = None,
+        model: Fitted | None = None,
         keep: Sequence[str] = (),
         names: Sequence[str | int | None] = (),
     ) -> AbstractContextManager[Source]:
@@ -94,8 +94,8 @@ class Data(Section):
         if where := _parsed(self.where):  # A spare column might be left as text.
             others += ReadRequest(where=where).tested(list(dict.fromkeys(spare))).values()
         inputs = () if model is None else model.inputs.columns
-        if model and model.forecast and self.target:  # Rows with targets are part of the past.
-            inputs += model.forecast.layout.past.columns
+        if model and self.target:
+            inputs = model.training_columns
         needed = {self.target, *others, *(column.name for column in inputs)}
         request = ReadRequest(
             target=target,

@@ -12,9 +12,9 @@ from itl_dist._util.progress import Monitor
 from itl_dist.data.rows import Source
 from itl_dist.estimators import ESTIMATORS
 from itl_dist.estimators.base import InfiniteEstimator
-from itl_dist.estimators.forecaster import FORECAST, InfiniteForecaster, series_request
+from itl_dist.estimators.forecaster import FORECAST, InfiniteForecaster, series_settings
 from itl_dist.executors.base import Executor
-from itl_dist.training.settings import checked
+from itl_dist.settings import checked
 from itl_dist.workflows.config.cluster import Cluster, open_executor
 from itl_dist.workflows.config.data import Data
 from itl_dist.workflows.config.policy import Gate, Monitoring, Retrain, Schedule, Scoring
@@ -71,6 +71,10 @@ class Config(Section):
             first = error.errors()[0]
             reason = _REASONS.get(first["type"], first["msg"]).removeprefix("Value error, ")
             raise InputError(f"{'.'.join(map(str, first['loc']))}: {reason}") from None
+        if (kernel := config.estimator().kernel) is not None:
+            from itl_dist.training.builders import check_kernel  # Predicting does without it.
+
+            check_kernel(kernel, "model.kernel")
         if config.estimator().time_column is None and config.retrain.window is not None:
             raise InputError("retrain.window: this needs model.time_column")
         return config
@@ -86,14 +90,16 @@ class Config(Section):
         task = settings.pop("task", "quantile")
         if self.forecasts:
             forecaster = InfiniteForecaster(**checked(InfiniteForecaster, settings, "model."))
-            series_request(forecaster)
+            series_settings(forecaster)
             return forecaster
         if not isinstance(task, str) or task not in ESTIMATORS:
             raise InputError(
                 f"model.task: {task!r} is not one of {', '.join([*ESTIMATORS, FORECAST])}"
             )
-        if own := settings.keys() & {"horizon", "series_columns", "past_columns"}:
-            raise InputError(f"model.{min(own)}: this is for forecasters, so add --task forecast")
+        if misplaced := settings.keys() & {"horizon", "series_columns", "past_columns"}:
+            raise InputError(
+                f"model.{min(misplaced)}: this is for forecasters, so add --task forecast"
+            )
         return ESTIMATORS[task](**checked(ESTIMATORS[task], settings, "model."))
 
     def open_executor(self, distributed: bool = False) -> AbstractContextManager[Executor]:

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
 
-from itl_dist.training.settings import NotNegative, Positive
+from itl_dist.settings import NotNegative, Positive
 from itl_dist.workflows.config.section import Section
 
 Share = Annotated[float, Field(ge=0, le=1)]

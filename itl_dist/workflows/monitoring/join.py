@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.notices import Notice
 from itl_dist._util.progress import Monitor
 from itl_dist._util.records import Array
 from itl_dist.data.columns import Kind, kind_of, require, sortable_times, texts
@@ -22,7 +23,7 @@ from itl_dist.data.sources.request import as_written
 from itl_dist.data.writers.tables import SUFFIXES
 from itl_dist.executors.base import Executor
 from itl_dist.inference.schema import Schema
-from itl_dist.model.fitted import Model
+from itl_dist.model.fitted import Fitted
 from itl_dist.workflows.config.data import Data
 from itl_dist.workflows.config.policy import Monitoring
 from itl_dist.workflows.periods import NO_TIME, Periods
@@ -62,7 +63,7 @@ class Join:
     """
 
     section: Monitoring
-    model: Model
+    model: Fitted
     periods: Periods | None
     learned: Mapping[int, float]
     executor: Executor
@@ -93,10 +94,12 @@ class Join:
             if set(levels) <= set(frame.columns):
                 frames.append(frame)
             else:
-                self.monitor.notice(f"{file} has other levels than the newest, and is left out")
+                template = "{file} has other levels than the newest, and is left out"
+                self.monitor.notice(Notice.of("other_levels", template, file=file))
             count += len(frame)
             if count > MAX_PREDICTIONS and file != files[0]:
-                self.monitor.notice(f"only the newest {len(frames):,} prediction files are read")
+                template = "only the newest {count:,} prediction files are read"
+                self.monitor.notice(Notice("files_cut", template, count=len(frames)))
                 break
         made = pd.concat(frames, join="inner", ignore_index=True)
         made = made[made[PERIOD] != NO_TIME].sort_values(SCORED_AT, kind="stable")
@@ -166,7 +169,7 @@ class Join:
         return [name if name in inputs else as_written(name) for name in self.section.keys]
 
 
-def _levels(model: Model, columns: list[str], file: str) -> dict[str, float]:
+def _levels(model: Fitted, columns: list[str], file: str) -> dict[str, float]:
     pattern = re.compile(rf"{model.task.prefix}(-?\d+(?:\.\d+)?)")
     matches = (pattern.fullmatch(name) for name in columns if name not in model.inputs.names)
     levels = {match[0]: float(match[1]) for match in matches if match}

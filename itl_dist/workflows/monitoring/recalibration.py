@@ -8,21 +8,20 @@ import pyarrow as pa
 from itl_dist._util.errors import InputError
 from itl_dist._util.hashing import uniform
 from itl_dist._util.records import Array
+from itl_dist.calibration.fresh import (
+    CALIBRATION_ROWS,
+    recalibrate,
+)
 from itl_dist.data.keys import below, row_keys
 from itl_dist.data.rows import Roles, Rows
 from itl_dist.data.sources.memory import TableSource
 from itl_dist.executors.threads import ThreadExecutor
-from itl_dist.inference.calibration import (
-    CALIBRATION_ROWS,
-    FEWEST_ROWS,
-    grouping_column,
-    recalibrate,
-)
+from itl_dist.inference.conformal import FEWEST_ROWS
 from itl_dist.inference.schema import Schema
+from itl_dist.settings import Settings
 from itl_dist.storage.registry.layout import LEDGER, LEDGER_KEYS, SEEN, DataChecks, Verdict
 from itl_dist.storage.registry.versions import Registry
 from itl_dist.training.job import Job
-from itl_dist.training.settings import Settings
 from itl_dist.training.warm import NEW_ROWS
 from itl_dist.workflows.config.policy import Gate
 from itl_dist.workflows.monitoring.join import KEY, PERIOD, TARGET, WEIGHT, Joined
@@ -38,7 +37,7 @@ def recalibrate_current(
 ) -> RunResult:
     """Calibrate on half of the window's actuals that it never fitted, and judge on the others."""
     model, schema, stored = (
-        current.model,
+        current.model.model,
         Schema.of(current.model),
         registry.ledger(registry.index()),
     )
@@ -60,7 +59,7 @@ def recalibrate_current(
         Roles(schema.inputs, schema.target, WEIGHT),
     )
     rows = Rows.of(table[:half], roles, model.encoder, model.task)
-    candidate = recalibrate(model, rows, grouping_column(model))
+    candidate = recalibrate(model, rows, model.group_column)[0]
     rest = table[half:].append_column(NEW_ROWS, pa.repeat(False, len(table) - half))
     scores = compare(
         Job(TableSource(rest), roles, model.task, Settings(), ThreadExecutor(1)), candidate, model

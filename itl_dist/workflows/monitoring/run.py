@@ -19,7 +19,7 @@ from itl_dist.workflows.monitoring import summary
 from itl_dist.workflows.monitoring.decay import Decay
 from itl_dist.workflows.monitoring.join import PERIOD, Join, Joined
 from itl_dist.workflows.monitoring.recalibration import recalibrate_current
-from itl_dist.workflows.monitoring.scores import LOSSES, Outcomes, groups, segments
+from itl_dist.workflows.monitoring.scores import Outcomes, groups, segments
 from itl_dist.workflows.periods import Periods
 from itl_dist.workflows.retrain.current import Current
 from itl_dist.workflows.retrain.run import Runner
@@ -105,7 +105,7 @@ def _load(registry: Registry) -> tuple[Current, Periods | None, dict[int, float]
     if index.current is None:
         raise InputError(f"{registry} has no current version to monitor")
     current = Current.of(registry, index.current)
-    if current.model.task.name not in LOSSES:
+    if not current.model.task.supervised:
         raise InputError(f"a {current.model.task.name} model has no actuals to be monitored by")
     if (time := Schema.of(current.model).time_column) is None:
         return current, None, {}
@@ -117,7 +117,9 @@ def _load(registry: Registry) -> tuple[Current, Periods | None, dict[int, float]
     served = (number for number, standing in index.versions.items() if standing == "served")
     checks = {number: registry.version(number).data_checks for number in served}
     learned = {
-        number: own.newest for number, own in checks.items() if own and own.newest is not None
+        number: check.newest
+        for number, check in checks.items()
+        if check and check.newest is not None
     }
     return current, Periods(time, width), learned
 
@@ -152,8 +154,8 @@ def _findings(
     versions = rows[VERSION].to_numpy()
     for position, members in by_period.items():
         name = periods.name(position) if periods else _run_name(position)
-        own = {"period": name, "versions": np.unique(versions[members]).tolist()}
-        findings["periods"].append(own | outcomes.scores(members))
+        period = {"period": name, "versions": np.unique(versions[members]).tolist()}
+        findings["periods"].append(period | outcomes.scores(members))
     window = np.concatenate(list(by_period.values())[-section.window :])
     names = [period["period"] for period in findings["periods"][-section.window :]]
     findings["window"] = {"first": names[0], "last": names[-1], "periods": len(names)}

@@ -1,6 +1,5 @@
 """Coverage and loss of stored answers: by level, by period and by segment."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,14 +12,6 @@ from itl_dist.workflows.monitoring.join import ACTUAL, WEIGHT, Joined
 
 MOST_SEGMENTS = 50
 """Of a column's values, those with the most rows are shown, and the rest are pooled."""
-
-LOSSES: dict[str, Callable[[Array, Array, Array], Array]] = {
-    "quantile": lambda y, answer, level: (y - answer) * (level - (y < answer)),
-    "expectile": lambda y, answer, level: np.abs(level - (y < answer)) * (y - answer) ** 2,
-    "svr": lambda y, answer, level: np.maximum(np.abs(y - answer) - level, 0),
-    "cost": lambda y, answer, level: (y != answer) * (1 + y * level) / 2,
-}
-"""Each family's loss (n, k), from targets (n, 1), answers (n, k) and levels (k,)."""
 
 
 @dataclass(frozen=True)
@@ -42,8 +33,8 @@ class Outcomes:
         """Compare each answer with its actual."""
         levels, rows = np.array(list(joined.levels.values())), joined.rows
         y, answers = rows[[ACTUAL]].to_numpy(float), rows[list(joined.levels)].to_numpy(float)
-        loss, weight = LOSSES[task.name](y, answers, levels), rows[WEIGHT].to_numpy(float)
-        if task.name != "quantile" or getattr(task, "huber", False):
+        loss, weight = task.answer_losses(y, answers, levels), rows[WEIGHT].to_numpy(float)
+        if "distribution" not in task.answers:
             return cls(levels, weight, loss, None, None, None)
         pairs = [
             (i, j)

@@ -171,7 +171,7 @@ def _score_block(
 def _contrast(roles: Roles, candidate: Model, current: Model | None, table: pa.Table) -> Contrast:
     task = candidate.task
     rows, curves, totals = _score(roles, candidate, table)
-    constant = task.level_losses(candidate.constant_curves(len(rows)), rows.y)
+    constant = task.level_losses(candidate.kernel.constant_curves(len(rows)), rows.y)
     saving = Mean.of((constant - task.level_losses(curves, rows.y)).mean(axis=1), rows.weight)
     if current is None:
         return Contrast(totals, saving=saving)
@@ -185,8 +185,8 @@ def _contrast(roles: Roles, candidate: Model, current: Model | None, table: pa.T
 
 def _score(roles: Roles, model: Model, table: pa.Table) -> tuple[Rows, Curves, Totals]:
     rows = Rows.of(table, roles, model.encoder, model.task)
-    features = model.basis.features(rows.X)
-    curves = model.curves(rows.X, features)
+    features = model.kernel.basis.features(rows.X)
+    curves = model.curves_from(rows.X, features)
     return rows, curves, Totals.of_curves(model, curves, rows, features)
 
 

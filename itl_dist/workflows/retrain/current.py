@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from itl_dist.model.fitted import Model
+from itl_dist.model.fitted import Fitted
 from itl_dist.storage.registry.layout import Version
 from itl_dist.storage.registry.versions import Registry
 
@@ -13,7 +13,7 @@ class Current:
 
     number: int
     version: Version
-    model: Model
+    model: Fitted
     seen: bytes
 
     @classmethod

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from itl_dist._util.hashing import uniform
 from itl_dist._util.records import Array
 from itl_dist.data.columns import Kind, kind_of, sortable_times, texts
-from itl_dist.model.fitted import Model
+from itl_dist.forecasting.forecaster import Forecaster
+from itl_dist.model.fitted import Fitted
 from itl_dist.training.job import Job
 from itl_dist.training.warm import NEW_ROWS
 from itl_dist.workflows.retrain.split import TRAINING_ROWS, Split
@@ -24,16 +25,17 @@ _FEWEST_NEW_ROWS = 300
 _TOP_CATEGORIES = 20
 
 
-def columns_of(model: Model) -> dict[str, Kind | None]:
+def columns_of(model: Fitted) -> dict[str, Kind | None]:
     """The columns that a model learned from, and their kinds. A series column may have any."""
-    if model.forecast is None:
-        return {column.name: column.kind for column in model.encoder.columns}
-    layout = model.forecast.layout
-    typed = {column.name: column.kind for column in (*layout.known.columns, *layout.past.columns)}
-    return {name: typed.get(name) for name in (*layout.inputs.names, *typed)}
+    kinds: dict[str, Kind | None] = {column.name: column.kind for column in model.training_columns}
+    if isinstance(model, Forecaster):
+        kinds |= dict.fromkeys(
+            [model.columns.clock.column, *(key.name for key in model.columns.series)]
+        )
+    return kinds
 
 
-def schema_faults(job: Job, current: Model) -> list[str]:
+def schema_faults(job: Job, current: Fitted) -> list[str]:
     """What keeps the current version from reading the job's rows."""
     kinds = columns_of(current)
     present = [name for name in kinds if name in job.source.columns]

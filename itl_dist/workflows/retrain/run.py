@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from itl_dist._util.errors import InputError, ItlError
 from itl_dist._util.locations import refuse_credentials
+from itl_dist._util.notices import Notice
 from itl_dist._util.progress import Monitor
 from itl_dist.data.rows import Source
 from itl_dist.executors.base import Executor
@@ -70,7 +71,7 @@ def retrain(
     if config.score is None:
         return result
     if result.current is None:
-        runner.notice("nothing was scored, as no version is current")
+        runner.notice(Notice("not_scored", "nothing was scored, as no version is current"))
         return result
     try:
         written = runner.run(

@@ -6,8 +6,10 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from itl_dist._util.errors import InputError, ItlError
+from itl_dist._util.notices import Notice
 from itl_dist._util.progress import Monitor
-from itl_dist.model.fitted import Model
+from itl_dist.forecasting.forecaster import Forecaster
+from itl_dist.model.fitted import Fitted, Model
 from itl_dist.storage.registry.layout import (
     LEDGER,
     LEDGER_KEYS,
@@ -80,7 +82,7 @@ class Checked:
     mismatches: list[str] = field(default_factory=list)
 
     @property
-    def current_model(self) -> Model | None:
+    def current_model(self) -> Fitted | None:
         """The model to compare with."""
         return self.current.model if self.current and not self.mismatches else None
 
@@ -94,7 +96,7 @@ class Quiet(Monitor):
     def step(self, objective: float) -> None:
         self.listener.step(objective)
 
-    def notice(self, text: str) -> None:
+    def notice(self, notice: Notice) -> None:
         pass
 
 
@@ -145,9 +147,13 @@ class Run:
             mismatches.append("a column that tells which rows it has seen is gone")
         profile, moved = drift.measure(row_split, version.profile)
         if added := [name for name in job.roles.inputs if name not in drift.columns_of(model)]:
-            self.monitor.notice(f"new input columns: {', '.join(added)}")
+            template = "new input columns: {names}"
+            self.monitor.notice(
+                Notice.of("new_columns", template, count=len(added), names=", ".join(added))
+            )
         if notable := drift.notable(moved):
-            self.monitor.notice(f"drift since version {number}: {notable}")
+            template = "drift since version {version}: {columns}"
+            self.monitor.notice(Notice.of("drift", template, version=number, columns=notable))
         return Checked(row_split, screening, current, profile, moved, mismatches)
 
     def _current(self, job: Job, number: int | None) -> tuple[Current | None, list[str]]:
@@ -161,7 +167,7 @@ class Run:
                 "If that is intended, use `itl run --force`"
             )
         model = current.model
-        purpose = model.task.name, model.forecast is not None, model.summary["target"]
+        purpose = model.task.name, isinstance(model, Forecaster), model.summary["target"]
         if purpose != (job.task.name, self.config.forecasts, job.roles.target):
             mismatches.append("the task or the target is another")
         return current, mismatches
@@ -182,16 +188,16 @@ class Run:
         elif any(data_then.get(key) != data_now.get(key) for key in ("where", "snapshot")):
             reason = "the filter or the snapshot has changed"
         else:
-            return checked.current.model
+            return checked.current.model.model
         self.monitor.inform(f"Fitting afresh: {reason}")
         return None
 
-    def fit(self, checked: Checked, previous: Model | None) -> Model:
+    def fit(self, checked: Checked, previous: Model | None) -> Fitted:
         """Fit and calibrate, resuming from the checkpoints of a run that was cut short."""
         job = checked.split.keeping(TRAINING_ROWS)
         return train(self.config, job, f"{self.registry.location}/checkpoints", previous)
 
-    def judge(self, checked: Checked, model: Model, fingerprint: str) -> Version:
+    def judge(self, checked: Checked, model: Fitted, fingerprint: str) -> Version:
         """The candidate's record, with its scores and the gate's verdict."""
         self.monitor.stage("Judging the candidate")
         row_split, current, mismatches = checked.split, checked.current, checked.mismatches
@@ -226,15 +232,16 @@ class Run:
         )
 
     def _scores(
-        self, checked: Checked, model: Model, current_model: Model | None
+        self, checked: Checked, model: Fitted, current_model: Fitted | None
     ) -> dict[str, Any]:
         row_split, screening = checked.split, checked.screening
-        scores = compare(row_split.keeping(GATE_ROWS), model, current_model)
-        if screening.periods is None or not row_split.job.forecasts:
+        candidate, rival = model.model, current_model.model if current_model else None
+        scores = compare(row_split.keeping(GATE_ROWS), candidate, rival)
+        if screening.periods is None or not row_split.job.split.by_time:
             return scores
         periods = screening.periods
         by_period = PeriodSplit.of(row_split, periods, screening.ledger, self.config.retrain.window)
-        scores["recent"] = compare_periods(by_period.recent(), periods, model, current_model)
+        scores["recent"] = compare_periods(by_period.recent(), periods, candidate, rival)
         # A warm start needs no trial fit: its bases and settings come from a fit that had one.
         if by_period.horizon and "warm" not in model.summary and not screening.outcome.faults:
             self.monitor.stage(f"Forecasting the last {by_period.horizon} periods by a trial fit")
@@ -243,13 +250,13 @@ class Run:
                     self.config, replace(by_period.trial_training(), monitor=Quiet(self.monitor))
                 )
                 scores["future"] = compare_periods(
-                    by_period.trial_validation(), periods, trial, current_model
+                    by_period.trial_validation(), periods, trial.model, rival
                 )
             except InputError as error:  # Such as a class that only the newest rows hold.
-                self.monitor.notice(f"no trial fit could be made: {error}")
+                self.monitor.notice(no_trial_fit(error))
         return scores
 
-    def publish(self, checked: Checked, model: Model, version: Version) -> tuple[int, Index]:
+    def publish(self, checked: Checked, model: Fitted, version: Version) -> tuple[int, Index]:
         """Write the version, then list it, and make it current if it passed."""
         self.monitor.stage("Storing the version")
         screening = checked.screening
@@ -258,7 +265,7 @@ class Run:
         number = self.registry.write(model, version, files)
         return number, self.registry.commit(number)
 
-    def report(self, checked: Checked, model: Model, number: int, version: Version) -> str | None:
+    def report(self, checked: Checked, model: Fitted, number: int, version: Version) -> str | None:
         """Put the report beside the version. The decision stands even if this fails."""
         if version.scores["rows"] == 0:
             return None
@@ -273,12 +280,13 @@ class Run:
         try:
             self._write_report(checked, model, page, version, notes)
         except (ItlError, OSError) as error:
-            self.monitor.notice(f"version {number} has no report: {error}")
+            template = "version {version} has no report: {error}"
+            self.monitor.notice(Notice.of("no_report", template, version=number, error=str(error)))
             return None
         return page
 
     def _write_report(
-        self, checked: Checked, model: Model, page: str, version: Version, notes: list[str]
+        self, checked: Checked, model: Fitted, page: str, version: Version, notes: list[str]
     ) -> None:
         job = checked.split.keeping(GATE_ROWS)
         current_model = checked.current_model if "current" in version.scores else None
@@ -290,3 +298,8 @@ class Run:
         """Delete old versions."""
         if dropped := self.registry.prune(keep):
             self.monitor.inform(f"Pruned versions: {', '.join(map(str, dropped))}")
+
+
+def no_trial_fit(error: InputError) -> Notice:
+    """The notice that the gate has to judge without a trial fit."""
+    return Notice.of("no_trial_fit", "no trial fit could be made: {error}", error=str(error))

@@ -10,6 +10,7 @@ from typing import get_args
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from itl_dist._util.notices import Notice
 from itl_dist.data.columns import listing
 from itl_dist.data.sources.csv.dates import DATE, ZONED, Dates
 from itl_dist.data.sources.csv.forms import (
@@ -83,22 +84,26 @@ class ColumnForms:
             advice += f", or --type {name + '=category'!r} if the column holds labels"
         return f"column {name!r} holds {holds}, but {shown} is not one: {advice}"
 
-    def notices(self) -> Iterator[str]:
+    def notices(self) -> Iterator[Notice]:
         """Readings that are likely but not sure, each with the option that would change it."""
         forms = {name: form for name, form in self.forms.items() if name not in self.request.spare}
         if blank := [repr(name) for name, form in forms.items() if isinstance(form, Blank)]:
-            yield f"no values are in column {listing(blank)}"
+            yield Notice.of(
+                "blank_columns", "no values are in column {names}", names=listing(blank)
+            )
         for name in (name for name, form in forms.items() if isinstance(form, Categories)):
             if code := self._codes.get(name):
-                yield (
-                    f"column {name!r} holds codes such as {code!r}, which are read as categories: "
-                    f"if they are amounts, give --type {name + '=number'!r}"
+                template = (
+                    "column {column!r} holds codes such as {code!r}, which are read as categories: "
+                    "if they are amounts, give --type {flag!r}"
                 )
+                yield Notice.of("text_codes", template, name, code=code, flag=f"{name}=number")
             if word := self._unclear_words.get(name):
-                yield (
-                    f"column {name!r} holds {word!r}, which is read as a category: "
-                    f"if it means missing, give --missing {word!r}"
+                template = (
+                    "column {column!r} holds {word!r}, which is read as a category: "
+                    "if it means missing, give --missing {word!r}"
                 )
+                yield Notice.of("unclear_word", template, name, word=word)
 
     def _choose(self, name: str) -> Form:
         values, kind = self._seen[name], self.kinds.get(name)

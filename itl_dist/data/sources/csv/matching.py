@@ -8,6 +8,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.notices import Notice
 from itl_dist._util.progress import Monitor
 from itl_dist.data.sources.csv.header import Header, find_header
 from itl_dist.data.sources.hive import in_wanted_folders, key_values
@@ -55,7 +56,8 @@ def find_columns(
                 raise InputError(f"no column {old!r} in {header.file.name}, but others have it")
         chosen.append({new: origins.get(found.get(old, "")) for new, old in wanted.items()})
     if not request.fitted and _is_index(headers[0].names[0]) and "Unnamed: 0" not in present:
-        monitor.notice("the first column has no name, and is ignored as a saved index")
+        template = "the first column has no name, and is ignored as a saved index"
+        monitor.notice(Notice("saved_index", template))
     return chosen, list(dict.fromkeys([*names.values(), *wanted]))
 
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.notices import Notice
 from itl_dist._util.progress import Monitor
 from itl_dist._util.threads import thread_count
 from itl_dist.data.columns import listing
@@ -211,10 +212,10 @@ def _describe(
     for kind, names in groups.items():
         monitor.inform(f"  {kind}: {listing(names, 12)}")
     if titled := next((header for header in headers if header.below_title), None):
-        monitor.notice(
-            f"{titled.file.name}: the text above the header on line {titled.line} is ignored"
-        )
+        template = "{file}: the text above the header on line {line} is ignored"
+        monitor.notice(Notice.of("title_rows", template, file=titled.file.name, line=titled.line))
     if empty := sum(batch.empty_rows for batch in staged):
-        monitor.notice(f"rows that hold nothing but separators are ignored: {empty:,} of them")
-    for notice in columns.notices() if rows and not columns.fitted else ():
-        monitor.notice(notice)
+        template = "rows that hold nothing but separators are ignored: {count:,} of them"
+        monitor.notice(Notice("empty_rows", template, count=empty))
+    if rows and not columns.fitted:
+        monitor.notice_all(columns.notices())

@@ -23,6 +23,7 @@ from itl_dist._util.locations import (
     is_local,
     redact,
 )
+from itl_dist._util.notices import Notice
 from itl_dist._util.progress import Monitor
 from itl_dist.data.sources.lake.locate import METADATA_SUFFIX
 from itl_dist.data.sources.listing import list_files
@@ -132,7 +133,8 @@ def _newest_metadata(root: str, monitor: Monitor) -> str:
         raise InputError(advice)
     # A file named vN is committed by its very creation. Others are written before their commit.
     if not newest[0].rpartition("/")[2].startswith("v"):
-        monitor.notice(f"{advice}. The newest file is read, which a failed commit may have left")
+        template = "{advice}. The newest file is read, which a failed commit may have left"
+        monitor.notice(Notice.of("uncertain_commit", template, advice=advice))
     return newest[0]
 
 

@@ -15,7 +15,8 @@ from itl_dist._util.records import Array
 from itl_dist.data.columns import kind_of, numbers
 from itl_dist.data.keys import MISSING, value_bits
 from itl_dist.data.rows import Roles, Rows
-from itl_dist.model.fitted import Model
+from itl_dist.forecasting.forecaster import Forecaster
+from itl_dist.model.fitted import Fitted
 from itl_dist.storage.registry.layout import Figures
 from itl_dist.training.job import Job
 from itl_dist.workflows.retrain.data_checks.batches import Batches, Locate
@@ -67,7 +68,7 @@ def measure(sample: pa.Table, rows: int, columns: list[str], target: str | None)
     )
 
 
-def agreement(model: Model, roles: Roles, sample: pa.Table) -> tuple[float, int] | None:
+def agreement(model: Fitted, roles: Roles, sample: pa.Table) -> tuple[float, int] | None:
     """The rank correlation of a model's middle answers with the targets, and the rows behind it."""
     try:
         middle, y = _middles_and_targets(model, roles, sample)
@@ -78,14 +79,14 @@ def agreement(model: Model, roles: Roles, sample: pa.Table) -> tuple[float, int]
     return float(np.corrcoef(rankdata(middle), rankdata(y))[0, 1]), len(y)
 
 
-def _middles_and_targets(model: Model, roles: Roles, sample: pa.Table) -> tuple[Array, Array]:
+def _middles_and_targets(model: Fitted, roles: Roles, sample: pa.Table) -> tuple[Array, Array]:
     """A forecaster cannot answer for past periods, so its series' recent means are used."""
-    if (forecast := model.forecast) is None:
-        rows = Rows.of(sample, roles, model.encoder, model.task)
-        return model.curves(rows.X).at(np.zeros(1))[:, 0], rows.y
-    periods = np.full(len(sample), forecast.history.origin + 1)
-    lagged, _ = forecast.lagged(*forecast.layout.keys(sample), periods)
-    middle, y = lagged.past.mean(forecast.lags.recent), roles.targets(sample, model.task)
+    if not isinstance(model, Forecaster):
+        rows = Rows.of(sample, roles, model.inputs, model.task)
+        return model.model.curves(rows.X).at(np.zeros(1))[:, 0], rows.y
+    periods = np.full(len(sample), model.history.origin + 1)
+    lagged, _ = model.lagged(*model.columns.keys(sample), periods)
+    middle, y = lagged.past.mean(model.lags.recent), roles.targets(sample, model.task)
     known = ~np.isnan(middle + y)
     return middle[known], y[known]
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from itl_dist._util.records import Array
-from itl_dist.model.fitted import Model
+from itl_dist.model.fitted import Fitted
 from itl_dist.storage.registry.layout import Batch, DataChecks, Fault, Figures, Ledger
 from itl_dist.training.job import Job
 from itl_dist.workflows.config.policy import Gate
@@ -38,7 +38,7 @@ class EarlierRuns:
 
     ledger: Ledger
     keys: bytes
-    model: Model
+    model: Fitted
     skill: float
 
 

@@ -1,0 +1,52 @@
+"""A model's scores on its held-out rows, under a calibration that has not seen each of them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from itl_dist.calibration.evidence import Evidence, HeldOut
+from itl_dist.calibration.stages import fit_steps
+from itl_dist.inference.metrics import Totals
+from itl_dist.model.fitted import Model, chunks
+
+_CROSS_FITTED = "levels", "shape"
+"""The stages with enough freedom to fit the held-out rows' noise."""
+_SHARES = "coverage", "coverage_error", "balance", "balance_error"
+_FEWEST_HALF_ROWS = 5
+_MOST_CURVES, _FEWEST_SCORED_ROWS = 100_000, 1000
+"""Where an answer takes many curves of the kernel model, fewer rows are scored."""
+
+
+def held_out_scores(model: Model, held_out: HeldOut, time_field: int | None) -> dict[str, Any]:
+    """Scores of each half of the rows, with the levels and the shape fitted on the other half.
+
+    All other steps are the model's. With a ``time_field``, the first half is the older. Coverage
+    is that of the second half alone: what one half covers too much the other covers too little,
+    so that the two together would meet every level whatever happened.
+    """
+    task, most = model.task, max(_MOST_CURVES // model.cost, _FEWEST_SCORED_ROWS)
+    stages = [stage for stage in task.output_stages if stage in _CROSS_FITTED]
+    others = tuple(step for step in model.steps if step.stage not in _CROSS_FITTED)
+    frozen = others == model.steps or any(step.freezes_earlier_steps for step in others)
+    if frozen or len(held_out) < 2 * _FEWEST_HALF_ROWS:
+        return _totals(model, held_out[:most]).scores(task)
+
+    def totals(seen: HeldOut, new: HeldOut) -> Totals:
+        steps = fit_steps(model, Evidence(seen), stages).steps
+        return _totals(replace(model, steps=steps + others), new[: most // 2])
+
+    order = np.arange(len(held_out))
+    if time_field is not None:
+        order = np.argsort(held_out.rows.X[:, time_field], kind="stable")
+    first, second = (held_out[np.sort(half)] for half in np.array_split(order, 2))
+    later = totals(first, second)
+    shares = {name: score for name, score in later.scores(task).items() if name in _SHARES}
+    return (later + totals(second, first)).scores(task) | shares
+
+
+def _totals(model: Model, held_out: HeldOut) -> Totals:
+    parts = (
+        Totals.of_curves(model, part.through(model.curves), part.rows) for part in chunks(held_out)
+    )
+    return sum(parts, Totals())

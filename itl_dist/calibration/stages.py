@@ -1,0 +1,54 @@
+"""The one route by which output steps are fitted: stage by stage, in the order of the task."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from itl_dist.calibration.evidence import Evidence, HeldOut
+from itl_dist.model.fitted import Model
+from itl_dist.model.steps.base import Step
+
+Fitter = Callable[[Model, Evidence], Sequence[Step]]
+"""Gives the steps to add to a model that has those of the earlier stages. There may be none."""
+HeldOutFitter = Callable[[Model, HeldOut, Evidence], Sequence[Step]]
+
+FITTERS: dict[str, Fitter] = {}
+_FOLLOWERS: dict[str, list[str]] = defaultdict(list)
+
+
+def fitter(stage: str, after: str | None = None) -> Callable[[Fitter], Fitter]:
+    """Register the fitter of a stage that tasks name, or that comes ``after`` one they name."""
+
+    def register(function: Fitter) -> Fitter:
+        FITTERS[stage] = function
+        if after is not None:
+            _FOLLOWERS[after].append(stage)
+        return function
+
+    return register
+
+
+def held_out_fitter(stage: str) -> Callable[[HeldOutFitter], Fitter]:
+    """Register the fitter of a stage that needs held-out rows, and without them stays as it was."""
+
+    def register(function: HeldOutFitter) -> Fitter:
+        def fit(model: Model, evidence: Evidence) -> Sequence[Step]:
+            if evidence.held_out is None or not evidence.calibrates:
+                return evidence.kept(stage)
+            return function(model, evidence.held_out, evidence)
+
+        return fitter(stage)(fit)
+
+    return register
+
+
+def fit_steps(model: Model, evidence: Evidence, stages: Iterable[str] | None = None) -> Model:
+    """The model with new steps in place of all that it has. By default, its task's stages run."""
+    model = replace(model, steps=())
+    for stage in _with_followers(model.task.output_stages) if stages is None else stages:
+        model = model.with_steps(*FITTERS[stage](model, evidence))
+    return model
+
+
+def _with_followers(stages: Iterable[str]) -> list[str]:
+    return [name for stage in stages for name in (stage, *_with_followers(_FOLLOWERS[stage]))]

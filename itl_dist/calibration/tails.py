@@ -1,0 +1,103 @@
+"""The far tails of quantile curves, from targets that the model has not seen."""
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from itl_dist._util.hashing import even_offsets
+from itl_dist._util.records import Array
+from itl_dist.calibration.evidence import Evidence, HeldOut
+from itl_dist.calibration.shapes import floor_of
+from itl_dist.calibration.stages import held_out_fitter
+from itl_dist.data.rows import Rows
+from itl_dist.model.curves import Curves
+from itl_dist.model.fitted import Model
+from itl_dist.model.steps.base import Step
+from itl_dist.model.steps.tails import INNER_SHARE, ParetoTail, Side
+from itl_dist.model.target_scale import TargetScale
+
+_TRAINING_ROWS = 16_000
+_FEWEST_FRESH_ROWS = 2000
+"""With fewer fresh rows than this, a model keeps its tails."""
+_EXCESSES = 500
+_FEWEST_EXCESSES = 40
+_LAST_SUPPORTED = 0.01
+"""Up to the level with this share of the rows beyond it, the curves know best."""
+_LIGHTEST, _HEAVIEST = -0.05, 0.75
+"""A lighter tail is served by the curves' normal one. At ξ = 1 the mean would be infinite."""
+_CAP_REPEATS = 3
+_NO_LIMIT = 1e300
+
+
+@held_out_fitter("tails")
+def fit_tails(model: Model, held_out: HeldOut, evidence: Evidence) -> tuple[Step, ...]:
+    """Where most targets lie on a floor, too few held-out ones are left, so training rows serve."""
+    scale, rows, kept = model.task.scale, held_out.rows, evidence.kept("tails")
+    if kept and evidence.sample is None and len(rows) < _FEWEST_FRESH_ROWS:
+        return kept
+    seen = evidence.sample or rows
+    above = np.flatnonzero(seen.y > scale.low)
+    if floor_of(scale) is not None and 0 < len(above) < len(seen) / 2:
+        rows = seen[above[:_TRAINING_ROWS]]
+        return _heavy_tails(scale, model.curves(rows.X), rows, seen.y)
+    return _heavy_tails(scale, held_out.through(model.curves), rows, seen.y)
+
+
+def _heavy_tails(
+    scale: TargetScale, curves: Curves, rows: Rows, seen: Array
+) -> tuple[ParetoTail, ...]:
+    """A tail for each side on which the targets' is heavy. ``seen`` has all known targets.
+
+    Rows on a floor say nothing of the tail, and may be left out.
+    """
+    floor = floor_of(scale)
+    if (scale.y[1:][np.diff(scale.y) == 0] > scale.low).any() and not scale.step:
+        return ()  # A smooth tail would pass over the other point masses.
+    side, chance = Side(curves, scale, 1, floor), 1.0
+    if floor is not None:
+        above, chance = rows.y > scale.low, float(np.mean(seen > scale.low))
+        side, rows = Side(curves[above], scale, 1, floor), rows[above]
+    sides = [side] if floor is not None else [side, Side(curves, scale, -1, None)]
+    return tuple(tail for side in sides if (tail := _fit_tail(side, rows, seen, chance)))
+
+
+def _fit_tail(side: Side, rows: Rows, seen: Array, chance: float) -> ParetoTail | None:
+    if len(rows) < _FEWEST_EXCESSES:
+        return None
+    share = float(np.clip(_EXCESSES / len(rows), 0.02, 0.1))
+    inner, threshold = side.at(side.chance() * [INNER_SHARE * share, share]).T
+    unit = threshold - inner
+    offsets = even_offsets(len(rows)) - 0.5  # Spreads ties on a lattice.
+    excess = side.sign * rows.y + side.scale.step * offsets - threshold
+    beyond = (excess > 0) & (unit > 0)
+    if beyond.sum() < _FEWEST_EXCESSES:
+        return None
+    shape, size = fit_pareto(excess[beyond] / unit[beyond], rows.weight[beyond])
+    if shape < _LIGHTEST:
+        return None
+    start = min(share, _LAST_SUPPORTED / chance)
+    limit = _NO_LIMIT if side.scale.step else upper_limit(side.sign * seen)
+    return ParetoTail(side.scale, side.sign, side.floor, share, start, shape, size, limit)
+
+
+def upper_limit(y: Array) -> float:
+    """The largest target if it repeats, as a cap does, and else a number that never binds."""
+    return float(y.max()) if (y == y.max()).sum() >= _CAP_REPEATS else _NO_LIMIT
+
+
+def fit_pareto(excess: Array, weight: Array) -> tuple[float, float]:
+    """The most likely shape ξ ≤ `_HEAVIEST` and scale σ of a generalised Pareto distribution.
+
+    For a given ratio ξ / σ, the best ξ is the mean of log(1 + ratio · excess).
+    """
+    unit = float(np.median(excess))
+    excess, least = excess / unit, -0.99 * unit / excess.max()
+
+    def profile(position: float) -> tuple[float, float, float]:
+        ratio = float(least + np.exp(position)) or 1e-12
+        logs = float(np.average(np.log1p(ratio * excess), weights=weight))
+        shape = min(logs, _HEAVIEST)
+        return np.log(shape / ratio) + (1 + 1 / shape) * logs, shape, shape / ratio
+
+    best = minimize_scalar(lambda position: profile(position)[0], bounds=(-8, 3)).x
+    _, shape, size = profile(best)
+    return shape, size * unit

@@ -1,1 +1,0 @@
-"""A forecaster at work: reading series, moving the origin, scenarios and scores."""

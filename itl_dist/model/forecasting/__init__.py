@@ -1,1 +1,0 @@
-"""What a forecaster stores beside its kernel model, and the features of a series' past."""

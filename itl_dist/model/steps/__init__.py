@@ -1,0 +1,1 @@
+"""Output steps, which turn a kernel model's curves into a model's answers."""
