@@ -26,8 +26,8 @@ class File:
     """One version of a file, which any process can read.
 
     ``path`` lies in the file system of the URL ``origin``. ``keys`` holds the name and value of
-    each ``name=value`` folder between the listed place and the file. A table never rewrites its
-    files, so they have no ``stamp``, and are looked at again only to explain a failure.
+    each ``name=value`` folder between the listed place and the file. ``stamp`` changes when the
+    file is rewritten. Delta and Iceberg never rewrite a file, so theirs have none.
     """
 
     origin: str
@@ -58,12 +58,12 @@ class File:
         return self.guarded(lambda: bytes(filesystem(self.origin)[0].cat_file(self.path)))
 
     def guarded(self, read: Callable[[], T]) -> T:
-        """The result of ``read``, unless the file has changed since it was listed."""
+        """The result of ``read``. Refuses it if the file has changed since it was listed."""
         with explained(self.name):
             try:
                 result = read()
             except Exception:
-                # A change shows up as any kind of failure, and is the better explanation.
+                # A file that changed can fail in any way, so a change is reported first.
                 with suppress(OSError), explained(self.name):
                     self._check()
                 raise
@@ -105,7 +105,7 @@ def list_files(location: Location, hidden: bool = False) -> tuple[File, ...]:
 
 
 def details(fs: fsspec.AbstractFileSystem, path: str) -> dict[str, Any] | None:
-    """What is at a path, if anything. fsspec's own tests would hide a failure of the storage."""
+    """What is at a path, if anything. fsspec's ``exists`` would hide a failure of the storage."""
     try:
         return dict(fs.info(path))
     except (FileNotFoundError, NotADirectoryError):

@@ -28,7 +28,7 @@ _ALL = ReadRequest()
 class ParquetSource:
     """A `Source` over a frozen list of row groups.
 
-    ``faults`` says why a column cannot be read, which matters only to those who ask for it.
+    ``faults`` says why a column cannot be read. It is raised only if that column is asked for.
     ``bounds`` has an entry for each piece, in the columns by which pieces may be skipped.
     """
 

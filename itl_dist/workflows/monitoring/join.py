@@ -204,7 +204,8 @@ def _key_texts(values: pa.ChunkedArray) -> Array:
     words.update(powers.map(lambda word: format(Decimal(word), "f")))
     times = words[words.str.fullmatch(_TIME)]
     instants = pd.to_datetime(times, format="ISO8601", utc=True, errors="coerce").dropna()
-    words.update(instants.dt.strftime("%Y-%m-%d %H:%M:%S.%f"))
+    ticks = instants.dt.as_unit("us").astype("int64").astype("int64[pyarrow]").astype(words.dtype)
+    words.update("time " + ticks)
     words = words.str.replace("^(?:True|TRUE)$", "true", regex=True)
     words = words.str.replace("^(?:False|FALSE)$", "false", regex=True)
     return np.asarray(words.to_numpy(object)[codes])

@@ -155,7 +155,8 @@ def _literal(value: Node, dtype: pa.DataType) -> Node:
         raise ValueError(f"holds text: write '{text}', in quotes")
     if not (is_.is_floating(dtype) or is_.is_integer(dtype) or is_.is_decimal(dtype)):
         return value
-    if not _NUMBER.fullmatch(text.strip()):
+    infinite = is_.is_floating(dtype) and text.lower().lstrip("+-") in ("inf", "infinity")
+    if not infinite and not _NUMBER.fullmatch(text.strip()):
         raise ValueError("holds numbers: give a number")
     # DuckDB reads a quoted number in the column's type. For floats, 0.1 then equals what was
     # stored for 0.1. For integers, 7.5 would become 8.

@@ -1,4 +1,4 @@
-"""Ways to read less of an opened source, or to read it elsewhere. None changes an answer."""
+"""Run an opened source's filter on an executor, or skip its row groups before a time window."""
 
 from collections.abc import Callable
 from dataclasses import replace

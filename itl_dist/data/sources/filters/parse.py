@@ -72,8 +72,10 @@ def is_value(node: Node) -> bool:
 
 
 def _check(node: Node) -> None:
-    # A Var, such as the unit of an interval, is written back with no quotes.
-    if type(node) not in _SYNTAX or (type(node) is exp.Var and not re.fullmatch(r"\w+", node.name)):
+    # A unit, or the name of an unknown type, would be written back with no quotes.
+    bare = isinstance(node, exp.Var) and not re.fullmatch(r"\w+", node.name)
+    unknown = isinstance(node, exp.DataType) and node.this == exp.DataType.Type.USERDEFINED
+    if type(node) not in _SYNTAX or bare or unknown:
         raise InputError(
             f"the filter cannot use {node.sql()[:60]}: it takes comparisons, arithmetic and a few "
             "functions of one row's values"

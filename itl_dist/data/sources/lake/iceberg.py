@@ -31,7 +31,7 @@ from itl_dist.data.sources.row_sets import RowSet, row_set
 
 
 def read_snapshot(location: str, given: Input) -> Snapshot:
-    """The snapshot that the request asks for, in its own schema, or else the current one."""
+    """The requested snapshot with the columns that it had then, or else the current one."""
     request = given.request
     table, storage = load_table(location, given.monitor)
     if request.snapshot is not None and table.snapshot_by_id(request.snapshot) is None:

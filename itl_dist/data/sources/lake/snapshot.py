@@ -66,7 +66,7 @@ class SnapshotSource(ParquetSource):
 
 
 def table_file(url: str, size: int, origin: str) -> File:
-    """The file at a path or URL, which is mostly on the same file system as the table."""
+    """The file at a path or URL, which is usually on the same file system as the table."""
     if url.partition("://")[0] != origin.partition("://")[0]:
         origin = url
     fs, path = filesystem(url)
