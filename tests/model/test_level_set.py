@@ -26,12 +26,11 @@ def laplace():
 
 @pytest.mark.parametrize(("level", "radius"), [(0.01, 3.035), (0.05, 2.448), (0.5, 1.177)])
 def test_sets_of_a_normal_cloud_are_discs_that_leave_out_their_share(model, laplace, level, radius):
-    # The isolation kernel measures distance along the axes, so its sets are less round.
-    for own, slack in ((laplace, 0.1), (model, 0.25)):
-        share = np.mean(own.predict(X_NEW, level) < 0)
+    for fitted in (laplace, model):
+        share = np.mean(fitted.predict(X_NEW, level) < 0)
         assert share == pytest.approx(level, abs=4 * np.sqrt(level * (1 - level) / 5000))
-        assert (own.predict((1 - slack) * radius * CIRCLE, level) == 1).all()
-        assert (own.predict((1 + slack) * radius * CIRCLE, level) == -1).all()
+        assert (fitted.predict(0.9 * radius * CIRCLE, level) == 1).all()
+        assert (fitted.predict(1.1 * radius * CIRCLE, level) == -1).all()
 
 
 @pytest.mark.parametrize(

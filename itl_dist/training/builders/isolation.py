@@ -19,12 +19,14 @@ from itl_dist.training.builders.base import BuildContext
 from itl_dist.training.builders.smooth import SmoothPart
 from itl_dist.training.builders.typicality import learn_typicalities
 
-_CUTS = 7.0
-"""The mean number of cuts between two rows at the median distance."""
 _LINEAR = 4.0
 """Beyond about this many typical differences from its median, an axis turns logarithmic."""
 _RANKS = (np.arange(128) + 0.5) / 128
 _BANDWIDTH_ROWS = 512
+_CANDIDATES = 16
+"""The rows from which each centre is chosen."""
+_DRAWS = 16
+"""The batches in which centres are drawn."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,13 +38,13 @@ class IsolationPart(SmoothPart):
         count = len(rows) if self.basis == "exact" else self.n_centers or 1
         first = rows[: defaults.EMBEDDING_ROWS]
         embedding = _embedding(first, fields)
-        points = embedding(rows.X[: max(4 * count, _BANDWIDTH_ROWS)])
+        points = embedding(rows.X[: max(_CANDIDATES * count, _BANDWIDTH_ROWS)])
         distinct = points[np.sort(np.unique(points, axis=0, return_index=True)[1])]
         distances = pdist(distinct[:_BANDWIDTH_ROWS], "cityblock")
-        bandwidth = self.bandwidth or float(np.median(distances) if len(distances) else 1) / _CUTS
-        kernel = CityblockKernel(self.name, bandwidth)
+        median = float(np.median(distances) if len(distances) else 1)
+        kernel = CityblockKernel(self.name, self.bandwidth or median / _cuts(points.shape[1]))
         typicalities = learn_typicalities(first, fields, embedding)
-        return IsolationBasis(embedding, kernel, distinct[:count], typicalities)
+        return IsolationBasis(embedding, kernel, _centers(distinct, kernel, count), typicalities)
 
     def _build(self, context: BuildContext) -> Basis:
         if context.task.supervised:
@@ -50,6 +52,29 @@ class IsolationPart(SmoothPart):
                 f"kernel={self.name!r} is for level sets: with a target, use 'laplace'"
             )
         return self.learn(context.rows, context.fields)
+
+
+def _cuts(dimensions: int) -> float:
+    """The mean number of cuts between two rows at the median distance.
+
+    In few dimensions, rows lie very near to some centres, and more cuts would leave a bump at each.
+    """
+    return min(4 + dimensions / 2, 7.0)
+
+
+def _centers(points: Array, kernel: CityblockKernel, count: int) -> Array:
+    """Distinct points, drawn the more often the further they lie from those that were drawn before.
+
+    Centres drawn by chance alone would be too few in the thin outskirts, where the sets' edges lie.
+    """
+    if len(points) <= count:
+        return points
+    rng, gaps, drawn = np.random.default_rng(0), np.ones(len(points)), np.zeros(len(points), bool)
+    for batch in filter(len, np.array_split(np.arange(count), _DRAWS)):
+        waits = np.where(drawn, np.inf, rng.exponential(size=len(points)) / (gaps**2 + 1e-12))
+        drawn[new := np.argsort(waits)[: len(batch)]] = True
+        gaps = np.minimum(gaps, 1 - kernel(points, points[new], "float32").max(axis=1))
+    return np.asarray(points[drawn])
 
 
 def _embedding(rows: Rows, fields: Sequence[Field]) -> Embedding:
