@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import norm
 
 from itl_dist._util.records import Array
 
@@ -22,3 +23,11 @@ def mean_and_deviation(values: Array, weight: Array) -> tuple[float, float]:
     largest = np.abs(values - mean).max() or 1.0
     variance = np.average(((values - mean) / largest) ** 2, weights=weight)
     return float(mean), float(largest * np.sqrt(variance))
+
+
+def clear_gain(before: Array, after: Array, weight: Array, errors: float) -> bool:
+    """Whether losses fell by more than so many standard errors, and by enough to matter."""
+    share, gains = weight / weight.sum(), before - after
+    gain = share @ gains
+    noise = norm(share * (gains - gain), check_finite=False)  # SciPy's does not overflow.
+    return bool(gain > max(errors * noise, 3e-4 * abs(share @ before)))

@@ -11,6 +11,8 @@ from itl_dist.model.fitted import chunks
 from itl_dist.model.kernel_model import KernelModel
 from itl_dist.model.steps.base import CurveStep, Pipeline, Step, adjust
 
+_MOST_CURVES, _FEWEST_ROWS = 100_000, 500
+
 
 @dataclass(frozen=True)
 class HeldOut:
@@ -29,6 +31,10 @@ class HeldOut:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def affordable(self, cost: int) -> "HeldOut":
+        """Fewer of the rows, if each answer takes this many curves of the kernel model."""
+        return self[: max(_MOST_CURVES // cost, _FEWEST_ROWS)]
 
     def through(self, pipeline: Pipeline) -> Curves:
         """The held-out curves after the steps of a model, which may since have learned the rows."""

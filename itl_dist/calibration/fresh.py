@@ -14,6 +14,7 @@ from itl_dist.data.rows import Rows
 from itl_dist.inference.conformal import FEWEST_ROWS, before_fresh_rows, conformal_scores
 from itl_dist.model.fitted import Conformal, Model
 from itl_dist.model.steps.base import Groups
+from itl_dist.model.steps.levels import Shift
 from itl_dist.model.tasks.columns import exposure_name, signs_by_name
 
 CALIBRATION_ROWS = 100_000
@@ -31,26 +32,34 @@ _UNBOUNDED = (
 
 def recalibrate(model: Model, rows: Rows, by: str | int | None = None) -> tuple[Model, Notices]:
     """The model, calibrated on rows in random order, and within each group of the column ``by``."""
-    if model.task.calibration is None:
-        raise InputError(f"there is nothing to calibrate, since {model.task.description}")
+    if by is not None and model.task.calibration is None:
+        raise InputError(
+            f"by: levels cannot be calibrated by group, since {model.task.description}"
+        )
     field = None if by is None else _group_field(model, rows.X, str(by))
     if len(rows) < FEWEST_ROWS:
         notice = Notice.of("too_few_rows", _TOO_FEW, count=len(rows), fewest=FEWEST_ROWS)
         adjusted, notices = model, Notices([notice])
     else:
-        fresh = HeldOut.of(model.kernel, replace(rows, weight=rows.weight / rows.weight.mean()))
-        frozen = any(step.freezes_earlier_steps for step in model.steps)
-        evidence = Evidence(fresh, previous=model.steps, calibrates=not frozen, group_field=field)
         summary = model.summary | {"calibration_rows": len(rows)}
-        adjusted, notices = fit_steps(model, evidence).with_summary(summary), NO_NOTICES
+        adjusted, notices = _adjusted(model, rows, field).with_summary(summary), NO_NOTICES
     if "distribution" not in model.task.answers:
         return adjusted, notices
     fixed, groups = before_fresh_rows(model), adjusted.groups
+    if (adjusted.curves.find(Shift) or fixed.curves.find(Shift)) and len(rows) >= 2 * FEWEST_ROWS:
+        # Intervals about the old middle would span the whole shift, so half the rows move it.
+        fixed, rows = _adjusted(model, rows[::2], None), rows[1::2]
     scores = conformal_scores(fixed, rows)
     order, beyond = np.argsort(scores), int(np.isinf(scores).sum())
     conformal = Conformal(fixed.steps, scores[order], groups(rows.X)[order] if groups else None)
     notice = Notice.of("impossible_targets", _UNBOUNDED, count=beyond, rows=len(rows))
     return replace(adjusted, conformal=conformal), notices + Notices([notice])
+
+
+def _adjusted(model: Model, rows: Rows, group_field: int | None) -> Model:
+    fresh = HeldOut.of(model.kernel, replace(rows, weight=rows.weight / rows.weight.mean()))
+    calibrates = not any(step.freezes_earlier_steps for step in model.steps)
+    return fit_steps(model, Evidence(fresh, None, model.steps, calibrates, group_field=group_field))
 
 
 def _group_field(model: Model, X: Array, by: str) -> int:

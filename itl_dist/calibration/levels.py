@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from itl_dist._util.records import Array
+from itl_dist._util.weighted import clear_gain
 from itl_dist.calibration.evidence import Evidence, HeldOut
 from itl_dist.calibration.stages import held_out_fitter
 from itl_dist.data.rows import Rows
 from itl_dist.model.curves import Curves
-from itl_dist.model.fitted import Model, chunks
+from itl_dist.model.fitted import Model
 from itl_dist.model.steps.base import CurveStep, Groups, Step
 from itl_dist.model.steps.levels import GroupMaps
 from itl_dist.model.steps.monotone import Monotone, SharedTails
@@ -44,21 +45,27 @@ def level_steps(task: Task, curves: Curves, rows: Rows) -> tuple[CurveStep, ...]
 @held_out_fitter("levels")
 def fit_levels(model: Model, held_out: HeldOut, evidence: Evidence) -> tuple[Step, ...]:
     """`level_steps` on the held-out rows."""
-    return level_steps(model.task, held_out.curves, held_out.rows)
+    return level_steps(model.task, held_out.through(model.curves), held_out.rows)
 
 
 @held_out_fitter("groups")
 def fit_groups(model: Model, held_out: HeldOut, evidence: Evidence) -> tuple[Step, ...]:
-    """On fresh rows, a map that makes up for any constraints, and from there one for each group."""
-    task, rows, constraints = model.task, held_out.rows, model.curves.find(Monotone)
-    if evidence.sample is not None or (evidence.group_field is None and constraints is None):
+    """A map that makes up for any constraints, and from there one for each group.
+
+    A fit takes the first only if its rows contradict the constraints so much that it clearly helps.
+    """
+    task, constraints, in_fit = model.task, model.curves.find(Monotone), evidence.sample is not None
+    if evidence.group_field is None and constraints is None:
         return ()
-    match = CALIBRATORS[str(task.calibration)].match
-    curves = Curves.join([model.curves(X) for X in chunks(rows.X)])
+    held_out = held_out.affordable(model.cost) if in_fit else held_out
+    match, rows = CALIBRATORS[str(task.calibration)].match, held_out.rows
+    curves = held_out.through(model.curves)
     grid = whole = curves.grid
     if constraints is not None:
-        whole = match(task, curves, rows)
+        whole, before = match(task, curves, rows), task.criterion(curves, rows.y)
         curves = Curves(grid, curves.at(whole))
+        if in_fit and not clear_gain(before, task.criterion(curves, rows.y), rows.weight, 3.0):
+            return ()
     groups, positions = Groups.of(rows.X, evidence.group_field), []
     for members in map(groups(rows.X).__eq__, range(len(groups.values))):
         positions.append(Curves(grid, whole[None]).at(match(task, curves[members], rows[members])))

@@ -1,13 +1,14 @@
 """Means that add up to the actual total, among low answers and high ones alike."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
+from itl_dist._util import weighted
 from itl_dist._util.hashing import even_offsets
 from itl_dist._util.records import Array
-from itl_dist.calibration.evidence import Evidence
-from itl_dist.calibration.shapes import floor_of
+from itl_dist.calibration.evidence import Evidence, HeldOut
 from itl_dist.calibration.stages import fitter
 from itl_dist.data.rows import Rows
 from itl_dist.model.curves import Curves
@@ -25,26 +26,36 @@ _CLOSE_ENOUGH = 0.005
 """A mean may miss by this share of the targets' mean size."""
 _LARGEST_AMOUNT = 0.4
 """A total that needs more is owed to a few targets, which should not move every answer."""
+_DRIFT_ERRORS = 2.5
+"""The standard errors by which the newest rows must differ from all, for a drift to be real."""
+_MOVED_ROWS = 4000
+"""A change of the mean is measured well on few rows."""
 _TILT = np.linspace(-1, 1, 5)
 
 
 @fitter("mean")
 def fit_mean(model: Model, evidence: Evidence) -> tuple[Step, ...]:
-    """The correction under which a calibrated model's means of the training rows add up.
+    """The correction under which a calibrated model's means add up, at the least held-out loss.
 
-    The model was fitted to those rows, and its means would seem to vary too little on them. So
-    how the amount varies from low answers to high ones is learned on held-out rows alone.
+    The total is that of the training rows, or else of the fresh ones. The model was fitted to the
+    former, and its means would seem to vary too little on them. So how the amount varies from low
+    answers to high ones is learned on held-out rows alone.
     """
-    task, rows, unconstrained = model.task, evidence.sample, model.curves.without(Monotone)
-    # The training total does not apply to a later period, or to fresh rows that moved the levels.
-    if rows is None or evidence.by_time or evidence.kept("groups"):
-        return ()
+    task, held_out, unconstrained = model.task, evidence.held_out, model.curves.without(Monotone)
+    if held_out is None and (evidence.by_time or evidence.kept("groups")):
+        return evidence.kept("mean")  # The training total says nothing of the rows that set it.
+    rows = evidence.sample or cast(HeldOut, held_out).rows
     if len(rows) < FEWEST_ROWS or not unconstrained.steps:
         return ()
     some = rows[: min(_ROWS, max(len(rows) // 4, 2 * FEWEST_ROWS))]
     curves = unconstrained(some.X)
-    means = _means(task, curves)
+    means, judges = _means(task, curves), HeldOut(some, curves)
     gap = _gap(means, some, rows)
+    if held_out is not None:
+        judges = HeldOut(held_out.rows[:_ROWS], held_out[:_ROWS].through(unconstrained))
+    if evidence.by_time:
+        deviation = weighted.mean_and_deviation(some.y - means, some.weight)[1]
+        gap = _gap_after_drift(task, gap, deviation, judges)
     if model.curves.find(Monotone):
         few = some[:_CONSTRAINED_ROWS]
         moves = _means(task, model.curves(few.X)) - means[: len(few)]
@@ -52,27 +63,54 @@ def fit_mean(model: Model, evidence: Evidence) -> tuple[Step, ...]:
     tolerance = _CLOSE_ENOUGH * np.average(np.abs(rows.y), weights=rows.weight)
     if not abs(gap) > tolerance:
         return ()
-    # From here on only changes of the mean count, which a few rows measure well.
-    curves, weight, means = curves[:4000], some.weight[:4000], means[:4000]
-    correction = _neutral(task, curves)
-    if evidence.held_out is not None:
-        held_out = evidence.held_out[:_ROWS]
-        correction = _tilted(task, correction, held_out.through(unconstrained), held_out.rows)
+    moved, found = HeldOut(some, curves)[:_MOVED_ROWS], []
+    for form in _forms(task, moved.curves):
+        form = form if held_out is None else _tilted(task, form, judges.curves, judges.rows)
+        found += _closing(task, form, moved, gap, tolerance)
+
+    def loss(correction: MeanCorrection) -> float:
+        return float(judges.rows.weight @ task.criterion(correction(judges.curves), judges.rows.y))
+
+    return (min(found, key=loss),) if found else ()
+
+
+def _closing(
+    task: Task, form: MeanCorrection, moved: HeldOut, gap: float, tolerance: float
+) -> list[MeanCorrection]:
+    """The form with the amount that raises the mean by ``gap``, if the secant method finds one."""
+    means = _means(task, moved.curves)
 
     def miss(amount: float) -> float:
-        moved = _means(task, replace(correction, amounts=correction.amounts + amount)(curves))
-        return float(np.average(moved - means, weights=weight)) - gap
+        after = _means(task, replace(form, amounts=form.amounts + amount)(moved.curves))
+        return float(np.average(after - means, weights=moved.rows.weight)) - gap
 
     last, amount, last_miss = 0.0, 0.02 * np.sign(gap), miss(0.0)
-    for _ in range(5):  # The secant method.
+    for _ in range(5):
         if abs(found := miss(amount)) < tolerance / 4:
-            return (replace(correction, amounts=correction.amounts + amount),)
+            return [replace(form, amounts=form.amounts + amount)]
         if found == last_miss:
             break
         step = found * (amount - last) / (found - last_miss)
         last, last_miss = amount, found
         amount = float(np.clip(amount - step, -_LARGEST_AMOUNT, _LARGEST_AMOUNT))
-    return ()
+    return []
+
+
+def _gap_after_drift(task: Task, gap: float, deviation: float, newest: HeldOut) -> float:
+    """The gap of all rows, which gives way to that of the newest as far as those clearly differ.
+
+    The levels were calibrated on the newest rows. If they follow only those rows' noise, the total
+    of all rows knows better. If they follow a drift, that total would undo it. ``deviation`` is
+    that of all rows' errors, since a few rows understate that of a heavy tail.
+    """
+    errors, weight = newest.rows.y - _means(task, newest.curves), newest.rows.weight
+    new_gap, new_deviation = weighted.mean_and_deviation(errors, weight)
+    noise = _DRIFT_ERRORS * max(deviation, new_deviation) * np.linalg.norm(weight) / weight.sum()
+
+    def trust(difference: float) -> float:
+        return float(1 - (noise / difference) ** 4) if abs(difference) > noise else 0.0
+
+    return gap + trust(new_gap - gap) * (trust(new_gap) * new_gap - gap)
 
 
 def _means(task: Task, curves: Curves) -> Array:
@@ -94,16 +132,17 @@ def _gap(means: Array, some: Rows, rows: Rows) -> float:
     return float((1 - slope) * np.average(rows.y, weights=rows.weight) - rest)
 
 
-def _neutral(task: Task, curves: Curves) -> MeanCorrection:
-    """A correction that moves nothing yet, with heights at the middles of the rows' fifths."""
+def _forms(task: Task, curves: Curves) -> list[MeanCorrection]:
+    """Corrections that move nothing yet, with heights at the middles of the rows' fifths."""
     heights, scale = np.quantile(curves.at(np.ones(1)), 0.5 + 0.4 * _TILT), task.scale
     if "distribution" not in task.answers:
         floor = float(scale.last(np.zeros(1))[0]) if scale.low == 0 else None
-        return MeanCorrection(heights, np.zeros(len(_TILT)), floor, True)
+        return [MeanCorrection(heights, np.zeros(len(_TILT)), floor, True)]
     # Counts gain their mean by coming more often, and amounts by being larger.
-    return MeanCorrection(
-        heights, np.zeros(len(_TILT)), None if scale.step else floor_of(scale), False
+    stretch = MeanCorrection(
+        heights, np.zeros(len(_TILT)), None if scale.step else scale.floor, False
     )
+    return [stretch, replace(stretch, along_levels=True)]
 
 
 def _tilted(task: Task, neutral: MeanCorrection, curves: Curves, rows: Rows) -> MeanCorrection:

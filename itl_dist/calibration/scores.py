@@ -14,8 +14,6 @@ _CROSS_FITTED = "levels", "shape"
 """The stages with enough freedom to fit the held-out rows' noise."""
 _SHARES = "coverage", "coverage_error", "balance", "balance_error"
 _FEWEST_HALF_ROWS = 5
-_MOST_CURVES, _FEWEST_SCORED_ROWS = 100_000, 1000
-"""Where an answer takes many curves of the kernel model, fewer rows are scored."""
 
 
 def held_out_scores(model: Model, held_out: HeldOut, time_field: int | None) -> dict[str, Any]:
@@ -25,16 +23,16 @@ def held_out_scores(model: Model, held_out: HeldOut, time_field: int | None) -> 
     is that of the second half alone: what one half covers too much the other covers too little,
     so that the two together would meet every level whatever happened.
     """
-    task, most = model.task, max(_MOST_CURVES // model.cost, _FEWEST_SCORED_ROWS)
+    task = model.task
     stages = [stage for stage in task.output_stages if stage in _CROSS_FITTED]
     others = tuple(step for step in model.steps if step.stage not in _CROSS_FITTED)
     frozen = others == model.steps or any(step.freezes_earlier_steps for step in others)
     if frozen or len(held_out) < 2 * _FEWEST_HALF_ROWS:
-        return _totals(model, held_out[:most]).scores(task)
+        return _totals(model, held_out.affordable(model.cost)).scores(task)
 
     def totals(seen: HeldOut, new: HeldOut) -> Totals:
         steps = fit_steps(model, Evidence(seen), stages).steps
-        return _totals(replace(model, steps=steps + others), new[: most // 2])
+        return _totals(replace(model, steps=steps + others), new.affordable(2 * model.cost))
 
     order = np.arange(len(held_out))
     if time_field is not None:

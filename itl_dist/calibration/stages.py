@@ -7,6 +7,7 @@ from dataclasses import replace
 from itl_dist.calibration.evidence import Evidence, HeldOut
 from itl_dist.model.fitted import Model
 from itl_dist.model.steps.base import Step
+from itl_dist.model.tasks import Task
 
 Fitter = Callable[[Model, Evidence], Sequence[Step]]
 """Gives the steps to add to a model that has those of the earlier stages. There may be none."""
@@ -45,9 +46,14 @@ def held_out_fitter(stage: str) -> Callable[[HeldOutFitter], Fitter]:
 def fit_steps(model: Model, evidence: Evidence, stages: Iterable[str] | None = None) -> Model:
     """The model with new steps in place of all that it has. By default, its task's stages run."""
     model = replace(model, steps=())
-    for stage in _with_followers(model.task.output_stages) if stages is None else stages:
+    for stage in stages_of(model.task) if stages is None else stages:
         model = model.with_steps(*FITTERS[stage](model, evidence))
     return model
+
+
+def stages_of(task: Task) -> list[str]:
+    """The stages that a task names, each with those that come after it."""
+    return _with_followers(task.output_stages)
 
 
 def _with_followers(stages: Iterable[str]) -> list[str]:

@@ -1,12 +1,14 @@
 """The far tails of quantile curves, from targets that the model has not seen."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.optimize import minimize_scalar
 
 from itl_dist._util.hashing import even_offsets
 from itl_dist._util.records import Array
+from itl_dist._util.weighted import clear_gain
 from itl_dist.calibration.evidence import Evidence, HeldOut
-from itl_dist.calibration.shapes import floor_of
 from itl_dist.calibration.stages import held_out_fitter
 from itl_dist.data.rows import Rows
 from itl_dist.model.curves import Curves
@@ -24,6 +26,7 @@ _LAST_SUPPORTED = 0.01
 """Up to the level with this share of the rows beyond it, the curves know best."""
 _LIGHTEST, _HEAVIEST = -0.05, 0.75
 """A lighter tail is served by the curves' normal one. At ξ = 1 the mean would be infinite."""
+_CHECKED_ROWS = 10_000
 _CAP_REPEATS = 3
 _NO_LIMIT = 1e300
 
@@ -36,7 +39,7 @@ def fit_tails(model: Model, held_out: HeldOut, evidence: Evidence) -> tuple[Step
         return kept
     seen = evidence.sample or rows
     above = np.flatnonzero(seen.y > scale.low)
-    if floor_of(scale) is not None and 0 < len(above) < len(seen) / 2:
+    if scale.floor is not None and 0 < len(above) < len(seen) / 2:
         rows = seen[above[:_TRAINING_ROWS]]
         return _heavy_tails(scale, model.curves(rows.X), rows, seen.y)
     return _heavy_tails(scale, held_out.through(model.curves), rows, seen.y)
@@ -49,7 +52,7 @@ def _heavy_tails(
 
     Rows on a floor say nothing of the tail, and may be left out.
     """
-    floor = floor_of(scale)
+    floor = scale.floor
     if (scale.y[1:][np.diff(scale.y) == 0] > scale.low).any() and not scale.step:
         return ()  # A smooth tail would pass over the other point masses.
     side, chance = Side(curves, scale, 1, floor), 1.0
@@ -76,7 +79,25 @@ def _fit_tail(side: Side, rows: Rows, seen: Array, chance: float) -> ParetoTail 
         return None
     start = min(share, _LAST_SUPPORTED / chance)
     limit = _NO_LIMIT if side.scale.step else upper_limit(side.sign * seen)
-    return ParetoTail(side.scale, side.sign, side.floor, share, start, shape, size, limit)
+    tail = ParetoTail(side.scale, side.sign, side.floor, share, start, shape, size, limit)
+    return None if _does_harm(tail, side, rows) else tail
+
+
+def _does_harm(tail: ParetoTail, side: Side, rows: Rows) -> bool:
+    """Whether the tail clearly raises the pinball loss at levels within it.
+
+    A target with a hard limit has excesses of very mixed sizes, which can look like a heavy tail.
+    """
+    side, rows = replace(side, curves=side.curves[:_CHECKED_ROWS]), rows[:_CHECKED_ROWS]
+    shares = tail.start * np.array([0.3, 0.1])
+
+    def losses(curves: Curves) -> Array:
+        excess = side.sign * rows.y[:, None] - replace(side, curves=curves).at(
+            side.chance() * shares
+        )
+        return np.asarray((excess * ((excess > 0) / shares - 1)).sum(axis=1))
+
+    return clear_gain(losses(tail(side.curves)), losses(side.curves), rows.weight, 3.0)
 
 
 def upper_limit(y: Array) -> float:

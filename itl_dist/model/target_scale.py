@@ -100,6 +100,11 @@ class TargetScale:
             return scale._stepped(values)._standardized(y, weight)
         return scale._spread(values, shares, atoms)._standardized(y, weight)
 
+    @property
+    def floor(self) -> float | None:
+        """The u at which a point mass on the lower bound ends, if there is one."""
+        return float(self.last(np.array([self.low]))[0]) if (self.y == self.low).sum() > 1 else None
+
     def encode(self, y: Array) -> tuple[Array, Array]:
         """The middle and the half-width of each target's cell of u."""
         first, last = self.first(y - self.step / 2), self.last(y + self.step / 2)

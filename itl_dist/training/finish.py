@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from itl_dist.calibration.evidence import Evidence, HeldOut
 from itl_dist.calibration.scores import held_out_scores
-from itl_dist.calibration.stages import fit_steps
+from itl_dist.calibration.stages import fit_steps, stages_of
 from itl_dist.inference.shapley import draw_background
 from itl_dist.model.fitted import Model
 from itl_dist.model.kernel_model import KernelModel
@@ -25,8 +25,11 @@ class Solved:
     held_out: HeldOut | None
     summary: dict[str, Any]
 
-    def calibrated(self, previous: tuple[Step, ...] = ()) -> Model:
-        """The model with its output steps. After a warm start, some may stay as ``previous``."""
+    def calibrated(self, previous: tuple[Step, ...] = (), skipped: str | None = None) -> Model:
+        """The model with the output steps of every stage but a ``skipped`` one.
+
+        After a warm start, some may stay as they were in ``previous``.
+        """
         by_time, held_out, rows = self.job.split.by_time, self.held_out, self.sample.rows
         calibrates = self.job.settings.calibration and self.kernel.task.calibration is not None
         if held_out is not None and calibrates and by_time:
@@ -34,7 +37,8 @@ class Solved:
         model = Model(
             self.sample.encoder, self.kernel, (), None, self.summary, draw_background(rows)
         )
-        return fit_steps(model, Evidence(held_out, rows, previous, calibrates, by_time))
+        stages = [stage for stage in stages_of(model.task) if stage != skipped]
+        return fit_steps(model, Evidence(held_out, rows, previous, calibrates, by_time), stages)
 
     def scored(self, model: Model) -> Model:
         """The model with its scores on the held-out rows in its summary."""

@@ -7,7 +7,7 @@ from itl_dist._util.progress import Monitor
 from itl_dist.data.rows import Roles, Source
 from itl_dist.executors.base import Executor
 from itl_dist.model.tasks import Task
-from itl_dist.model.tasks.columns import exposure_name, signs_by_name
+from itl_dist.model.tasks.columns import check_named_columns
 from itl_dist.settings import Settings
 from itl_dist.training.builders import check_kernel
 from itl_dist.training.split import AT_RANDOM, BY_TIME, Split
@@ -28,9 +28,7 @@ class Job:
     def check_settings(self) -> None:
         """Refuse wrong names in the settings, which takes no row."""
         check_kernel(self.settings.kernel)
-        signs_by_name(self.task.monotonic_cst, self.roles.inputs)
-        if self.task.exposure_column is not None:
-            exposure_name(self.task.exposure_column, self.roles.inputs)
+        check_named_columns(self.task.monotonic_cst, self.task.exposure_column, self.roles.inputs)
 
     @property
     def split(self) -> Split:

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from itl_dist import (
     InfiniteCostClassifier,
+    InfiniteExpectileRegressor,
     InfiniteOneClassSVM,
     InfiniteQuantileRegressor,
     InfiniteSVR,
@@ -135,8 +136,32 @@ def test_other_families():
     assert not costs.predict(X).any()
     assert costs.calibrate(X[400:], chance[400:] < 0.9).predict(X).all()
     tubes = InfiniteSVR(**CHEAP, validation_fraction=0).fit(X[:50], chance[:50])
-    with pytest.raises(ItlError, match="nothing to calibrate"):
-        tubes.calibrate(X, chance)
+    with pytest.raises(ItlError, match="cannot be calibrated by group"):
+        tubes.calibrate(X, chance, by=0)
+
+
+@pytest.mark.parametrize(("factor", "offset"), [(1, 5), (1, -40), (3, 0)])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        InfiniteQuantileRegressor(**CHEAP, bounds=(None, None)),
+        InfiniteQuantileRegressor(**CHEAP, huber=True),
+        InfiniteExpectileRegressor(**CHEAP),
+        InfiniteSVR(**CHEAP),
+    ],
+    ids=["quantile", "huber", "expectile", "svr"],
+)
+def test_every_regressor_follows_a_shift(estimator, factor, offset):
+    random = np.random.default_rng(0)
+    X = random.random((1800, 2))
+    y = 2 * X[:, 0] + 0.3 * random.normal(size=len(X))
+    moved, truth = factor * y + offset, factor * 2 * X[1000:, 0] + offset
+    estimator.fit(X[:600], y[:600]).calibrate(X[600:1000], moved[600:1000])
+    assert np.abs(estimator.predict(X[1000:]) - truth).mean() < 0.1 * factor
+    if isinstance(estimator, InfiniteQuantileRegressor) and not estimator.huber:
+        low, high = estimator.predict_interval(X[1000:], 0.8).T
+        assert np.mean((low <= moved[1000:]) & (moved[1000:] <= high)) > 0.75
+        assert np.mean(high - low) < 1.3 * factor * 2 * 1.28 * 0.3
 
 
 def test_importance_tells_the_middle_from_the_spread():

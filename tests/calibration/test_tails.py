@@ -35,7 +35,9 @@ def test_means_add_up_among_low_and_high_risks(model):
     third = np.searchsorted(np.quantile(truth, [1 / 3, 2 / 3]), truth[:12_000])
     for means in (model.predict_mean(X[:12_000]), expectile.predict(X[:12_000])):
         assert means.mean() == pytest.approx(CLAIMS.mean(), rel=0.025)
-        assert_allclose(np.bincount(third, means), np.bincount(third, truth[:12_000]), rtol=0.3)
+        misses = np.abs(np.bincount(third, means) / np.bincount(third, truth[:12_000]) - 1)
+        # The lowest third has some 150 held-out claims, whose total has a standard error of 18%.
+        assert (misses < [0.3, 0.2, 0.2]).all()
 
 
 def test_the_tail_is_as_heavy_as_the_datas_and_all_answers_agree(model):
@@ -60,9 +62,42 @@ def test_a_normal_target_gets_no_heavy_tail():
         assert np.mean(model.predict(X[:200], 1 - 1e-6) - X[:200, 0]) == pytest.approx(4.75, abs=1)
 
 
-def test_two_modes_stay_apart():
-    rng = np.random.default_rng(1)
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_two_modes_stay_apart(seed):
+    rng = np.random.default_rng(seed)
     y = 6 * X[:6000, 1] + np.where(rng.random(6000) < 0.3 + 0.4 * X[:6000, 0], 4, -4)
     model = InfiniteQuantileRegressor(n_jobs=1).fit(X[:6000], y + rng.normal(0, 0.4, 6000))
     draws = model.sample(X[6000:7000], 50, 0) - 6 * X[6000:7000, 1:]
     assert np.mean(np.abs(draws) < 2.4) < 0.07
+
+
+def test_a_target_with_a_hard_limit_gets_no_tail_past_it():
+    rng = np.random.default_rng(0)
+    y = np.where(rng.random(20_000) < 0.03 * X[:20_000, 0], rng.uniform(0, 20, 20_000), 0)
+    y = np.minimum(y + rng.uniform(0, 0.1 + 19 * X[:20_000, 1] ** 4), rng.uniform(19, 20, 20_000))
+    model = InfiniteQuantileRegressor(effort="fast", n_jobs=1).fit(X[:20_000], y)
+    assert np.quantile(model.predict(X[20_000:22_000], 0.999), 0.9) < 30
+
+
+def claims_by_day(seed, rows, chance):
+    rng = np.random.default_rng(seed)
+    day, risk = rng.integers(730, size=rows), rng.random(rows)
+    y = (rng.random(rows) < chance * (0.5 + risk)) * np.exp(6 + 1.2 * rng.normal(size=rows))
+    return np.c_[day, risk], y
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", [InfiniteQuantileRegressor, InfiniteExpectileRegressor])
+def test_means_add_up_with_a_time_column(kind, seed):
+    rows, y = claims_by_day(seed, 8000, 0.07)
+    model = kind(time_column=0, effort="fast", n_jobs=1).fit(rows, y)
+    means = getattr(model, "predict_mean", model.predict)(rows)
+    assert means.sum() == pytest.approx(y.sum(), rel=0.03)
+
+
+def test_means_still_follow_a_real_drift():
+    rows, y = claims_by_day(0, 20_000, 0.3)
+    y *= np.where(rows[:, 0] > 600, 2, 1)
+    model = InfiniteQuantileRegressor(time_column=0, effort="fast", n_jobs=1).fit(rows, y)
+    later = model.predict_mean(np.c_[np.full(1000, 735), rows[:1000, 1]])
+    assert later.mean() == pytest.approx(2 * 0.3 * np.exp(6 + 1.2**2 / 2), rel=0.15)

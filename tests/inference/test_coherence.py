@@ -123,10 +123,8 @@ def test_m_quantiles_are_no_distribution():
     X = np.random.default_rng(0).random((40, 1))
     model = InfiniteQuantileRegressor(**CHEAP, huber=True, validation_fraction=0).fit(X, X[:, 0])
     calls = {"predict_mean": [], "predict_interval": [], "sample": [], "expected_shortfall": [0.5]}
-    for method, arguments in (
-        calls | {it: [X[:, 0]] for it in ("cdf", "crps", "calibrate")}
-    ).items():
-        with pytest.raises(ItlError, match=f"{method}.* huber=True"):
+    for method, arguments in (calls | {it: [X[:, 0]] for it in ("cdf", "crps")}).items():
+        with pytest.raises(ItlError, match=f"{method} needs quantiles, but huber=True"):
             getattr(model, method)(X, *arguments)
 
 

@@ -93,3 +93,9 @@ def test_a_nightly_run_warm_starts_with_an_exposure(project):
     assert (result.status, result.version.start) == ("promoted", "warm")
     means = load(project.registry).predict_mean(X[:2].assign(malus=0.5, region="n", years=[1, 0.5]))
     assert_allclose(means, [0.32, 0.16], rtol=0.2)
+
+
+def test_a_constraint_that_the_exposure_contradicts_is_refused():
+    model = InfiniteQuantileRegressor(exposure_column="years", monotonic_cst={"Years": -1})
+    with pytest.raises(ValueError, match="'years' is the exposure"):
+        model.fit({"age": [20, 30], "years": [0.5, 1]}, [0, 1])

@@ -50,6 +50,8 @@ def fitted():
     yield "quantile", quantile.fit(X, amounts), SHARES
     fresh = Quantile(kernel="gaussian", basis="fourier", **SMALL).fit(X, y)
     yield "conformal", fresh.calibrate(*simulate(100, 1)), SHARES
+    moved = Quantile(kernel="linear", **SMALL).fit(X, y)
+    yield "shifted", moved.calibrate(X, 2 * y + 9), SHARES
     grid = Quantile(kernel="matern", level_kernel="identity", anchors=SHARES, **SMALL)
     yield "identity", grid.fit(X, y), SHARES
     # Noise that is widest in the middle is beyond a linear kernel, and left to local calibration.

@@ -43,6 +43,7 @@ def test_a_release_is_reproduced(archive, saved_again, tmp_path):
 
 
 def test_this_release_has_frozen_every_record_of_a_model():
+    """No stage fits a floor's shift, which the archive of 0.4.0 holds."""
     archive = HERE / f"{itl_dist.__version__}.tar.xz"
     assert archive.exists(), "run: python -m tests.released.freeze"
     package = Path(itl_dist.__file__).parent
@@ -53,4 +54,4 @@ def test_this_release_has_frozen_every_record_of_a_model():
     frozen = set(
         re.findall(r'"record": "(\w+)"', b"".join(members(archive).values()).decode("latin-1"))
     )
-    assert frozen == defined
+    assert frozen == defined - {"floor_shift"}

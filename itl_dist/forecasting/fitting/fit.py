@@ -80,7 +80,8 @@ def fit_forecaster(job: Job, series_settings: SeriesSettings) -> Forecaster:
     )
     with threadpool_limits(1, "blas"):
         solved = solve(job_of_examples)
-        model, (factors, copula) = solved.calibrated(), _errors(solved, examples, horizon)
+        factors, copula = _errors(solved, examples, horizon)
+        model = solved.calibrated(skipped="mean")  # Scaled targets have no total to meet.
         model = solved.scored(model.with_steps(Widening.of(model.encoder, factors)))
     y = panel.targets[~np.isnan(panel.targets)]
     scale = TargetScale.identity(float(are_whole(y))).bounded(y, task.bounds)

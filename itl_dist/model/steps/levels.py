@@ -1,4 +1,4 @@
-"""Steps that set the width of the curves, and the place of each level on them."""
+"""Steps that set the height and the width of the curves, and the place of each level on them."""
 
 from typing import Annotated
 
@@ -57,6 +57,20 @@ class Stretch(CurveStep):
         values += middle
         values += self.slope * curves.grid
         return Curves(curves.grid, values)
+
+
+@record("shift")
+class Shift(CurveStep):
+    """Add ``offset``, and ``slope`` times the curve's value at z = 0, to each curve."""
+
+    stage = "shift"
+
+    offset: float
+    slope: float
+
+    def __call__(self, curves: Curves) -> Curves:
+        moves = self.offset + self.slope * curves.at(np.zeros(1))
+        return Curves(curves.grid, curves.values + moves)
 
 
 @record("group_maps")

@@ -16,19 +16,24 @@ class MeanCorrection(CurveStep):
     ``amounts`` are given at the values ``heights``. A quantile curve is stretched by that amount
     above its middle, or above ``floor`` if that is higher. With ``shifts``, the whole curve moves
     instead: by that multiple of its middle's height above ``floor``, or of 1 if there is none.
+    With ``along_levels``, it moves that far along z, which suits a curve with a steep middle.
     """
 
     stage = "mean"
     ensures = Promise.TOTALS
+    keeps = Promise.LEVEL_ORDER | Promise.COVERAGE
 
     heights: Annotated[Array, "height"]
     amounts: Annotated[Array, "height"]
     floor: float | None
     shifts: bool
+    along_levels: bool = False
 
     def __call__(self, curves: Curves) -> Curves:
         middle, height = curves.at(np.arange(2.0)).T[:, :, None]
         amount = np.interp(height, self.heights, self.amounts)
+        if self.along_levels:
+            return Curves(curves.grid, curves.at(curves.grid + amount))
         if self.shifts:
             unit = 1.0 if self.floor is None else np.maximum(middle - self.floor, 0)
             return Curves(curves.grid, curves.values + amount * unit)

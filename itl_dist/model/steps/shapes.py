@@ -15,6 +15,7 @@ class FloorShift(CurveStep):
     """Move each curve along z, so that it leaves a point mass at the right level.
 
     The mass ends at u = ``floor``. Curves that leave it at ``exits`` move by ``shifts``.
+    No stage fits this step, but stored models may hold it.
     """
 
     stage = "shape"
@@ -39,7 +40,8 @@ class ShapeMap(CurveStep):
     """Move values within each curve's range, so that a gap between two modes stays empty.
 
     A value's place is 0 at z = -``reach`` and 1 at z = ``reach``. Places go from ``before`` to
-    ``after``. The grid gets finer, since a curve crosses a gap in one step of it.
+    ``after``. The grid gets finer, since a curve crosses a gap in one step of it. That moves the
+    levels' coverage, so each then goes to one of the ``positions``, as under a `LevelMap`.
     """
 
     stage = "shape"
@@ -48,6 +50,7 @@ class ShapeMap(CurveStep):
     reach: float
     before: Annotated[Array, "place"]
     after: Annotated[Array, "place"]
+    positions: Annotated[Array | None, "position"] = None
 
     def __call__(self, curves: Curves) -> Curves:
         grid = np.interp(
@@ -56,7 +59,8 @@ class ShapeMap(CurveStep):
         low, width = self.frame(curves, self.reach)
         places = (curves.at(grid) - low) / width
         moved = interpolate(self.before, self.after, places.ravel()).reshape(places.shape)
-        return Curves(grid, low + width * moved)
+        curves = Curves(grid, low + width * moved)
+        return curves if self.positions is None else Curves(grid, curves.at(self.positions))
 
     @staticmethod
     def frame(curves: Curves, reach: float) -> tuple[Array, Array]:

@@ -240,7 +240,7 @@ class Task(ABC):
     @property
     def output_stages(self) -> tuple[str, ...]:
         """The stages of calibration that fit a model's output steps, in order."""
-        return ("levels", "constraints", "groups") if self.calibration else ("constraints",)
+        return "levels", "constraints", "groups"
 
     # Scores.
 

@@ -78,3 +78,15 @@ def exposure_field(column: str | int | None, encoder: Encoder, rows: Rows) -> in
             f"exposure_column needs amounts or counts of claims, but the target {fault}"
         )
     return field
+
+
+def check_named_columns(
+    signs: Signs | None, exposure: str | int | None, inputs: Sequence[str]
+) -> None:
+    """Refuse names that are no input's, and a constraint that an exposure contradicts."""
+    named = signs_by_name(signs, inputs)
+    if exposure is not None and named.get(name := exposure_name(exposure, inputs)) == -1:
+        raise InputError(
+            f"monotonic_cst: column {name!r} is the exposure, with which answers always rise, so "
+            "they cannot fall with it"
+        )

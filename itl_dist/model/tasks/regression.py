@@ -72,6 +72,10 @@ class RegressionTask(Task):
     def answer(self, curves: Curves, levels: Array) -> Array:
         return self.scale_of(curves).decode(curves.at(self.warp(levels)))
 
+    @property
+    def output_stages(self) -> tuple[str, ...]:
+        return "shift", "constraints"
+
     def statistics(self, curves: Curves, y: Array) -> dict[str, Array]:
         answers = self.answer(curves, self.score_levels)
         return {"crossed": np.asarray((np.diff(answers) < 0).any(axis=1))}

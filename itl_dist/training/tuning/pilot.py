@@ -27,9 +27,10 @@ from itl_dist.training.builders.smooth import SmoothPart
 from itl_dist.training.builders.trees import PartitionPart
 from itl_dist.training.effort import Effort
 from itl_dist.training.spec import Spec
-from itl_dist.training.tuning.trials import clear_gain
 
 _RIDGE_VALIDATION_ROWS = 3000
+_TWO_MODES_MARGIN = 0.05
+"""A point model misses how two modes' shares vary, and a bent scale hides a little of that."""
 _WIDTHS = {"laplace": (2.0, 0.4), "matern": (3.0, 1.0, 0.35, 9.0)}
 
 
@@ -171,7 +172,7 @@ def _best_kernel(
     return next(
         (fit, kernel)
         for fit, kernel in zip(fits, kernels, strict=True)
-        if not clear_gain(np.abs(fit.residuals), best, points.weight, 1.0)
+        if not weighted.clear_gain(np.abs(fit.residuals), best, points.weight, 1.0)
     )
 
 
@@ -191,8 +192,15 @@ def _best_variant(variants: Sequence[Task], rows: Rows, residuals: Sequence[Arra
     losses = [_losses(task, rows, errors) for task, errors in zip(variants, residuals, strict=True)]
     best = int(np.argmin([rows.weight @ loss for loss in losses]))
     # On few rows, a flexible transform gains by fitting the very targets that judge it.
-    margin = 1 + 2 / len(rows)
-    return best if clear_gain(losses[0], margin * losses[best], rows.weight, 1.0) else 0
+    margin = 1 + 2 / len(rows) + _TWO_MODES_MARGIN * _have_two_modes(residuals[0], rows.weight)
+    return best if weighted.clear_gain(losses[0], margin * losses[best], rows.weight, 1.0) else 0
+
+
+def _have_two_modes(residuals: Array, weight: Array) -> bool:
+    """Whether kurtosis less squared skewness is below 1.8, which a flat distribution has."""
+    mean, deviation = weighted.mean_and_deviation(residuals, weight)
+    z = (residuals - mean) / (deviation or 1.0)
+    return bool(np.average(z**4, weights=weight) - np.average(z**3, weights=weight) ** 2 < 1.8)
 
 
 def _losses(task: Task, rows: Rows, residuals: Array) -> Array:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import norm
 
 from itl_dist._util.records import Array
 from itl_dist._util.threads import ordered_map
+from itl_dist._util.weighted import clear_gain
 from itl_dist.calibration.levels import level_steps
 from itl_dist.data.rows import Rows
 from itl_dist.executors.base import BlockSet
@@ -118,11 +118,3 @@ class Attempt:
     def beats(self, other: "Attempt", errors: float) -> bool:
         """Whether this loss is lower, by more than so many standard errors of the difference."""
         return clear_gain(other.losses, self.losses, self.validation.weight, errors)
-
-
-def clear_gain(before: Array, after: Array, weight: Array, errors: float) -> bool:
-    """Whether losses fell by more than so many standard errors, and by enough to matter."""
-    share, gains = weight / weight.sum(), before - after
-    gain = share @ gains
-    noise = norm(share * (gains - gain), check_finite=False)  # SciPy's does not overflow.
-    return bool(gain > max(errors * noise, 3e-4 * abs(share @ before)))
