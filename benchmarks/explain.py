@@ -17,6 +17,7 @@ import shap
 
 from itl_dist import InfiniteQuantileRegressor
 from itl_dist._util.records import Array
+from itl_dist.data.rows import Rows
 from itl_dist.estimators.base import predictor_of
 from itl_dist.inference.answers import quantity
 from itl_dist.inference.shapley import MAX_ORDERS, Explainer
@@ -50,7 +51,8 @@ def main() -> None:
     )
 
     def error(values: Array, background: Array | None) -> float:
-        exact = Explainer.of(predictor.model, answer, background, MAX_ORDERS)
+        given = None if background is None else Rows(background, *np.ones((2, len(background))))
+        exact = Explainer.of(predictor.model, answer, given, MAX_ORDERS)
         truth = exact(encoded[:CHECKED_ROWS])[0][:, 1:]
         return float(np.linalg.norm(values[:CHECKED_ROWS] - truth) / np.linalg.norm(truth))
 

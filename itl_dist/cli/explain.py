@@ -36,7 +36,7 @@ def explain(
     Example: itl explain model.zarr quotes.csv --level mean --keep policy
     """
     from itl_dist._util.errors import InputError
-    from itl_dist.inference.shapley import MAX_BACKGROUND_ROWS
+    from itl_dist.inference.representatives import SAMPLE_ROWS
     from itl_dist.storage.registry.resolve import load_current
     from itl_dist.workflows.outputs import Explanations
 
@@ -49,7 +49,7 @@ def explain(
 
         check_output(out, [background])
         flags = context.params | {"data": background}
-        rows = read_sample(flags, stored, MAX_BACKGROUND_ROWS, labelled=False).X
+        rows = read_sample(flags, stored, SAMPLE_ROWS, labelled=False)
     write_rows(
         context.params, stored, Explanations(asked[0] if asked else None, rows, permutations)
     )
@@ -76,14 +76,15 @@ def rates(
 
     from itl_dist.cli.display import show_notices
     from itl_dist.data.writers.tables import check_output, write_tables
-    from itl_dist.inference.effects import EFFECT_ROWS, check_effect_levels, rate_table
+    from itl_dist.inference.effects import check_effect_levels, rate_table
+    from itl_dist.inference.representatives import SAMPLE_ROWS
     from itl_dist.storage.registry.resolve import load_current
 
     stored = load_current(model)
     asked, notices = check_effect_levels(stored.model, parse_levels(levels, "--levels"))
     check_output(out, [data, model])
     show_notices(notices)
-    sample = read_sample(context.params, stored, EFFECT_ROWS, labelled=False)
+    sample = read_sample(context.params, stored, SAMPLE_ROWS, labelled=False)
     table = pa.Table.from_pandas(rate_table(stored.model, sample, asked), preserve_index=False)
     write_tables([table], out)
 

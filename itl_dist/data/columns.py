@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
 from itl_dist.data.extents import PLAUSIBLE_DAYS, outside
+from itl_dist.data.privacy import UNNAMED
 from itl_dist.data.spelling import (
     BOOLEANS,
     MISSING,
@@ -61,8 +62,8 @@ def _chunks(values: pa.ChunkedArray) -> list[pa.Array]:
     return getattr(values, "chunks", [values]) or [values.combine_chunks()]
 
 
-def _words(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Text that stands for numbers or dates, trimmed, and null where it means missing."""
+def words(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Text, trimmed, and null where it is a word for missing."""
     values = pc.utf8_trim_whitespace(values)
     return pc.if_else(pc.is_in(values, pa.array(MISSING, values.type)), None, values)
 
@@ -107,7 +108,7 @@ def numbers(values: pa.ChunkedArray, what: str) -> Array:
     if pa.types.is_decimal(values.type):  # Only by way of text is it rounded as other readers do.
         values = values.cast(pa.large_string())
     elif _is_text(values.type):
-        values = _words(values)
+        values = words(values)
         word = pc.index_in(pc.ascii_lower(values), pa.array(list(BOOLEANS), values.type))
         if word.null_count == values.null_count:
             values = pa.array(list(BOOLEANS.values())).take(word)
@@ -141,7 +142,7 @@ def days(values: pa.ChunkedArray, what: str, zone: str | None = None) -> Array:
     values = _plain(values)
     try:
         if _is_text(values.type):
-            values = _words(values)
+            values = words(values)
             zoned = zone and pc.any(pc.match_substring_regex(values, _OFFSET)).as_py()
             values = values if zoned else pc.replace_substring_regex(values, _OFFSET, r"\1")
             values = values.cast(pa.timestamp("us", zone if zoned else None))
@@ -174,21 +175,28 @@ def times_of(table: pa.Table, column: str) -> Array:
 
 
 def count_categories(table: pa.Table, names: Sequence[str]) -> dict[str, Counter[str]]:
-    """How often each value occurs in each of the named columns that holds categories."""
+    """How often each value occurs, in each named column of up to `MAX_CATEGORIES` categories."""
     counts = {}
     for name in names:
         if kind_of(name, table[name].type) == "category":
             found = pc.value_counts(texts(table[name]).drop_null())
-            check_category_count(name, len(found))
-            pairs = zip(found.field(0).to_pylist(), found.field(1).to_pylist(), strict=True)
-            counts[name] = Counter({value: count for value, count in pairs if value.strip()})
+            if len(found) <= MAX_CATEGORIES:
+                counts[name] = _counter(found)
     return counts
 
 
-def check_category_count(name: str, count: int) -> None:
-    """Refuse a column with more distinct values than a model should carry."""
-    if count > MAX_CATEGORIES:
+def count_repeated(name: str, values: pa.ChunkedArray) -> Counter[str]:
+    """The counts of a column of very many categories. Those that occur once are `UNNAMED`."""
+    found = pc.value_counts(texts(values).drop_null())
+    repeated = found.filter(pc.greater(found.field(1), 1))
+    if len(repeated) > MAX_CATEGORIES:
         raise InputError(
-            f"column {name!r} has over {MAX_CATEGORIES:,} distinct values: drop it if it is an "
-            "identifier, or group its values"
+            f"column {name!r} has over {MAX_CATEGORIES:,} distinct values that repeat: drop it, "
+            "or group its values"
         )
+    return _counter(repeated) + Counter({UNNAMED: len(found) - len(repeated)})
+
+
+def _counter(found: pa.StructArray) -> Counter[str]:
+    pairs = zip(found.field(0).to_pylist(), found.field(1).to_pylist(), strict=True)
+    return Counter({value: count for value, count in pairs if value.strip()})

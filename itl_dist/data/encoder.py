@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from itl_dist._util.records import Array, record
 from itl_dist.data.calendar import month_days
 from itl_dist.data.columns import (
+    MAX_CATEGORIES,
     Kind,
     check_column_count,
     days,
@@ -20,8 +21,10 @@ from itl_dist.data.columns import (
     match_columns,
     numbers,
     texts,
+    words,
 )
 from itl_dist.data.extents import Extents, Strays, outside
+from itl_dist.data.privacy import UNNAMED, storable
 from itl_dist.data.spelling import (
     BOOLEANS,
     MISSING,
@@ -33,6 +36,7 @@ from itl_dist.data.spelling import (
 )
 
 YEAR_DAYS = 365.2425
+RARE = "(rare or new)"
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,9 @@ class Column:
 
     A ``boolean`` one has the categories no and yes, whose codes are used as numbers. A number with
     ``codes`` is learned as a category as well, with those values in that order.
+
+    ``rare_share`` of the values were too rare to be stored. If there were any, they make one last
+    category, which new values join.
     """
 
     name: str
@@ -67,21 +74,41 @@ class Column:
     codes: Annotated[Array | None, "code"] = None
     monthly: bool = False
     steady: bool = False
+    rare_share: float = 0.0
 
     @classmethod
     def of_categories(cls, name: str, counts: Counter[str]) -> "Column":
         """Rank the values by frequency. Those that look the same, and rare case variants, merge."""
-        merged = tidy_counts(counts)
-        for group in twins(merged):
-            if are_case_variants(group, merged):
-                merged[group[0]] += sum(merged.pop(variant) for variant in group[1:])
-        ranked = list(tidy_counts(merged))
-        words = [value for value in ranked if value not in MISSING]
-        if are_booleans(words):
-            spelled = {BOOLEANS[word.lower()]: word for word in reversed(words)}
+        ranked = list(_merged(counts))
+        present = [value for value in ranked if value not in MISSING]
+        if are_booleans(present):
+            spelled = {BOOLEANS[word.lower()]: word for word in reversed(present)}
             pair = [spelled.get(False, "false"), spelled.get(True, "true")]
             return cls(name, "category", np.array(pair, dtype=object), boolean=True)
         return cls(name, "category", np.array(ranked, dtype=object))
+
+    @classmethod
+    def of_common_categories(cls, name: str, counts: Counter[str]) -> "Column":
+        """`of_categories` for the values that are `storable`."""
+        merged = _merged(counts)
+        common, rare_share = storable(merged)
+        boolean = UNNAMED not in merged and are_booleans(merged.keys() - MISSING)
+        if boolean or not rare_share:
+            return cls.of_categories(name, counts)
+        return cls(name, "category", np.array(common, object), rare_share=rare_share)
+
+    def with_codes(self, values: Array) -> "Column":
+        """The column of numbers, with those of its ``values`` that are `storable` as codes."""
+        counts = Counter(np.sort(values[~np.isnan(values)]).tolist())
+        codes, rare_share = storable(dict(counts.most_common()))
+        return replace(self, codes=np.array(codes[:MAX_CATEGORIES]), rare_share=rare_share)
+
+    @property
+    def labels(self) -> Array | None:
+        """The name of each code of a column of categories."""
+        if self.categories is None or not self.rare_share:
+            return self.categories
+        return np.append(self.categories, RARE)
 
     @property
     def fields(self) -> list[Field]:
@@ -90,8 +117,9 @@ class Column:
         If seasonal, time of year follows, and if monthly, the days since and until a month's ends.
         """
         if self.kind != "timestamp":
-            count = 0 if self.categories is None or self.boolean else len(self.categories)
-            coded = [] if self.codes is None else [Field(self.name, len(self.codes))]
+            rare = int(self.rare_share > 0)
+            count = 0 if self.categories is None or self.boolean else len(self.categories) + rare
+            coded = [] if self.codes is None else [Field(self.name, len(self.codes) + rare)]
             return [Field(self.name, count, steady=self.steady), *coded]
         cycles = [Field(self.name, period=24), Field(self.name, period=7)]
         season = [Field(self.name, period=YEAR_DAYS)] if self.seasonal else []
@@ -113,25 +141,35 @@ class Column:
         codes = pc.index_in(text, self._known)
         if codes.null_count == text.null_count:
             return numbers(codes, self.name), []
-        others = pc.unique(text.filter(codes.is_null()).drop_null())
-        found = {value: self._find(value) for value in others.to_pylist()}
-        near = pa.array(found.values(), codes.type).take(pc.index_in(text, others))
-        new = [
-            value for value, code in found.items() if code is None and value.strip() not in MISSING
-        ]
-        unseen_categories = text.filter(pc.is_in(text, pa.array(new, text.type)))
-        return numbers(pc.coalesce(codes, near), self.name), unseen_categories.to_pylist()
+        if len(self._known):
+            others = pc.unique(text.filter(codes.is_null()).drop_null())
+            near = pa.array(map(self._find, others.to_pylist()), codes.type)
+            codes = pc.coalesce(codes, near.take(pc.index_in(text, others)))
+        found = numbers(codes, self.name)
+        new = np.isnan(found) & words(text).is_valid().to_numpy(zero_copy_only=False)
+        return self._with_new(found, new, text, len(self._known))
 
     def _numbers(self, values: Array) -> tuple[list[Array], list[str]]:
         if self.codes is None:
             return [values], []
         found = pc.index_in(pa.chunked_array([values + 0.0]), pa.array(self.codes + 0.0))
         codes = numbers(found, self.name)
-        new = values[np.isnan(codes) & ~np.isnan(values)]
-        return [values, codes], pa.array(new).cast(pa.string()).to_pylist()
+        new = np.isnan(codes) & ~np.isnan(values)
+        codes, unseen = self._with_new(codes, new, pa.array(values), len(self.codes))
+        return [values, codes], unseen
+
+    def _with_new(
+        self, codes: Array, new: Array, values: pa.Array, rare_code: int
+    ) -> tuple[Array, list[str]]:
+        """The codes, and the ``new`` values unless training had about as many rare ones."""
+        if self.rare_share:
+            codes = np.where(new, rare_code, codes)
+            if new.sum() <= 3 * (self.rare_share * len(new) + 1):
+                return codes, []
+        return codes, values.filter(new).cast(pa.string()).to_pylist()
 
     def encode(self, values: pa.ChunkedArray) -> tuple[list[Array], list[str]]:
-        """One array for each field, and the category values that training never saw."""
+        """One array for each field, and the new category values, if they deserve a notice."""
         what = f"column {self.name!r}"
         if self.kind == "number":
             return self._numbers(numbers(values, what))
@@ -164,7 +202,7 @@ class Encoder:
             values = sample[name]
             kind = kind_of(name, values.type)
             if kind == "category":
-                columns.append(Column.of_categories(name, counts[name]))
+                columns.append(Column.of_common_categories(name, counts[name]))
             elif kind == "timestamp":
                 elapsed = days(values, f"column {name!r}")
                 span = np.fmax.reduce(elapsed) - np.fmin.reduce(elapsed)
@@ -219,7 +257,7 @@ class Encoder:
         return fields
 
     def encode(self, table: pa.Table) -> tuple[Array, dict[str, Counter[str]]]:
-        """The screened matrix (n, fields), and by column the unseen categories, read as missing."""
+        """The screened matrix (n, fields), and by column the unseen categories."""
         names = match_columns(table.column_names, self.names)
         X, unseen = self.encode_columns([table[name] for name in names])
         return self.screen(X)[0], unseen
@@ -259,3 +297,12 @@ class Encoder:
             if unseen_categories:
                 unseen[column.name] = Counter(unseen_categories)
         return np.column_stack(arrays), unseen
+
+
+def _merged(counts: Counter[str]) -> dict[str, int]:
+    """The counts, the most frequent first, with the spellings of one value added up."""
+    merged = tidy_counts(counts)
+    for group in twins(merged):
+        if are_case_variants(group, merged):
+            merged[group[0]] += sum(merged.pop(variant) for variant in group[1:])
+    return tidy_counts(merged)

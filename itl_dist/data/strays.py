@@ -43,7 +43,8 @@ def _notices(
     encoder: Encoder, strays: Strays, unseen: Mapping[str, Counter[str]]
 ) -> Iterator[Notice]:
     for name, values in unseen.items():
-        template = _UNSEEN + ": {count:,} rows read as missing"
+        read_as = "rare" if encoder.column(name).rare_share else "missing"
+        template = _UNSEEN + ": {count:,} rows read as " + read_as
         yield Notice("unseen_values", template, name, values.total(), values=values)
     for k in strays.columns:
         column, ends = encoder.columns[k], encoder.extents.ranges[k] if encoder.extents else ()
@@ -56,6 +57,7 @@ def _notices(
         yield Notice.of("wild_values", _FAR, name, strays.wild[k], span=span, outcome=replaced)
         kept = "answered by extrapolation"
         yield Notice.of("far_values", _FAR, name, strays.far[k], span=span, outcome=kept)
-        # New categories are encoded as missing too, and were reported above.
-        new = sum(unseen.get(name, {}).values()) * (column.kind == "category")
+        # New categories that are encoded as missing were reported above.
+        as_missing = column.kind == "category" and not column.rare_share
+        new = sum(unseen.get(name, {}).values()) * as_missing
         yield Notice("missing_values", _MISSING, name, max(strays.missing[k] - new, 0))

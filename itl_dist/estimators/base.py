@@ -27,11 +27,12 @@ from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.inference.answers import default_quantity, quantity
 from itl_dist.inference.dicts import from_dicts
 from itl_dist.inference.draw import MAX_CELLS, draw_rows
-from itl_dist.inference.effects import EFFECT_ROWS, check_effect_levels, rate_table
+from itl_dist.inference.effects import check_effect_levels, rate_table
 from itl_dist.inference.importance import IMPORTANCE_ROWS, permutation_importance
 from itl_dist.inference.predictor import Predictor, check_levels
+from itl_dist.inference.representatives import SAMPLE_ROWS
 from itl_dist.inference.schema import Schema, with_schema
-from itl_dist.inference.shapley import MAX_BACKGROUND_ROWS, ORDERS, Explainer, explanation_columns
+from itl_dist.inference.shapley import ORDERS, Explainer, explanation_columns
 from itl_dist.model.fitted import Fitted, Model, chunks
 from itl_dist.model.tasks import Task
 from itl_dist.settings import Settings, checked
@@ -208,14 +209,14 @@ class InfiniteEstimator(StorableEstimator[Model]):
         level : float, "mean" or "probability"
             What to explain. By default a classifier's probability, or else what `predict` answers.
         background : table
-            The rows to compare with, of which 1,000 at most are used. The model has a default.
+            The rows to compare with. By default, the model has stand-ins for its training rows.
         n_permutations : int
             The orders of columns that are sampled for each background row, from 7 inputs on.
         """
         predictor, model = predictor_of(self), self._stored()
         function, notices = quantity(model, default_quantity(model) if level is None else level)
         if background is not None:
-            background = sample_rows(self, background, None, None, MAX_BACKGROUND_ROWS, False).X
+            background = sample_rows(self, background, None, None, SAMPLE_ROWS, False)
         explainer = Explainer.of(model, function, background, n_permutations)
         X = X.compute() if is_collection(X) else X
         matrix, found = predictor.encode(X)
@@ -235,7 +236,7 @@ class InfiniteEstimator(StorableEstimator[Model]):
         model = self._stored()
         asked, notices = check_effect_levels(model, levels)
         notices.warn(stacklevel=2)
-        sample = sample_rows(self, X, None, sample_weight, EFFECT_ROWS, labelled=False)
+        sample = sample_rows(self, X, None, sample_weight, SAMPLE_ROWS, labelled=False)
         return rate_table(model, sample, asked)
 
     def __sklearn_tags__(self) -> Tags:

@@ -1,6 +1,6 @@
 """A column's effect: the mean answer over some rows, when all are given one value of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,11 +16,9 @@ from itl_dist.data.columns import DAY, match_columns
 from itl_dist.data.encoder import Column
 from itl_dist.data.rows import Rows
 from itl_dist.inference.answers import default_quantity, quantity
-from itl_dist.inference.shapley import draw_background
+from itl_dist.inference.representatives import representatives
 from itl_dist.model.fitted import Fitted, Model
 
-EFFECT_ROWS = 50_000
-"""The size of the sample from which a column's values and their shares are taken."""
 AVERAGED_ROWS = 200
 MOST_POINTS = 25
 MOST_CATEGORIES = 1000
@@ -43,18 +41,35 @@ class Effect:
     answers: Array
 
 
-def effect(
+def effects(
     model: Model,
     sample: Rows,
-    name: str,
+    names: Sequence[str],
     levels: Sequence[Level],
     categories: int = MOST_CATEGORIES,
     averaged: int = AVERAGED_ROWS,
-) -> Effect:
-    """The effect at levels that `quantity` takes, on a sample in random order.
+) -> Iterator[Effect]:
+    """The effects of some columns at levels that `quantity` takes, on a sample in random order.
 
-    Only the most frequent ``categories`` are tried, and the mean is over ``averaged`` rows.
+    Only the most frequent ``categories`` are tried, and the mean is over ``averaged``
+    representatives of the sample.
     """
+    functions = [quantity(model, level)[0] for level in levels]
+    rows, row_shares = representatives(sample, functions, averaged)
+    for name in names:
+        column, values, shares, fields = _values_to_try(model, sample, name, categories)
+        its_fields = [field.column == column.name for field in model.encoder.fields]
+        changed, answers = rows.copy(), np.empty((len(values), len(levels)))
+        for k, encoded in enumerate(fields):
+            changed[:, its_fields] = encoded
+            answers[k] = [(function(changed) * row_shares).sum() for function in functions]
+        yield Effect(column, values, shares, levels, answers)
+
+
+def _values_to_try(
+    model: Model, sample: Rows, name: str, categories: int
+) -> tuple[Column, Array, Array, Array]:
+    """A column, some of its values, their shares, and their encodings (values, fields)."""
     column, values = column_values(model, sample.X, name)
     known = ~np.isnan(values)
     values, weight = values[known], sample.weight[known] / sample.weight.sum()
@@ -63,24 +78,17 @@ def effect(
         points = np.unique(weighted.quantile(values, weight, np.linspace(0, 1, MOST_POINTS)))
         group = np.rint(np.interp(values, points, range(len(points)))).astype(np.intp)
     shares = np.bincount(group, weight, len(points))
-    if column.categories is not None:
+    if (labels := column.labels) is not None:
         frequent = np.argsort(-shares, kind="stable")[:categories]
-        frequent = frequent[np.argsort(column.categories[points[frequent].astype(np.intp)])]
+        frequent = frequent[np.argsort(labels[points[frequent].astype(np.intp)])]
         points, shares = points[frequent], shares[frequent]
-        shown, fields = column.categories[points.astype(np.intp)], [points]
+        shown, fields = labels[points.astype(np.intp)], [points]
     elif column.kind == "timestamp":
         shown = as_times(points)
         fields = column.encode(pa.chunked_array([pa.array(shown)]))[0]
     else:
         shown, fields = points, column.encode(pa.chunked_array([points]))[0]
-    rows = draw_background(sample, averaged)
-    its_fields = [field.column == column.name for field in model.encoder.fields]
-    functions = [quantity(model, level)[0] for level in levels]
-    answers = np.empty((len(points), len(levels)))
-    for k, encoded in enumerate(np.column_stack(fields)):
-        rows[:, its_fields] = encoded
-        answers[k] = [function(rows).mean() for function in functions]
-    return Effect(column, shown, shares, levels, answers)
+    return column, shown, shares, np.column_stack(fields)
 
 
 def check_effect_levels(model: Model, levels: Any) -> tuple[list[Level], Notices]:
@@ -103,11 +111,10 @@ def level_name(model: Fitted, level: Level) -> str:
 def rate_table(model: Model, sample: Rows, levels: Sequence[Level]) -> pd.DataFrame:
     """Every column's effect, a row a value, and its ratio to that at the most common value."""
     parts = []
-    for name in model.encoder.names:
-        found = effect(model, sample, name, levels)
+    for found in effects(model, sample, model.encoder.names, levels):
         if len(found.values) == 0:
             continue
-        part = {"column": name, "value": _texts(found.values), "share": found.shares}
+        part = {"column": found.column.name, "value": _texts(found.values), "share": found.shares}
         for level, answers in zip(levels, found.answers.T, strict=True):
             usual, label = answers[found.shares.argmax()], level_name(model, level)
             part |= {label: answers, f"{label}_relativity": answers / (usual or np.nan)}

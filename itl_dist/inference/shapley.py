@@ -1,8 +1,8 @@
 """Interventional Shapley values of a model's input columns.
 
-For a row x and background rows b, a set S of columns is worth the mean over b of f(x on S, b
-elsewhere). A column's value is what it adds on joining, averaged over all orders of the columns.
-The gains along any one order add up to f(x) - f(b), so sampled values add up as exact ones do.
+For a row x and background rows b, a set S of columns is worth the weighted mean over b of
+f(x on S, b elsewhere). A column's value is what it adds on joining, averaged over all orders of the
+columns. The gains along any one order add up to f(x) - f(b), so sampled values add up exactly too.
 """
 
 import math
@@ -17,10 +17,11 @@ from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
 from itl_dist._util.threads import ordered_map
 from itl_dist.data.rows import Rows
+from itl_dist.inference.representatives import representatives
 from itl_dist.model.fitted import Model
 
-BACKGROUND_ROWS = 64
 MAX_BACKGROUND_ROWS = 1000
+"""So many representatives stand for a larger background."""
 ORDERS = 2
 """Orders sampled for each background row: one, and its reverse."""
 MAX_ORDERS = 1000
@@ -33,30 +34,27 @@ _BATCH_ANSWERS = 2**16
 _CHUNK_ROWS = 2048
 
 
-def draw_background(sample: Rows, count: int = BACKGROUND_ROWS) -> Array:
-    """Encoded rows that count equally and stand for a sample, which is in random order."""
-    if np.ptp(sample.weight) == 0:
-        return sample.X[:count].copy()
-    cumulative = np.cumsum(sample.weight)
-    return sample.X[np.searchsorted(cumulative, (np.arange(count) + 0.5) / count * cumulative[-1])]
-
-
 @dataclass(frozen=True)
 class Explainer:
-    """Shapley values of ``function``, where ``owners`` gives the column of each encoded field."""
+    """Shapley values of ``function``, where ``owners`` gives the column of each encoded field.
+
+    The ``shares`` of the ``background`` rows add up to 1.
+    """
 
     function: Callable[[Array], Array]
     background: Array
+    shares: Array
     owners: Array
     orders: int
 
     @classmethod
     def of(
-        cls, model: Model, function: Callable[[Array], Array], background: Array | None, orders: int
+        cls, model: Model, function: Callable[[Array], Array], given: Rows | None, orders: int
     ) -> "Explainer":
-        """An explainer against the given encoded rows, or else those stored with the model."""
-        names = model.encoder.names
-        background = model.background if background is None else background
+        """An explainer against the given rows, or else the model's background."""
+        names, background, shares = model.encoder.names, model.background, model.background_shares
+        if given is not None:
+            background, shares = representatives(given, [function], MAX_BACKGROUND_ROWS)
         if background is None:
             raise InputError(
                 "this model was stored without background rows: give some typical rows as "
@@ -69,7 +67,9 @@ class Explainer:
         if len(names) > MAX_COLUMNS:
             raise InputError(f"the model has {len(names):,} inputs; explain takes {MAX_COLUMNS}")
         owners = np.array([names.index(field.column) for field in model.encoder.fields])
-        return cls(function, background, owners, int(orders))
+        if shares is None:
+            shares = np.full(len(background), 1 / len(background))
+        return cls(function, background, shares, owners, int(orders))
 
     @property
     def exact(self) -> bool:
@@ -84,7 +84,7 @@ class Explainer:
         compute, none = self._exact if self.exact else self._sampled, np.empty((0, self._columns))
         parts = [(none, none), *ordered_map(compute, batches, threads)]
         values, variances = map(np.vstack, zip(*parts, strict=True))
-        return np.c_[np.full(len(X), self._at_background.mean()), values], variances
+        return np.c_[np.full(len(X), (self._at_background * self.shares).sum()), values], variances
 
     @property
     def _columns(self) -> int:
@@ -111,12 +111,12 @@ class Explainer:
         count, sets = self._columns, np.arange(2**self._columns)
         members = (sets[:, None] >> np.arange(count) & 1).astype(bool)
         each = self._mixed(X, self.background, len(sets), lambda _, chosen: members[chosen])
-        worth, values = each.mean(axis=1), np.empty((len(X), count))
-        shares = np.array([1 / (count * math.comb(count - 1, size)) for size in range(count)])
+        worth, values = (each * self.shares[:, None]).sum(axis=1), np.empty((len(X), count))
+        chances = np.array([1 / (count * math.comb(count - 1, size)) for size in range(count)])
         for column in range(count):
             without = sets[~members[:, column]]
             gains = worth[:, without + 2**column] - worth[:, without]
-            values[:, column] = (gains * shares[members[without].sum(axis=1)]).sum(axis=1)
+            values[:, column] = (gains * chances[members[without].sum(axis=1)]).sum(axis=1)
         return values, np.zeros_like(values)
 
     def _sampled(self, X: Array) -> tuple[Array, Array]:
@@ -131,8 +131,9 @@ class Explainer:
         gains = np.take_along_axis(np.diff(between, prepend=first, append=last), ranks[None], 2)
         count = len(self.background) * self.orders // 2
         pairs, repeats = np.split((gains[:, ::2] + gains[:, 1::2]) / 2, [count], axis=1)
-        differences = repeats - pairs[:, : len(self.background) : _REPEAT_EVERY]
-        return pairs.mean(axis=1), (differences**2).mean(axis=1) / (2 * count)
+        weight = self.shares[starts[::2], None] * len(self.background)
+        differences = (repeats - pairs[:, : len(self.background) : _REPEAT_EVERY]) * weight[count:]
+        return (pairs * weight[:count]).mean(axis=1), (differences**2).mean(axis=1) / (2 * count)
 
     def _mixed(
         self, X: Array, others: Array, sets: int, members: Callable[[Array, Array], Array]

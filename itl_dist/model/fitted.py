@@ -45,7 +45,8 @@ class Conformal:
 class Model:
     """The ``encoder`` reads rows, the ``kernel`` gives their curves, and ``steps`` adjust those.
 
-    ``summary`` describes the fit, and answers are explained against the encoded ``background``.
+    ``summary`` describes the fit, and answers are explained against the encoded ``background``,
+    whose rows count by their ``background_shares``, or else equally.
     """
 
     encoder: Encoder
@@ -54,6 +55,7 @@ class Model:
     conformal: Conformal | None = None
     summary: dict[str, Any] = field(default_factory=dict)
     background: Annotated[Array | None, "background_row background_field"] = None
+    background_shares: Annotated[Array | None, "background_row"] = None
 
     @cached_property
     def curves(self) -> Pipeline:

@@ -1,11 +1,12 @@
 """One HTML page about a model, with no scripts and nothing to fetch."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from itl_dist.data.rows import Rows
-from itl_dist.inference.effects import effect
+from itl_dist.inference.effects import effects
 from itl_dist.inference.importance import IMPORTANCE_ROWS, permutation_importance
 from itl_dist.inference.metrics import Totals
 from itl_dist.model.fitted import Model
@@ -55,10 +56,7 @@ def render(
         pictures["rates"] = picture("Rates by level", half, charts.rates, task, scores)
     if len(history := model.summary.get("rounds") or ()) > 1:
         pictures["rounds"] = picture("Held-out loss by round", half, charts.rounds, history)
-    levels, effects = charts.effect_levels(model), []
-    for name in dict.fromkeys([*signs, *shown] if task.supervised else ()):
-        found = effect(model, sample, name, levels, charts.MOST_CATEGORIES, _EFFECT_ROWS)
-        effects.append(picture(f"Effect of {name}", half, charts.effect, model, found))
+    drawn_effects = _effects(model, sample, [*signs, *shown], half) if task.supervised else []
     misses = {}
     if "coverage" in scores:
         pictures["coverage"] = picture(
@@ -81,7 +79,7 @@ def render(
         misses=misses,
         grouped=grouped,
         signs=signs,
-        effects=effects,
+        effects=drawn_effects,
         pictures=pictures,
         notes=notes,
         rows={
@@ -91,6 +89,15 @@ def render(
             "effects": min(len(sample), _EFFECT_ROWS),
         },
     )
+
+
+def _effects(model: Model, sample: Rows, names: list[str], size: tuple[float, float]) -> list[Any]:
+    """A picture of each column's effect."""
+    names, levels = list(dict.fromkeys(names)), charts.effect_levels(model)
+    return [
+        picture(f"Effect of {found.column.name}", size, charts.effect, model, found)
+        for found in effects(model, sample, names, levels, charts.MOST_CATEGORIES, _EFFECT_ROWS)
+    ]
 
 
 def _single(scores: Scores) -> list[str]:

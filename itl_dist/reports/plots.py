@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 from itl_dist._util.errors import InputError
 from itl_dist.estimators.base import InfiniteEstimator, model_of, predictor_of, sample_rows
 from itl_dist.inference.answers import default_quantity
-from itl_dist.inference.effects import EFFECT_ROWS, check_effect_levels, effect
+from itl_dist.inference.effects import check_effect_levels, effects
 from itl_dist.inference.importance import IMPORTANCE_ROWS, permutation_importance
 from itl_dist.inference.metrics import Totals
+from itl_dist.inference.representatives import SAMPLE_ROWS
 from itl_dist.reports import charts
 from itl_dist.reports.explanations import input_values
 from itl_dist.reports.segments import segment_scores
@@ -153,8 +154,9 @@ def plot_effect(
     asked, _ = check_effect_levels(
         fitted, charts.effect_levels(fitted) if levels is None else levels
     )
-    sample = sample_rows(model, X, None, None, EFFECT_ROWS, labelled=False)
-    found, ax = effect(fitted, sample, str(column), asked, charts.MOST_CATEGORIES), _axes(ax)
+    sample = sample_rows(model, X, None, None, SAMPLE_ROWS, labelled=False)
+    [found] = effects(fitted, sample, [str(column)], asked, charts.MOST_CATEGORIES)
+    ax = _axes(ax)
     charts.effect(ax, fitted, found)
     return ax
 

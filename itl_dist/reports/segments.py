@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from itl_dist._util.records import Array
+from itl_dist.data.privacy import COMMON_ROWS, blurred
 from itl_dist.data.rows import Rows
 from itl_dist.inference.effects import as_times, column_values
 from itl_dist.inference.metrics import Totals
@@ -22,8 +23,8 @@ def segment_scores(model: Model, rows: Rows, name: str) -> dict[str, dict[str, A
     column, values = column_values(model, rows.X, name)
     known = ~np.isnan(values)
     most = MOST_GROUPS if column.name == model.group_column else MOST_VALUES
-    if column.categories is not None:
-        groups = _categories(column.categories, values, most) | {"(missing or new)": ~known}
+    if column.labels is not None:
+        groups = _categories(column.labels, values, most) | {"(missing or new)": ~known}
     else:
         groups = _ranges(values, column.kind == "timestamp", most) | {"(missing)": ~known}
     return {
@@ -36,8 +37,8 @@ def segment_scores(model: Model, rows: Rows, name: str) -> dict[str, dict[str, A
 def _categories(names: Array, codes: Array, most: int) -> dict[str, Array]:
     found, counts = np.unique(codes[~np.isnan(codes)], return_counts=True)
     ranked = found[np.argsort(-counts, kind="stable")]
-    groups = {str(names[int(code)]): codes == code for code in ranked[:most]}
-    rare = ranked[most:]
+    named, rare = np.split(ranked, [min(most, (counts >= COMMON_ROWS).sum())])
+    groups = {str(names[int(code)]): codes == code for code in named}
     return groups | {f"({len(rare):,} more)": np.isin(codes, rare)}
 
 
@@ -52,7 +53,7 @@ def _ranges(values: Array, times: bool, most: int) -> dict[str, Array]:
     edges = itertools.pairwise([-np.inf, *cuts[cuts < distinct[-1]], np.inf])
     groups = [(low < values) & (values <= high) for low, high in edges]
     ends = np.array([(values[group].min(), values[group].max()) for group in groups])
-    return _labelled(groups, ends, times)
+    return _labelled(groups, blurred(ends, np.sort(known)), times)
 
 
 def _labelled(groups: list[Array], ends: Array, times: bool) -> dict[str, Array]:

@@ -30,7 +30,7 @@ _TEXTS = {str, type(None)}
 
 def encode_rows(predictor: Predictor, rows: list[Any]) -> tuple[Array, Notices]:
     """The matrix (n, fields) of rows that each map the names of the inputs to their values."""
-    schema, encoder = predictor.schema, predictor.model.inputs
+    schema, encoder = predictor.schema, predictor.fitted.inputs
     records = _in_order(rows, schema.inputs)
     if encoder.numeric and schema.columns == schema.inputs and not schema.missing:
         # An array skips Arrow, whose cost for each column is most of a one-row request's.

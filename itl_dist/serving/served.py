@@ -83,7 +83,7 @@ class ServedModel:
 def _describe(column: Column, rows: int) -> InputColumn:
     described: InputColumn = {"name": column.name, "kind": column.kind}
     most = min(MOST_LISTED, rows / LEAST_ROWS_EACH)
-    if column.categories is not None and len(column.categories) <= most:
+    if column.categories is not None and len(column.categories) <= most and not column.rare_share:
         described["categories"] = column.categories.tolist()
     return described
 

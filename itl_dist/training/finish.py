@@ -6,7 +6,6 @@ from typing import Any, cast
 from itl_dist.calibration.evidence import Evidence, HeldOut
 from itl_dist.calibration.scores import held_out_scores
 from itl_dist.calibration.stages import fit_steps, stages_of
-from itl_dist.inference.shapley import draw_background
 from itl_dist.model.fitted import Model
 from itl_dist.model.kernel_model import KernelModel
 from itl_dist.model.steps.base import Step
@@ -34,9 +33,7 @@ class Solved:
         calibrates = self.job.settings.calibration and self.kernel.task.calibration is not None
         if held_out is not None and calibrates and by_time:
             held_out = held_out.shifted_to(self.kernel)
-        model = Model(
-            self.sample.encoder, self.kernel, (), None, self.summary, draw_background(rows)
-        )
+        model = Model(self.sample.encoder, self.kernel, summary=self.summary)
         stages = [stage for stage in stages_of(model.task) if stage != skipped]
         return fit_steps(model, Evidence(held_out, rows, previous, calibrates, by_time), stages)
 

@@ -13,6 +13,7 @@ from itl_dist._util.progress import TimeBudget
 from itl_dist.calibration.evidence import HeldOut
 from itl_dist.model.fitted import Model
 from itl_dist.training.averaging.tuned import tune_and_average
+from itl_dist.training.background import with_background
 from itl_dist.training.finish import Solved, solve_summary
 from itl_dist.training.job import Job
 from itl_dist.training.rounds.growth import grow_in_rounds
@@ -25,7 +26,7 @@ def fit(job: Job) -> Model:
     """Fit a model. BLAS runs on one thread, since its rounding depends on how many it has."""
     with threadpool_limits(1, "blas"):
         solved = solve(job)
-        return solved.scored(solved.calibrated())
+        return with_background(solved.scored(solved.calibrated()), solved.sample.rows)
 
 
 def solve(job: Job) -> Solved:

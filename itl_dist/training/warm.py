@@ -25,6 +25,7 @@ from itl_dist.model.kernel_model import KernelModel
 from itl_dist.settings import Settings
 from itl_dist.training import defaults
 from itl_dist.training.averaging.members import members_of
+from itl_dist.training.background import with_background
 from itl_dist.training.final import FinalFit, Member
 from itl_dist.training.finish import Solved, solve_summary
 from itl_dist.training.fit import fit
@@ -73,7 +74,7 @@ def refit(job: Job, previous: Model) -> Model:
         job.monitor.stage("Fitting all rows from a warm start")
         with threadpool_limits(1, "blas"):
             solved = _solve(job, previous, sample, new, budget)
-            model = solved.scored(solved.calibrated(previous.steps))
+            model = with_background(solved.scored(solved.calibrated(previous.steps)), sample.rows)
         return model.with_summary(model.summary | {"warm": lineage})
     return fit(job)
 
@@ -159,7 +160,7 @@ def _check_columns(previous: Model, found: Survey) -> None:
                 value for value in counts if find(value) is None and value.strip() not in MISSING
             )
             share = sum(counts[value] for value in unseen_categories) / found.rows
-            if share > MAX_UNSEEN_SHARE:
+            if share > MAX_UNSEEN_SHARE + column.rare_share:
                 raise _ColdError(f"{share:.0%} of the rows have a new category in {column.name!r}")
 
 

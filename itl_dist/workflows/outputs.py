@@ -9,6 +9,7 @@ import numpy as np
 from itl_dist._util.errors import InputError
 from itl_dist._util.notices import NO_NOTICES, Notices
 from itl_dist._util.records import Array
+from itl_dist.data.rows import Rows
 from itl_dist.inference import answers
 from itl_dist.inference.effects import Level, level_name
 from itl_dist.inference.predictor import MAX_COLUMNS, check_levels, default_level
@@ -73,7 +74,7 @@ class Explanations:
     """The base and each input's Shapley value, and where they are sampled the largest error."""
 
     level: Level | None
-    background: Array | None
+    background: Rows | None
     orders: int
 
     def outputs(self, model: Model) -> list[Output]:

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from itl_dist._util.errors import InputError
-from itl_dist.data.columns import count_categories, numbers
+from itl_dist.data.columns import count_categories, count_repeated, numbers
 from itl_dist.data.encoder import Encoder
 from itl_dist.data.spelling import match_names, match_values
 from itl_dist.training.sampling.column_notices import column_notices
@@ -131,6 +131,6 @@ def test_only_rare_slips_of_case_join_the_usual_spelling(values, categories):
     assert (len(np.unique(X)), unseen) == (len(categories), {})
 
 
-def test_too_many_categories_are_refused():
-    with pytest.raises(InputError, match="'key' has over 100,000 distinct values"):
-        learn(key=pa.array(range(100_001)).cast(pa.string()))
+def test_too_many_categories_that_repeat_are_refused():
+    with pytest.raises(InputError, match="'key' has over 100,000 distinct values that repeat"):
+        count_repeated("key", pa.chunked_array([range(100_001)] * 2).cast(pa.string()))

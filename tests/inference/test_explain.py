@@ -68,13 +68,48 @@ def test_a_classifier_explains_the_probability_of_its_positive_class(data):
     assert_allclose(flags, model.predict(X[:5], 0.5) == "claim", atol=1e-12)
 
 
+def rare_cause(rows, seed):
+    """Six rows in a thousand are on the coast and old, and have most of the losses."""
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame({"coast": random.random(rows) < 0.06, "age": random.random(rows)})
+    return X, random.gamma(2, np.where(X.coast & (X.age > 0.9), 1000, 1))
+
+
+@pytest.mark.parametrize(("rows", "seed"), [(4000, 0), (4000, 1), (20_000, 2)])
+def test_the_base_is_the_mean_answer_when_a_rare_cause_carries_it(rows, seed):
+    X, y = rare_cause(rows, seed)
+    weight = np.random.default_rng(0).uniform(0.5, 1.5, rows)
+    model = InfiniteQuantileRegressor(**CHEAP).fit(X, y, weight)
+    assert model.predict_mean(X).mean() > 1.5 * np.median(model.predict_mean(X))
+    for level in (0.2, 0.5, 0.97, "mean"):
+        answers = model.predict_mean(X) if level == "mean" else model.predict(X, level)
+        found = model.explain(X[:2], level)
+        assert_allclose(found.base, np.average(answers, weights=weight), rtol=0.05)
+        assert_allclose(found.sum(axis=1), answers[:2])
+
+
+def test_a_large_background_or_portfolio_keeps_its_rare_cause():
+    X, y = rare_cause(4000, 0)
+    model = InfiniteCostClassifier(**CHEAP).fit(X, y > 9)
+    assert_allclose(model.explain(X[:1]).base, model.predict_proba(X)[:, 1].mean(), rtol=0.02)
+    other = rare_cause(9000, 1)[0]
+    found = model.explain(X[:1], background=other)
+    assert_allclose(found.base, model.predict_proba(other)[:, 1].mean(), rtol=1e-3)
+    inland = model.rate_table(other).set_index(["column", "value"]).loc[("coast", "0")]
+    expected = model.predict_proba(other.assign(coast=False))[:, 1].mean()
+    assert_allclose(inland.probability, expected, rtol=0.1)
+
+
 def test_sampled_values_add_up_and_state_their_error():
     X, background = np.split(np.random.default_rng(0).normal(size=(104, 8)), [40])
 
     def function(X):
         return X[:, :4].prod(axis=1) + np.tanh(X[:, :7].sum(axis=1))
 
-    sampled, exact = (Explainer(function, background, np.arange(8), orders) for orders in (2, 32))
+    shares = np.random.default_rng(1).dirichlet(np.full(64, 4))
+    sampled, exact = (
+        Explainer(function, background, shares, np.arange(8), orders) for orders in (2, 32)
+    )
     assert (sampled.exact, exact.exact) == (False, True)
     (values, variances), truth = sampled(X), exact(X)[0]
     assert_allclose(values.sum(axis=1), function(X), atol=1e-12)
@@ -87,7 +122,10 @@ def test_the_background_is_stored_and_an_older_model_asks_for_one(data, model, t
     X = data[0][:2]
     model.save(tmp_path / "model.zarr")
     assert_array_equal(load(tmp_path / "model.zarr").explain(X), model.explain(X))
-    older = copy.copy(model)._adopt(replace(model_of(model), background=None))
+    unweighted = replace(model_of(model), background_shares=None)
+    found = copy.copy(model)._adopt(unweighted).explain(X)
+    assert_allclose(found.base, unweighted.answer(unweighted.background, np.array([0.5])).mean())
+    older = copy.copy(model)._adopt(replace(unweighted, background=None))
     with pytest.raises(ItlError, match="give some typical rows as background"):
         older.explain(X)
     assert_allclose(older.explain(X, background=data[0][:20]).sum(axis=1), model.predict(X))

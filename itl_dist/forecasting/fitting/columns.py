@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from itl_dist._util.errors import InputError
-from itl_dist.data.columns import count_categories, match_columns, texts
+from itl_dist.data.columns import MAX_CATEGORIES, count_categories, match_columns, texts
 from itl_dist.data.encoder import Column, Encoder
 from itl_dist.data.rows import Roles
 from itl_dist.forecasting.clock import Clock
@@ -35,6 +35,8 @@ def learn_columns(job: Job, series_settings: SeriesSettings, found: Survey) -> T
     for distinct, block_counts in job.executor.scan(job.source, job.roles.columns, look):
         times.append(distinct)
         for name in series:
+            if name not in block_counts:
+                raise InputError(f"series column {name!r} has over {MAX_CATEGORIES:,} values")
             counts[name].update(block_counts[name])
     return TableColumns(
         Clock.find(time, pa.chunked_array([pc.unique(pa.chunked_array(times))])),

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from itl_dist._util.notices import Notice
-from itl_dist.data.columns import kind_of, numbers, texts
+from itl_dist.data.columns import kind_of, numbers
+from itl_dist.data.privacy import is_identifier
 from itl_dist.data.spelling import are_booleans, are_case_variants, tidy_counts, twins
 
 _IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|key|index|row|rownames|unnamed: 0)$)|[a-z]I[dD]$")
@@ -17,32 +17,34 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?")
 _ROWS = 50_000
 _DATES_AS_TEXT = "column {column!r} holds dates as text, so each is a category: make it a timestamp"
 _TWO_SPELLINGS = "column {column!r} has both {pair[0]!r} and {pair[1]!r}, as {outcome}"
-_LOOKS_UNIQUE = (
-    "column {column!r} looks like an identifier, with a new value in nearly every row: drop it, "
-    "unless it says something about new rows"
-)
+_LOOKS_UNIQUE = "column {column!r} looks like an identifier, with a new value in nearly every row: "
+_NOT_STORED = _LOOKS_UNIQUE + "such values teach nothing, and are not stored"
+_READ_AS_NUMBER = _LOOKS_UNIQUE + "drop it, unless its size says something about new rows"
 
 
 def column_notices(
     name: str, sample: pa.ChunkedArray, counts: Mapping[str, Counter[str]]
 ) -> Iterator[Notice]:
     """The notices about a column, from a sample of its values and all categories' counts."""
-    kind, values, distinct = kind_of(name, sample.type), sample[:_ROWS].drop_null(), 0
+    kind = kind_of(name, sample.type)
     if kind == "category":
-        labels = tidy_counts(counts[name])
-        if labels and all(map(_DATE.fullmatch, labels)):
-            yield Notice("dates_as_text", _DATES_AS_TEXT, name)
-            return
-        if are_booleans(labels):
-            return
-        for joined, pair in {
-            are_case_variants(pair, labels): pair for pair in twins(labels)
-        }.items():
+        yield from _category_notices(name, tidy_counts(counts[name]))
+    elif kind == "number" and _IDENTIFIER.search(name):
+        found = numbers(sample[:_ROWS].drop_null(), f"column {name!r}")
+        whole = not (found % 1 > 0).any()
+        if whole and len(found) >= 20 and len(np.unique(found)) > 0.9 * len(found):
+            yield Notice("identifier", _READ_AS_NUMBER, name)
+
+
+def _category_notices(name: str, counts: Mapping[str, int]) -> Iterator[Notice]:
+    if are_booleans(counts):
+        return
+    if counts and all(map(_DATE.fullmatch, counts)):
+        yield Notice("dates_as_text", _DATES_AS_TEXT, name)
+    elif is_identifier(counts):
+        yield Notice("identifier", _NOT_STORED, name)
+    else:
+        pairs = {are_case_variants(pair, counts): pair for pair in twins(counts)}
+        for joined, pair in pairs.items():
             outcome = "one category" if joined else "two categories"
             yield Notice.of("two_spellings", _TWO_SPELLINGS, name, pair=pair, outcome=outcome)
-        distinct = len(pc.unique(texts(values)))
-    elif kind == "number" and _IDENTIFIER.search(name):
-        found = numbers(values, f"column {name!r}")
-        distinct = 0 if (found % 1 > 0).any() else len(np.unique(found))
-    if len(values) >= 20 and distinct > 0.9 * len(values):
-        yield Notice("identifier", _LOOKS_UNIQUE, name)

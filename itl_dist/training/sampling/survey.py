@@ -11,8 +11,9 @@ from itl_dist._util.errors import InputError
 from itl_dist._util.hashing import uniform
 from itl_dist._util.records import Array
 from itl_dist.data.columns import (
-    check_category_count,
+    MAX_CATEGORIES,
     count_categories,
+    count_repeated,
     days,
     kind_of,
     numbers,
@@ -32,6 +33,7 @@ class Survey:
     The sample is in the order of `uniform`, so that any leading part of it is a sample too.
     If it is not all rows, ``ranges`` has the least and greatest of each number or date in them,
     and ``incomplete`` names those with gaps. Rows beyond ``target_limits`` are not usable.
+    A column with too many ``categories`` to count in all rows has the counts of the sample.
     """
 
     rows: int
@@ -65,7 +67,7 @@ def survey(job: Job, seed: int) -> Survey:
 def _scan(job: Job, seed: int, share: float) -> Survey:
     look = functools.partial(_look, job.roles, job.task, seed, share)
     rows = dropped = 0
-    categories: dict[str, Counter[str]] = {}
+    categories = {name: Counter[str]() for name in job.roles.inputs}
     ranges: dict[str, Limits] = {}
     tables, row_numbers, incomplete = [], [], set[str]()
     for block in job.executor.scan(job.source, job.roles.columns, look):
@@ -76,12 +78,16 @@ def _scan(job: Job, seed: int, share: float) -> Survey:
         for name, (low, high) in block.ranges.items():
             least, greatest = ranges.get(name, (low, high))
             ranges[name] = min(low, least), max(high, greatest)
-        for name, counts in block.categories.items():
-            categories.setdefault(name, Counter()).update(counts)
-            check_category_count(name, len(categories[name]))
+        for name in list(categories):
+            categories[name].update(block.categories.get(name))
+            if name not in block.categories or len(categories[name]) > MAX_CATEGORIES:
+                del categories[name]
     drawn = np.concatenate(row_numbers)
     order = np.argsort(uniform(drawn, seed))
     sample = pa.concat_tables(tables).take(order)
+    for name in job.roles.inputs:
+        if name not in categories and kind_of(name, sample[name].type) == "category":
+            categories[name] = count_repeated(name, sample[name])
     return Survey(rows, dropped, categories, sample, drawn[order], ranges, incomplete)
 
 

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from itl_dist._util.hashing import uniform
 from itl_dist._util.records import Array
 from itl_dist.data.columns import Kind, kind_of, sortable_times, texts
+from itl_dist.data.privacy import COMMON_ROWS, blurred
 from itl_dist.forecasting.forecaster import Forecaster
 from itl_dist.model.fitted import Fitted
 from itl_dist.training.job import Job
@@ -98,12 +99,14 @@ def _draw(mask: str, share: float, table: pa.Table, start: int) -> pa.Table:
 def _bins(values: pa.ChunkedArray, kind: str) -> list[Any]:
     if kind == "category":
         counts = pc.value_counts(texts(values).drop_null())
+        counts = counts.filter(pc.greater_equal(counts.field(1), COMMON_ROWS))
         top = np.argsort(-counts.field(1).to_numpy(), kind="stable")[:_TOP_CATEGORIES]
         return list(counts.field(0).take(top).to_pylist())
     found = sortable_times(values, "a column")
     if kind == "timestamp" or np.isnan(found).all():  # Later times are not drift.
         return []
-    return list(np.unique(np.nanquantile(found, np.arange(1, 10) / 10)).tolist())
+    ordered = np.sort(found[~np.isnan(found)])
+    return list(np.unique(blurred(np.quantile(ordered, np.arange(1, 10) / 10), ordered)).tolist())
 
 
 def _shares(values: pa.ChunkedArray, kind: str, bins: list[Any]) -> list[float]:

@@ -1,0 +1,94 @@
+"""What could identify a row stays out of stored models, and its absence costs no notices."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose, assert_array_equal
+
+import itl_dist
+from itl_dist import InfiniteForecaster, InfiniteQuantileRegressor, ItlError, ItlWarning, load
+from itl_dist.data.encoder import Column
+from itl_dist.estimators.base import model_of
+
+CHEAP = {"kernel": "partition", "n_trees": 8, "regularization": 1e-3, "n_jobs": 1}
+
+
+def staff(rows, start=0):
+    random = np.random.default_rng(start)
+    emails = [f"p{k}@corp.example" for k in range(start, start + rows)]
+    X = pd.DataFrame({"email": emails, "salary": random.lognormal(11, 0.4, rows).round(2)})
+    X["team"] = random.choice(["red", "blue"], rows)
+    return X, X.salary / 1e4 + random.normal(size=rows)
+
+
+def fit(estimator, X, y):
+    with pytest.warns(ItlWarning, match="'email' looks like an identifier.* not stored"):
+        return estimator.fit(X, y)
+
+
+def stored_text(model, folder):
+    model.save(folder / "m")
+    dataset = xr.open_zarr(folder / "m")
+    return repr([dataset.attrs, *(array.values.tolist() for array in dataset.variables.values())])
+
+
+@pytest.mark.parametrize(
+    "family", ["InfiniteQuantileRegressor", "InfiniteCostClassifier", "InfiniteOneClassSVM"]
+)
+def test_identifiers_are_neither_stored_nor_missed(family, tmp_path):
+    X, y = staff(300)
+    X.loc[:3, "email"] = "twice@corp.example", "twice@corp.example", "NA", None
+    settings = {"effort": "fast"} if "OneClass" in family else CHEAP
+    estimator = getattr(itl_dist, family)(**settings, unseen="error")
+    model = fit(estimator, X, y > 6 if "Cost" in family else y)
+    assert "@corp" not in stored_text(model, tmp_path)
+    assert not np.isin(model_of(model).background[:, 1], X.salary).any()
+    with warnings.catch_warnings(action="error"):
+        renamed = load(tmp_path / "m").predict(X[4:].assign(email=staff(296, 1000)[0].email.values))
+    assert_array_equal(renamed, model.predict(X[4:]))
+
+
+def test_more_identifiers_than_the_limit_on_categories(monkeypatch, tmp_path):
+    monkeypatch.setattr("itl_dist.data.columns.MAX_CATEGORIES", 100)
+    X, y = staff(600)
+    X.loc[:49, "email"], X.loc[50:51, "email"] = "unknown", "twice@corp.example"
+    model = fit(InfiniteQuantileRegressor(**CHEAP), X, y)
+    assert list(model_of(model).encoder.column("email").categories) == ["unknown"]
+
+
+def test_values_seen_once_are_learned_as_one_category(tmp_path):
+    random = np.random.default_rng(0)
+    names = [*random.choice(["shop", "web"], 900), *(f"p{k}@corp.example" for k in range(100))]
+    X, y = pd.DataFrame({"source": names}), random.normal(size=1000) + 5 * (np.arange(1000) >= 900)
+    model = InfiniteQuantileRegressor(**CHEAP, unseen="error").fit(X, y)
+    assert "@corp" not in stored_text(model, tmp_path)
+    assert_allclose(model.predict(pd.DataFrame({"source": ["new", "web"]})), [5, 0], atol=0.5)
+    assert list(model.rate_table(X).value) == ["(rare or new)", "shop", "web"]
+    with pytest.raises(ItlError, match="never saw, such as 'online'"):
+        model.predict(X.replace("web", "online"))
+
+
+def test_a_few_rare_codes_are_kept_and_many_are_not():
+    common = np.repeat([7.0, 3.0], 50)
+    few, many = (Column("c", "number").with_codes(np.r_[common, 10:stop]) for stop in (12, 30))
+    assert (list(few.codes), list(many.codes)) == ([3, 7, 10, 11], [3, 7])
+    [_, codes], unseen = many.encode(pa.chunked_array([[7, 11, 99, None]]))
+    assert_array_equal(codes, [1, 2, 2, np.nan])
+    assert unseen == []
+
+
+def test_no_row_of_a_table_of_whole_numbers_is_in_the_background():
+    X = np.random.default_rng(0).integers(0, 5, (500, 6)).astype(float)
+    model = InfiniteQuantileRegressor(**CHEAP).fit(X, X.sum(axis=1) + np.sin(np.arange(500)))
+    assert not {*map(tuple, model_of(model).background)} & {*map(tuple, X)}
+
+
+def test_a_forecaster_stores_no_identifier_of_a_row(tmp_path):
+    X, y = staff(80)
+    X = X[["email"]].assign(day=pd.date_range("2024-01-01", periods=80))
+    model = InfiniteForecaster(horizon=2, time_column="day", **CHEAP).fit(X, y)
+    assert "@corp" not in stored_text(model, tmp_path)
