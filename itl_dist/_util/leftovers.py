@@ -33,7 +33,7 @@ def clear_leftovers(folder: str) -> None:
     fs, path = filesystem(folder)
     with suppress(OSError), explained(folder):
         for entry in fs.ls(path, detail=False):
-            if _is_abandoned(entry.rstrip("/").rpartition("/")[2]):
+            if is_abandoned(entry.rstrip("/").rpartition("/")[2]):
                 with suppress(OSError):
                     _remove(fs, entry)
 
@@ -61,7 +61,8 @@ def temporary_folder(parent: str | None = None) -> Iterator[str]:
         shutil.rmtree(path, ignore_errors=True)
 
 
-def _is_abandoned(name: str) -> bool:
+def is_abandoned(name: str) -> bool:
+    """Whether a name holds the `owner_tag` of a process that has ended."""
     if not (match := _NAME.fullmatch(name)):
         return False
     if match[1] != _machine():

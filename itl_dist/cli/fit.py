@@ -81,6 +81,7 @@ def fit(
             plan(settings, source, executor, monitor),
             checkpoints or checkpoints_beside(out),
             save=lambda model: save_model(model, out),
+            shared=checkpoints is not None,
         )
     show_summary(model.summary)
     notes.print(f"Saved {out}")

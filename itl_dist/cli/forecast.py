@@ -80,12 +80,12 @@ def update(
     from itl_dist.cli.display import notes, progress_bars
     from itl_dist.forecasting.forecaster import as_forecaster
     from itl_dist.forecasting.reading import updated
-    from itl_dist.storage.models import check_destination, save_model
+    from itl_dist.storage.models import check_destination, revision, save_model
     from itl_dist.storage.registry.resolve import load_current
     from itl_dist.workflows.score import roles_in
 
-    stored = as_forecaster(load_current(model))
     check_destination(out)
+    before, stored = revision(out), as_forecaster(load_current(model))
     settings = labelled_config(context.params, stored)
     with (
         progress_bars() as monitor,
@@ -95,5 +95,5 @@ def update(
         moved = updated(
             stored, source, roles_in(source, stored, monitor, target), executor, monitor
         )
-    save_model(moved, out)
+    save_model(moved, out, replaces=before)
     notes.print(f"Saved {out}, whose origin is {moved.summary['origin']}")

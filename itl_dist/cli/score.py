@@ -148,17 +148,17 @@ def calibrate(
     from itl_dist.calibration.fresh import CALIBRATION_ROWS, recalibrate
     from itl_dist.cli.display import notes, show_notices
     from itl_dist.forecasting.forecaster import Forecaster
-    from itl_dist.storage.models import check_destination, save_model
+    from itl_dist.storage.models import check_destination, revision, save_model
     from itl_dist.storage.registry.resolve import load_current
 
-    stored = load_current(model)
+    check_destination(out)
+    before, stored = revision(out), load_current(model)
     if isinstance(stored, Forecaster):
         raise InputError("a forecaster is calibrated by its fit alone: fit it again")
-    check_destination(out)
     rows = read_sample(context.params, stored, CALIBRATION_ROWS)
     calibrated, notices = recalibrate(stored.model, rows, by)
     show_notices(notices)
-    save_model(calibrated, out)
+    save_model(calibrated, out, replaces=before)
     notes.print(f"Saved {out}")
 
 

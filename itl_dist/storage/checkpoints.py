@@ -82,11 +82,12 @@ class Checkpoints(Journal):
         now = time.monotonic()
         self._due = now + max(PAUSE_SECONDS, (now - started) / TIME_SHARE)
 
-    def clear(self) -> None:
-        """Remove every checkpoint at this location, those of abandoned fits included."""
+    def clear(self, shared: bool) -> None:
+        """Remove this fit's checkpoints, and all others too unless the location is ``shared``."""
         with suppress(OSError):
-            for _, folder in self._stores():
-                folder.remove()
+            for name, folder in self._stores():
+                if name[1] == self._identity or not shared:
+                    folder.remove()
             if is_local(self._root.fs):  # Elsewhere this could remove an empty bucket.
                 self._root.fs.rmdir(self._root.path)
 

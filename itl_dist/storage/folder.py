@@ -75,7 +75,8 @@ class Folder:
         with explained(self.name):
             # Empty folders hold nothing to lose. The walk ends at the first other file.
             names = (name for *_, files in self.fs.walk(self.path) for name in files if name)
-            if self.fs.isfile(self.path) or not all(map(DRAFT_NAME.fullmatch, names)):
+            taken = self.fs.isfile(self.path) or not all(map(DRAFT_NAME.fullmatch, names))
+            if taken and self.attributes() is None:  # Another process may have begun a save.
                 raise StoreError(
                     f"{self.name} holds files that are not a model's, or a damaged {ROOT}: "
                     "choose another path, or delete it"

@@ -13,17 +13,23 @@ from itl_dist.storage.dataset import to_dataset
 from itl_dist.storage.encoding import serialize
 from itl_dist.storage.folder import Folder
 from itl_dist.storage.format import Unreadable
+from itl_dist.storage.lock import locked
 
 _LOOKS = 3
 """How often a reader looks while saves keep replacing the model under it."""
 
 
-def save_model(model: Fitted, location: Location) -> None:
-    """Write and verify a sibling copy, then replace the original, then remove the sibling."""
+def save_model(model: Fitted, location: Location, replaces: str | None = None) -> None:
+    """Write and verify a sibling copy, then replace the original, then remove the sibling.
+
+    With ``replaces``, the save is refused unless that is still the `revision` at the location.
+    """
     folder, sibling = _folders(location)
     check_destination(location)
-    with _failure("save", location, folder):
+    with _failure("save", location, folder), locked(folder.fs, folder.path) as confirm_lock:
         files = _files(model)
+        if replaces is not None and replaces != revision(location):
+            raise StoreError("another process has saved it since this one began: run it again")
         if folder.attributes() and sibling.attributes() and not _whole(folder):
             # An earlier save was cut short, and the sibling may be the only whole copy.
             with suppress(Unreadable):
@@ -31,9 +37,20 @@ def save_model(model: Fitted, location: Location) -> None:
         if not folder.attributes():
             sibling.remove()  # It outlived a deleted model, and must not stand in for this one.
         for place in (sibling, folder) if folder.attributes() else (folder,):
+            confirm_lock()
             place.write(files)
             place.read()
+        confirm_lock()
         sibling.remove()
+
+
+def revision(location: Location) -> str:
+    """The checksum of the model that `load_model` would read, or "" if there is none."""
+    folder, sibling = _folders(location)
+    found = folder.attributes() or {}
+    if found.get("incomplete"):
+        found = sibling.attributes() or {}
+    return str(found.get("checksum", ""))
 
 
 def check_destination(location: Location) -> None:

@@ -52,11 +52,13 @@ def train(
     checkpoints: str | None = None,
     previous: Model | None = None,
     save: Callable[[Fitted], object] | None = None,
+    shared: bool = False,
 ) -> Fitted:
     """Run a planned fit, warm-started from ``previous`` if given. The model is ready to be stored.
 
     The fit resumes from the folder or URL ``checkpoints``. That is emptied once the model
-    exists and ``save``, if given, has returned.
+    exists and ``save``, if given, has returned. If other models' fits may have ``shared`` it, their
+    checkpoints stay.
     """
     journal = None
     if checkpoints is not None:
@@ -83,7 +85,7 @@ def train(
             journal.flush()
         raise
     if journal is not None:
-        journal.clear()
+        journal.clear(shared)
     return model
 
 

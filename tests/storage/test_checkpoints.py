@@ -115,6 +115,16 @@ def test_a_failed_save_keeps_the_work_and_success_spares_other_files(tmp_path):
     assert [it.name for it in tmp_path.iterdir()] == ["notes.txt"]
 
 
+def test_a_fit_in_a_shared_folder_spares_another_fits_checkpoints(tmp_path):
+    other = checkpoints.Checkpoints(str(tmp_path), "0" * 32, Recorder())
+    other.keep("seed", 7)
+    other.flush()
+    config = quick_config()
+    job = train.plan(config, TableSource(ROWS), ONE, Recorder())
+    train.train(config, job, str(tmp_path), shared=True)
+    assert checkpoints.Checkpoints(str(tmp_path), "0" * 32, Recorder()).recall("seed") == 7
+
+
 def test_a_place_that_cannot_be_written_costs_one_notice(tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoints, "PAUSE_SECONDS", 0)
     (tmp_path / "file").touch()

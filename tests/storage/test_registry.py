@@ -17,7 +17,8 @@ from typer.testing import CliRunner
 from itl_dist import load
 from itl_dist._util.errors import InputError, StoreError
 from itl_dist.cli.main import app
-from itl_dist.storage.registry import swap, versions
+from itl_dist.storage import swap
+from itl_dist.storage.registry import versions
 from itl_dist.storage.registry.layout import Verdict, Version
 from itl_dist.storage.registry.resolve import load_current
 from itl_dist.storage.registry.versions import Registry
@@ -29,7 +30,7 @@ from pathlib import Path
 from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.workflows.config.file import Config
 from itl_dist.workflows.retrain.run import Runner, retrain
-from itl_dist.storage.registry import swap
+from itl_dist.storage import swap
 
 write = swap.write
 def die_holding_the_lock(fs, path, data):

@@ -3,8 +3,11 @@
 import itertools
 import json
 import shutil
+import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from subprocess import PIPE, Popen
 
 import fsspec
 import numpy as np
@@ -15,7 +18,7 @@ from itl_dist import load
 from itl_dist._util.errors import StoreError
 from itl_dist._util.locations import filesystem
 from itl_dist.model.steps.levels import LevelMap
-from itl_dist.storage import models
+from itl_dist.storage import lock, models
 from itl_dist.storage.dataset import to_dataset
 from itl_dist.storage.encoding import serialize
 from itl_dist.storage.folder import Folder
@@ -189,3 +192,57 @@ def test_empty_folders_of_an_earlier_save_are_cleared(old, tmp_path):
     (tmp_path / "model.zarr.saving/forecast_history_columns/c/0/0").mkdir(parents=True)
     old.save(tmp_path / "model.zarr")
     assert [path.name for path in tmp_path.iterdir()] == ["model.zarr"]
+
+
+def test_saves_at_once_leave_one_whole_model_and_no_lock(place, tiny):
+    save, loaded = tiny
+    fs, root = filesystem(place)
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda k: save(k, f"{place}/m"), [1, 2, 3] * 3))
+    assert loaded(f"{place}/m") in (1, 2, 3)
+    assert len(fs.find(root)) == 3
+
+
+def test_of_two_changes_to_one_model_the_later_is_refused(place, tiny):
+    (save, loaded), path = tiny, f"{place}/m"
+    save(1, path)
+    before = models.revision(path)
+    save_model(LevelMap(np.full(2, 2)), path, replaces=before)
+    with pytest.raises(StoreError, match="another process has saved it"):
+        save_model(LevelMap(np.full(2, 3)), path, replaces=before)
+    assert loaded(path) == 2
+
+
+HOLD_THE_LOCK = """
+import sys
+from itl_dist._util.locations import filesystem
+from itl_dist.storage.lock import locked
+with locked(*filesystem(sys.argv[1])):
+    print(flush=True)
+    sys.stdin.read()
+"""
+
+
+def test_a_writer_blocks_others_only_while_it_lives(place, tiny, monkeypatch):
+    (save, loaded), path = tiny, f"{place}/m"
+    monkeypatch.setattr(lock, "WAIT_SECONDS", 0.5)
+    with Popen([sys.executable, "-c", HOLD_THE_LOCK, path], stdin=PIPE, stdout=PIPE) as writer:
+        assert writer.stdout.readline()
+        with pytest.raises(StoreError, match="another process is saving it"):
+            save(1, path)
+        writer.kill()
+    save(2, path)
+    assert loaded(path) == 2
+    assert not filesystem(place)[0].exists(f"{path}.lock")
+
+
+def test_a_lease_runs_out_unless_renewed_and_its_old_holder_stops(s3_url, tiny, monkeypatch):
+    (save, loaded), (fs, path) = tiny, filesystem(f"{s3_url}/m")
+    monkeypatch.setattr(lock, "LEASE_SECONDS", 0.3)
+    with lock.locked(fs, path) as confirm:
+        fs.pipe_file(f"{path}.lock", b"a writer on another machine")
+        with pytest.raises(StoreError, match="another process"):
+            confirm()
+    assert fs.exists(f"{path}.lock")
+    save(1, f"{s3_url}/m")
+    assert loaded(f"{s3_url}/m") == 1

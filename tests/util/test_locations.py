@@ -15,7 +15,7 @@ from itl_dist.data.sources.listing import list_files
 from itl_dist.data.sources.parquet import ParquetSource
 from itl_dist.data.sources.request import Dialect, ReadRequest
 from itl_dist.storage.models import load_model
-from itl_dist.storage.registry.swap import swap
+from itl_dist.storage.swap import swap
 from tests.fixtures.http import flaky_server
 from tests.fixtures.lake import Delta, by_id, rows_of, sales
 from tests.fixtures.s3 import forget_connections

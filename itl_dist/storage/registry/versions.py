@@ -11,8 +11,8 @@ from typing import Any
 from itl_dist._util.errors import InputError, StoreError
 from itl_dist._util.locations import explained, filesystem, redact
 from itl_dist.model.fitted import Fitted
+from itl_dist.storage import swap
 from itl_dist.storage.models import load_model, save_model
-from itl_dist.storage.registry import swap
 from itl_dist.storage.registry.layout import (
     INDEX,
     LEDGER,
