@@ -51,11 +51,12 @@ def _rows_to_answer(model: Model, rows: Rows) -> Rows:
 
 
 def _answers(model: Model, X: Array) -> Array:
-    """The answers (n, k) at the scored levels, and the one that is explained by default."""
-    task = model.task
+    """The answers (n, k) at and between the scored levels, and that explained by default."""
+    task, scored = model.task, model.task.score_levels
+    levels = np.r_[scored, (scored[1:] + scored[:-1]) / 2]
 
     def of_chunk(rows: Array) -> Array:
-        answers = task.answer_as_number(model.curves(rows), task.score_levels)
+        answers = task.answer_as_number(model.curves(rows), levels)
         if task.default_answer is None:
             return answers
         return np.c_[answers, task.answers[task.default_answer](model, rows)]
