@@ -16,6 +16,7 @@ x-itl: &itl
     AWS_ENDPOINT_URL: http://s3:8333
     AWS_EC2_METADATA_DISABLED: "true"
     PREFECT_API_URL: http://prefect:4200/api
+    PREFECT_API_AUTH_STRING: &login itl:${PREFECT_SECRET:?choose a password for Prefect}
 
 services:
   s3:
@@ -60,6 +61,7 @@ services:
     command: prefect server start --host 0.0.0.0 --port 4200 --analytics-off
     environment:
       PREFECT_UI_API_URL: http://127.0.0.1:4200/api
+      PREFECT_SERVER_API_AUTH_STRING: *login
     ports: ["127.0.0.1:4200:4200"]
     volumes: ["prefect:/home/itl"]
     healthcheck:

@@ -149,6 +149,13 @@ def test_compose_publishes_on_loopback_and_its_config_loads():
     assert Config.read(CLUSTER / "compose/retrain.yaml").cluster.scheduler == "tcp://scheduler:8786"
 
 
+def test_composes_prefect_server_needs_the_password_that_its_client_has():
+    services = yaml.safe_load((CLUSTER / "compose/compose.yaml").read_text())["services"]
+    password = services["prefect"]["environment"]["PREFECT_SERVER_API_AUTH_STRING"]
+    assert "${PREFECT_SECRET:?" in password
+    assert services["retrain"]["environment"]["PREFECT_API_AUTH_STRING"] == password
+
+
 def test_containers_stage_csv_rows_where_their_workers_can_read_them():
     assert Config.read(CLUSTER / "compose/retrain.yaml").data.staging.startswith("s3://itl/")
     (fit,) = (command for command in containers() if command[:2] == ["itl", "fit"])
