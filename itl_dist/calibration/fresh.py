@@ -1,6 +1,7 @@
 """Calibration of a fitted model on fresh rows, which also gives it conformal scores."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -15,7 +16,9 @@ from itl_dist.inference.conformal import FEWEST_ROWS, before_fresh_rows, conform
 from itl_dist.model.fitted import Conformal, Model
 from itl_dist.model.steps.base import Groups
 from itl_dist.model.steps.levels import Shift
+from itl_dist.model.target_scale import TargetScale
 from itl_dist.model.tasks.columns import exposure_name, signs_by_name
+from itl_dist.model.tasks.regression import RegressionTask
 
 CALIBRATION_ROWS = 100_000
 """More rows than this are sampled, which bounds both memory and the stored scores."""
@@ -41,6 +44,7 @@ def recalibrate(model: Model, rows: Rows, by: str | int | None = None) -> tuple[
         notice = Notice.of("too_few_rows", _TOO_FEW, count=len(rows), fewest=FEWEST_ROWS)
         adjusted, notices = model, Notices([notice])
     else:
+        model = _allowing(model, rows.y)
         summary = model.summary | {"calibration_rows": len(rows)}
         adjusted, notices = _adjusted(model, rows, field).with_summary(summary), NO_NOTICES
     if "distribution" not in model.task.answers:
@@ -56,6 +60,20 @@ def recalibrate(model: Model, rows: Rows, by: str | int | None = None) -> tuple[
     return replace(adjusted, conformal=conformal), notices + Notices([notice])
 
 
+def _allowing(model: Model, y: Array) -> Model:
+    """The model without a bound at zero that it only assumed, if these targets refute it."""
+    task = model.task
+    if (
+        task.bounds is not None
+        or task.scale.low != 0
+        or task.scale.floor is not None
+        or y.min() >= 0
+    ):
+        return model
+    task = replace(cast(RegressionTask, task), scale=replace(task.scale, low=TargetScale.low))
+    return replace(model, kernel=replace(model.kernel, task=task))
+
+
 def _adjusted(model: Model, rows: Rows, group_field: int | None) -> Model:
     fresh = HeldOut.of(model.kernel, replace(rows, weight=rows.weight / rows.weight.mean()))
     calibrates = not any(step.freezes_earlier_steps for step in model.steps)
@@ -69,7 +87,7 @@ def _group_field(model: Model, X: Array, by: str) -> int:
     except InputError as error:
         raise InputError(f"by must name one of the model's inputs: {error}") from None
     field = [field.column for field in encoder.fields].index(name)
-    if encoder.columns[encoder.names.index(name)].kind == "timestamp":
+    if encoder.column(name).kind == "timestamp":
         raise InputError(f"by: column {name!r} holds times, not groups")
     if exposure is not None and name == exposure_name(exposure, encoder.names):
         raise InputError(f"by: column {name!r} is the exposure, to which means are in proportion")

@@ -67,7 +67,8 @@ def fit_groups(model: Model, held_out: HeldOut, evidence: Evidence) -> tuple[Ste
         if in_fit and not clear_gain(before, task.criterion(curves, rows.y), rows.weight, 3.0):
             return ()
     groups, positions = Groups.of(rows.X, evidence.group_field), []
-    for members in map(groups(rows.X).__eq__, range(len(groups.values))):
+    numbers = groups(rows.X)
+    for members in (numbers == k for k in range(len(groups.values))):
         positions.append(Curves(grid, whole[None]).at(match(task, curves[members], rows[members])))
     maps = GroupMaps(np.vstack([*positions, whole]), groups)
     return (maps,) if constraints is None else (maps, SharedTails())

@@ -36,6 +36,10 @@ class Curves:
         """The z at which each increasing curve takes its row's value (n,)."""
         return invert_rows(self.grid, self.values, np.ascontiguousarray(values, np.float64))
 
+    def floor_exit(self, floor: float) -> Array:
+        """The z (n,) at which each curve passes ``floor``, kept where Φ(z) is neither 0 nor 1."""
+        return np.asarray(self.position(np.full(len(self.values), floor)).clip(-8, 8))
+
     def stretched(self, factors: Array) -> "Curves":
         """Each curve, scaled by a factor (n,) about its value at z = 0."""
         middle = self.at(np.zeros(1))

@@ -93,10 +93,19 @@ def test_counts_are_covered_by_whole_ends():
 
 def test_targets_that_the_model_rules_out_give_honest_ends():
     X, y = rows(300, 0)
-    model = InfiniteQuantileRegressor(**CHEAP, validation_fraction=0).fit(X, np.abs(y))
+    model = InfiniteQuantileRegressor(**CHEAP, validation_fraction=0).fit(X, np.maximum(y, 0))
     with pytest.warns(ItlWarning, match="where the model allows no value"):
         model.calibrate(*rows(100, 1))
     assert_array_equal(model.predict_interval(X[:1], 0.9), [[-np.inf, np.inf]])
+
+
+@pytest.mark.parametrize("kind", [InfiniteQuantileRegressor, InfiniteExpectileRegressor])
+def test_a_target_that_was_never_negative_may_turn_so(kind):
+    random = np.random.default_rng(0)
+    X = random.random((1500, 2))
+    y = 3 + 2 * X[:, 0] + 0.3 * random.normal(size=len(X))
+    model = kind(**CHEAP).fit(X[:600], y[:600]).calibrate(X[600:], y[600:] - 10)
+    assert np.abs(model.predict(X) - (2 * X[:, 0] - 7)).mean() < 0.1
 
 
 def test_calibrating_again_starts_afresh_and_survives_saving(fitted, model, tmp_path):

@@ -13,7 +13,7 @@ import itl_dist
 
 HERE = Path(__file__).parent
 ARCHIVES = sorted(HERE.glob("*.tar.xz"))
-TRAINING = {"checkpoints.py", "training"}
+NOT_IN_NEW_MODELS = {"checkpoints.py", "migration.py", "training"}
 
 
 def members(archive):
@@ -43,15 +43,16 @@ def test_a_release_is_reproduced(archive, saved_again, tmp_path):
 
 
 def test_this_release_has_frozen_every_record_of_a_model():
-    """No stage fits a floor's shift, which the archive of 0.4.0 holds."""
     archive = HERE / f"{itl_dist.__version__}.tar.xz"
     assert archive.exists(), "run: python -m tests.released.freeze"
     package = Path(itl_dist.__file__).parent
     sources = [
-        it for it in package.rglob("*.py") if not TRAINING & {*it.relative_to(package).parts}
+        it
+        for it in package.rglob("*.py")
+        if not NOT_IN_NEW_MODELS & {*it.relative_to(package).parts}
     ]
     defined = {name for it in sources for name in re.findall(r'@record\("(\w+)"', it.read_text())}
     frozen = set(
         re.findall(r'"record": "(\w+)"', b"".join(members(archive).values()).decode("latin-1"))
     )
-    assert frozen == defined - {"floor_shift"}
+    assert frozen == defined

@@ -150,7 +150,7 @@ def test_a_damaged_version_is_never_made_current(registry, model):
 
 
 def test_strange_folders_and_indexes_are_refused_and_left_alone(registry, tmp_path):
-    with pytest.raises(StoreError, match="its own folder"):
+    with pytest.raises(StoreError, match="an empty folder"):
         Registry.at(tmp_path).create()
     with pytest.raises(StoreError, match="on a disk or on S3"):
         Registry.at("memory://registry").create()

@@ -36,7 +36,7 @@ def partitions(collection: Any) -> list[Any]:
     if hasattr(collection, "chunks"):
         whole_rows = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
         return list(whole_rows.to_delayed(optimize_graph=False).ravel())
-    # The optimiser would give two selections from one frame different partitions and their own
+    # The optimiser would give two selections from one frame different partitions and separate
     # shuffles, and only this method of shuffling repeats its order of rows.
     with dask.config.set({"dataframe.shuffle.method": "tasks"}):
         return list(collection.to_delayed(optimize_graph=False))

@@ -15,7 +15,6 @@ from itl_dist.model.curves import Curves
 from itl_dist.model.steps.base import Groups, Pipeline, Promise, Step
 from itl_dist.model.steps.compound import GRID, CompoundPoisson
 from itl_dist.model.steps.monotone import Monotone
-from itl_dist.model.steps.shapes import floor_exit
 from itl_dist.model.target_scale import TargetScale
 
 
@@ -42,7 +41,7 @@ class RiskMeasures:
     widths: Annotated[Array, "threshold"]
 
     def __call__(self, curves: Curves) -> Array:
-        exits = np.column_stack([floor_exit(curves, u) for u in self.thresholds]).clip(max=4.5)
+        exits = np.column_stack([curves.floor_exit(u) for u in self.thresholds]).clip(max=4.5)
         mean = (ndtr(-exits) * self.widths).sum(axis=1)
         return np.log(np.column_stack([-log_ndtr(exits[:, 0]), mean]))
 

@@ -8,7 +8,6 @@ from scipy.special import exprel, log_ndtr, ndtr, ndtri
 from itl_dist._util.records import Array, record
 from itl_dist.model.curves import Curves
 from itl_dist.model.steps.base import CurveStep, Promise
-from itl_dist.model.steps.shapes import floor_exit
 from itl_dist.model.target_scale import TargetScale
 
 _FAR_GRID = np.r_[np.arange(1.5, 5, 0.25), 5, 5.5, 6, 7]
@@ -33,7 +32,7 @@ class Side:
         """The chance (n, 1) of a target beyond the floor, or 1 (1, 1) if there is none."""
         if self.floor is None:
             return np.ones((1, 1))
-        return np.asarray(ndtr(-floor_exit(self.curves, self.floor)))[:, None]
+        return np.asarray(ndtr(-self.curves.floor_exit(self.floor)))[:, None]
 
     def at(self, shares: Array) -> Array:
         """The mirrored targets (n, k) that have these shares (n, k) or (1, k) of all beyond."""

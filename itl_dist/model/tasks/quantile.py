@@ -125,11 +125,11 @@ class QuantileTask(RegressionTask):
 
     @property
     def output_stages(self) -> tuple[str, ...]:
-        """With an exposure, the shape, the tails and the mean are those of the claims."""
+        """With an exposure, the tails and the mean are those of the claims."""
         if self.huber:
             return super().output_stages
         if self.exposure_column is not None:
-            return "levels", "constraints", "exposure"
+            return "levels", "shape", "constraints", "exposure"
         return "shift", "levels", "shape", "tails", "constraints", "mean", "groups"
 
     def constant(self, grid: Array, y: Array, weight: Array) -> Array:

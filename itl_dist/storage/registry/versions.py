@@ -64,7 +64,7 @@ class Registry:
         if self.exists():
             return self.index()
         if taken:
-            raise StoreError(f"{self} holds files but no {INDEX}: give a registry its own folder")
+            raise StoreError(f"{self} holds files but no {INDEX}: give a registry an empty folder")
         return self._update(lambda index: None)
 
     def path(self, number: int, name: str = MODEL) -> str:
