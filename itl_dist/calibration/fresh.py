@@ -6,13 +6,14 @@ from typing import cast
 import numpy as np
 
 from itl_dist._util.errors import InputError
-from itl_dist._util.notices import NO_NOTICES, Notice, Notices
+from itl_dist._util.notices import Notice, Notices
 from itl_dist._util.records import Array
 from itl_dist.calibration.evidence import Evidence, HeldOut
 from itl_dist.calibration.stages import fit_steps
 from itl_dist.data.columns import match_columns
 from itl_dist.data.rows import Rows
 from itl_dist.inference.conformal import FEWEST_ROWS, before_fresh_rows, conformal_scores
+from itl_dist.inference.draw import as_evidence
 from itl_dist.model.fitted import Conformal, Model
 from itl_dist.model.steps.base import Groups
 from itl_dist.model.steps.levels import Shift
@@ -39,14 +40,15 @@ def recalibrate(model: Model, rows: Rows, by: str | int | None = None) -> tuple[
         raise InputError(
             f"by: levels cannot be calibrated by group, since {model.task.description}"
         )
+    rows, notices = as_evidence(rows, model.task, CALIBRATION_ROWS)
     field = None if by is None else _group_field(model, rows.X, str(by))
     if len(rows) < FEWEST_ROWS:
         notice = Notice.of("too_few_rows", _TOO_FEW, count=len(rows), fewest=FEWEST_ROWS)
-        adjusted, notices = model, Notices([notice])
+        adjusted, notices = model, notices + Notices([notice])
     else:
         model = _allowing(model, rows.y)
         summary = model.summary | {"calibration_rows": len(rows)}
-        adjusted, notices = _adjusted(model, rows, field).with_summary(summary), NO_NOTICES
+        adjusted = _adjusted(model, rows, field).with_summary(summary)
     if "distribution" not in model.task.answers:
         return adjusted, notices
     fixed, groups = before_fresh_rows(model), adjusted.groups

@@ -1,7 +1,7 @@
 """A bounded, encoded sample of labelled rows, for a model that is already fitted."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +12,11 @@ from itl_dist._util.notices import Notices
 from itl_dist._util.records import Array
 from itl_dist.data.columns import require
 from itl_dist.data.rows import Roles, Rows, Source
+from itl_dist.data.weights.ceilings import Ceiling
+from itl_dist.data.weights.counts import count_unit
 from itl_dist.executors.base import Executor
 from itl_dist.inference.predictor import Predictor
+from itl_dist.model.tasks import Task
 
 MAX_CELLS = 2**25
 """The most encoded values in a sample, which bounds its memory on wide tables."""
@@ -52,6 +55,24 @@ def draw_rows(
     if len(draw.rows) == 0:
         raise InputError("no row has both a target and some weight")
     return draw
+
+
+def as_evidence(rows: Rows, task: Task, limit: int) -> tuple[Rows, Notices]:
+    """Counted rows as ``limit`` raw ones at most, and others with no overwhelming weight."""
+    bits = np.array(rows.X.T, np.float64).view(np.uint64)
+    if (unit := count_unit(bits, rows.y if task.supervised else None, rows.weight)) is not None:
+        ends = np.rint(rows.weight / unit).cumsum()
+        count = int(min(ends[-1], limit, MAX_CELLS // len(bits)))
+        raw = np.searchsorted(ends, (np.arange(count) + 0.5) * ends[-1] / count)
+        rows = rows[raw[np.argsort(uniform(np.arange(count), 0))]]
+        return replace(rows, weight=np.ones(count)), Notices()
+    labels, notices = np.zeros(len(rows)) if task.numeric_target else rows.y, []
+    for label in np.unique(labels):
+        weight = rows.weight[labels == label]
+        if ceiling := Ceiling.find(label, weight, weight, len(weight)):
+            rows = replace(rows, weight=ceiling(rows.weight, labels))
+            notices.append(ceiling.notice(None))
+    return rows, Notices(notices)
 
 
 def _draw_block(

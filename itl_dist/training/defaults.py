@@ -17,6 +17,15 @@ SAMPLE_CELLS = 2**25
 PROBE_ROWS = 4096
 """Enough rows to estimate the features' covariance, which only preconditions the solver."""
 
+# Counted rows.
+
+PIECES = 2**18
+"""Counted rows are cut into at most this many pieces in all, unless `FOLD_PIECES` needs more."""
+FOLD_PIECES = 10
+"""A large count has a multiple of this many pieces, so that a fold of a tenth gets its share."""
+EXACT_PIECES = 2**11
+"""The limit under the exact basis, in which every piece is a centre."""
+
 # Validation rows.
 
 FEWEST_VALIDATED_ROWS = 10

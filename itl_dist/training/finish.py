@@ -46,10 +46,10 @@ class Solved:
         return model.with_summary(model.summary | {"held_out": scores})
 
 
-def solve_summary(sample: Sample, solver: Solver) -> dict[str, Any]:
+def solve_summary(job: Job, sample: Sample, solver: Solver) -> dict[str, Any]:
     """What a model's summary says of its rows and its last solve."""
     return {
-        "rows": sample.total,
+        "rows": job.observations(sample.total),
         "dropped_rows": sample.dropped,
         "solver": cast(Solution, solver.final).summary() | {"passes": solver.passes},
         "seconds": solver.budget.elapsed,

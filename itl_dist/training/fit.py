@@ -18,6 +18,7 @@ from itl_dist.training.finish import Solved, solve_summary
 from itl_dist.training.job import Job
 from itl_dist.training.rounds.growth import grow_in_rounds
 from itl_dist.training.sampling.sample import Sample
+from itl_dist.training.sampling.weights import with_evidence
 from itl_dist.training.setup import Setup
 from itl_dist.training.solver.solver import Solver
 
@@ -36,6 +37,7 @@ def solve(job: Job) -> Solved:
     solver = Solver(settings.max_iter, job.monitor, job.journal, budget)
     seed = secrets.randbits(32) if settings.random_state is None else settings.random_state
     job.monitor.stage("Surveying the rows")
+    job = with_evidence(job, seed)
     sample = Sample.draw(job, seed)
     job.monitor.stage("Choosing the kernel")
     setup = Setup.of(job, sample, solver, seed)
@@ -49,4 +51,6 @@ def solve(job: Job) -> Solved:
     }
     attempt = trained.held_out
     held_out = HeldOut(attempt.validation, attempt.curves) if attempt else None
-    return Solved(job, trained.kernel, sample, held_out, summary | solve_summary(sample, solver))
+    return Solved(
+        job, trained.kernel, sample, held_out, summary | solve_summary(job, sample, solver)
+    )

@@ -24,11 +24,17 @@ class Job:
     executor: Executor
     monitor: Monitor = field(default_factory=Monitor)
     journal: Journal = field(default_factory=Journal)
+    mean_count: float | None = None
+    """If the source's rows are pieces of counted rows, the observations in one, on average."""
 
     def check_settings(self) -> None:
         """Refuse wrong names in the settings, which takes no row."""
         check_kernel(self.settings.kernel)
         check_named_columns(self.task.monotonic_cst, self.task.exposure_column, self.roles.inputs)
+
+    def observations(self, rows: int) -> int:
+        """How many raw rows so many of the source's stand for."""
+        return round(rows * (self.mean_count or 1))
 
     @property
     def split(self) -> Split:

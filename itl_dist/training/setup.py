@@ -58,7 +58,8 @@ class Setup:
     @classmethod
     def of(cls, job: Job, sample: Sample, solver: Solver, seed: int) -> "Setup":
         """Resolve the job's settings on a sample of its rows."""
-        rows, count, fields = sample.rows, sample.effective_rows, sample.fields
+        rows, fields = sample.rows, sample.fields
+        count = job.observations(sample.total) if job.mean_count else sample.effective_rows
         variants, settings = sample.task.variants(rows.y, rows.weight), job.settings
         spec = Spec.of(settings, sample.task, fields, sample.total)
         if job.roles.target is None:
@@ -93,7 +94,7 @@ class Setup:
             pilot = Pilot.run(context, variants, spec, settings.kernel is None, effort)
         anchors = place_anchors(pilot.task, settings, count, seed)
         if len(sample.cutoffs) and not in_rounds:
-            count = min(count, defaults.TUNING_ROWS)
+            count = min(count, job.observations(defaults.TUNING_ROWS))
         specs, history = pilot.starting_specs(count), History(job.monitor)
         return cls(job, sample, solver, seed, pilot.task, specs, anchors, in_rounds, history)
 

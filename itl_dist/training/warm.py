@@ -33,6 +33,7 @@ from itl_dist.training.job import Job
 from itl_dist.training.sampling.holdout import Holdout
 from itl_dist.training.sampling.sample import Sample
 from itl_dist.training.sampling.survey import Survey, survey
+from itl_dist.training.sampling.weights import with_evidence
 from itl_dist.training.sampling.wild_values import without_wild_targets
 from itl_dist.training.solver.solver import Solver
 from itl_dist.training.tuning.search import scale_regularization
@@ -67,13 +68,14 @@ def refit(job: Job, previous: Model) -> Model:
     try:
         _check_job(job, previous)
         job.monitor.stage("Surveying the rows")
-        sample, new, lineage = _draw(job, previous)
+        weighed = with_evidence(job, job.settings.random_state or 0)
+        sample, new, lineage = _draw(weighed, previous)
     except _ColdError as reason:
         job.monitor.inform(f"Fitting afresh: {reason}")
     else:
         job.monitor.stage("Fitting all rows from a warm start")
         with threadpool_limits(1, "blas"):
-            solved = _solve(job, previous, sample, new, budget)
+            solved = _solve(weighed, previous, sample, new, budget)
             model = with_background(solved.scored(solved.calibrated(previous.steps)), sample.rows)
         return model.with_summary(model.summary | {"warm": lineage})
     return fit(job)
@@ -109,7 +111,9 @@ def _draw(job: Job, previous: Model) -> tuple[Sample, Rows, dict[str, Any]]:
         roles = replace(roles, extra=(*roles.extra, NEW_ROWS))
     found = without_wild_targets(job, survey(replace(job, roles=roles), seed))
     is_new = found.sample[NEW_ROWS].to_numpy() if marked else np.zeros(len(found.sample), bool)
-    lineage = _lineage(previous, found.rows, float(is_new.mean()) * found.rows)
+    total = job.observations(found.rows)
+    counts = roles.weights(found.sample, job.task)[0] if job.mean_count else None
+    lineage = _lineage(previous, total, float(np.average(is_new, weights=counts)) * total)
     _check_columns(previous, found)
     try:
         rows, new = (
@@ -191,7 +195,7 @@ def _solve(job: Job, start: Model, sample: Sample, new: Rows, budget: TimeBudget
     settings, shares = job.settings, start.kernel.basis.shares
     factor = 1.0
     if settings.regularization is None and job.roles.target is not None:
-        factor = sample.total / start.summary["rows"]  # λ n stays as tuned.
+        factor = job.observations(sample.total) / start.summary["rows"]  # λ n stays as tuned.
 
     def member(model: KernelModel) -> Member:
         problem, penalty = (
@@ -207,7 +211,7 @@ def _solve(job: Job, start: Model, sample: Sample, new: Rows, budget: TimeBudget
     solver = Solver(settings.max_iter, job.monitor, job.journal, budget)
     kernel = FinalFit(job, sample, solver, tol).run(map(member, members_of(start.kernel)), shares)
     chosen = start.summary["chosen"] | {"regularization": kernel.penalty.regularization}
-    summary = start.summary | solve_summary(sample, solver) | {"chosen": chosen}
+    summary = start.summary | solve_summary(job, sample, solver) | {"chosen": chosen}
     wanted = settings.time_column is not None and settings.validation_fraction != 0
     calibrates = wanted and settings.calibration and len(new) >= _FEWEST_NEW_ROWS
     held_out = HeldOut.of(start.kernel, new) if calibrates else None

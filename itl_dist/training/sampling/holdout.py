@@ -12,6 +12,7 @@ from itl_dist._util.records import Array
 from itl_dist.data.columns import kind_of, texts, times_of
 from itl_dist.data.extents import DATES, NUMBERS, UNLIMITED, Extent, Limits, outside
 from itl_dist.data.keys import row_keys
+from itl_dist.data.weights.pieces import random_keys
 from itl_dist.settings import Settings
 from itl_dist.training import defaults
 
@@ -58,7 +59,9 @@ class Holdout:
         if self.group_column is not None:
             groups = texts(table[self.group_column]).fill_null("").to_numpy()
             return uniform(pd.util.hash_array(groups), self.seed)
-        return uniform(row_keys(table, self.repeats) if self.repeats else numbers, self.seed)
+        if self.repeats:
+            return uniform(row_keys(table, self.repeats), self.seed)
+        return random_keys(table, numbers, self.seed)
 
     def cutoffs(self, keys: Array, rows: int, fraction: float | None) -> Array:
         """The last key of each fold, from the ``keys`` of a sample of ``rows`` rows.

@@ -140,6 +140,8 @@ def _holdout(job: Job, found: Survey, seed: int) -> Holdout:
     holdout, roles = Holdout.of(job.settings, seed), job.roles
     if not holdout.random or job.settings.validation_fraction == 0:
         return holdout
+    if job.mean_count is not None:  # The pieces of a counted row are separate observations.
+        return holdout
     if repeats := find_repeats(found.sample, roles.inputs, roles.target, found.rows):
         template = (
             "many rows are equal in {columns}, as copies or one subject's rows are, so they are "

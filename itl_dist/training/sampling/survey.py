@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from itl_dist._util.errors import InputError
-from itl_dist._util.hashing import uniform
 from itl_dist._util.records import Array
 from itl_dist.data.columns import (
     MAX_CATEGORIES,
@@ -21,6 +20,7 @@ from itl_dist.data.columns import (
 )
 from itl_dist.data.extents import UNLIMITED, Limits
 from itl_dist.data.rows import Roles
+from itl_dist.data.weights.pieces import random_keys
 from itl_dist.model.tasks import Task
 from itl_dist.training.defaults import SAMPLE_CELLS, SAMPLE_ROWS
 from itl_dist.training.job import Job
@@ -30,7 +30,7 @@ from itl_dist.training.job import Job
 class Survey:
     """Counts over the usable rows, and a sample of them with their row numbers.
 
-    The sample is in the order of `uniform`, so that any leading part of it is a sample too.
+    The sample is in the order of `random_keys`, so that any leading part of it is a sample too.
     If it is not all rows, ``ranges`` has the least and greatest of each number or date in them,
     and ``incomplete`` names those with gaps. Rows beyond ``target_limits`` are not usable.
     A column with too many ``categories`` to count in all rows has the counts of the sample.
@@ -82,9 +82,9 @@ def _scan(job: Job, seed: int, share: float) -> Survey:
             categories[name].update(block.categories.get(name))
             if name not in block.categories or len(categories[name]) > MAX_CATEGORIES:
                 del categories[name]
-    drawn = np.concatenate(row_numbers)
-    order = np.argsort(uniform(drawn, seed))
-    sample = pa.concat_tables(tables).take(order)
+    sample, drawn = pa.concat_tables(tables), np.concatenate(row_numbers)
+    order = np.argsort(random_keys(sample, drawn, seed))
+    sample = sample.take(order)
     for name in job.roles.inputs:
         if name not in categories and kind_of(name, sample[name].type) == "category":
             categories[name] = count_repeated(name, sample[name])
@@ -94,7 +94,7 @@ def _scan(job: Job, seed: int, share: float) -> Survey:
 def _look(roles: Roles, task: Task, seed: int, share: float, table: pa.Table, start: int) -> Survey:
     weight, dropped = roles.weights(table, task)
     table, row_numbers = table.filter(weight > 0), start + np.flatnonzero(weight > 0)
-    drawn = uniform(row_numbers, seed) < share
+    drawn = random_keys(table, row_numbers, seed) < share
     categories = count_categories(table, roles.inputs)
     found = Survey(len(table), dropped, categories, table.filter(drawn), row_numbers[drawn])
     if share >= 1:

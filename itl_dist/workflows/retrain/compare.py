@@ -17,6 +17,7 @@ from itl_dist.model.curves import Curves
 from itl_dist.model.fitted import Model, chunks
 from itl_dist.model.tasks import Task
 from itl_dist.training.job import Job
+from itl_dist.training.sampling.weights import with_evidence
 from itl_dist.training.warm import NEW_ROWS
 from itl_dist.workflows.periods import Periods
 
@@ -141,6 +142,7 @@ def _contrasts(
     job: Job, candidate: Model, current: Model | None, group_of: Grouping, *extra: str
 ) -> dict[float, Contrast]:
     """The contrast in each group of rows. ``group_of`` may also read the ``extra`` columns."""
+    job = with_evidence(job, 0)
     current_inputs = [] if current is None else current.encoder.names
     columns = list(dict.fromkeys([*job.roles.columns, *current_inputs, *extra]))
     score = functools.partial(_score_block, job.roles, candidate, current, group_of)

@@ -21,8 +21,10 @@ from itl_dist.data.sources.filters.narrowing import skip_old_groups
 from itl_dist.storage.registry.layout import GateRule
 from itl_dist.training.job import Job
 from itl_dist.training.sampling.repeats import repeats_in
+from itl_dist.training.sampling.weights import Weights
 from itl_dist.training.warm import NEW_ROWS
 from itl_dist.workflows.retrain.copies import Keyed, numbered
+from itl_dist.workflows.retrain.counted import Divided, Divider
 from itl_dist.workflows.retrain.row_masks import MaskedSource, RowFlags, RowMask
 
 TRAINING_ROWS, GATE_ROWS = "__training_row__", "__gate_row__"
@@ -30,7 +32,8 @@ GATE_SIZE = 50_000
 """By default, the gate takes a tenth of the rows, but about this many at most."""
 
 _LEFT_OUT = "__left_out_row__"
-_MASKS = TRAINING_ROWS, GATE_ROWS, NEW_ROWS
+_IN_SCOPE = "__row_in_scope__"
+_MASKS = TRAINING_ROWS, GATE_ROWS, NEW_ROWS, _IN_SCOPE
 _SAMPLED_KEYS = 200_000
 _FEWEST_GROUPS = 30
 _MAX_SEEN_BYTES = 2**22
@@ -147,10 +150,11 @@ def split(
     # With eight bits a row, about one new row in eight is mistaken for an old one.
     bits = np.zeros(8 * min(total + 1024, _MAX_SEEN_BYTES), bool)
     masks = {name: RowFlags(job.source.rows) for name in _MASKS}
-    training, gate, new = masks.values()
+    training, gate, new, in_scope = masks.values()
     for rows, keys in scope.keys(rule):
         bits[keys % np.uint64(len(bits))] = True
         held_out = below(keys, rule.share)
+        in_scope.put(rows, True)
         training.put(rows, ~held_out)
         gate.put(rows, held_out)
         new.put(rows, unseen(keys, seen if inherited else None))
@@ -166,7 +170,20 @@ def split(
         raise InputError("the data has too few distinct rows to train on some and judge on others")
     fingerprint = repr((job.source.fingerprint, scope.since, rule, earlier, counts))
     masked = replace(job, source=MaskedSource(job.source, masks, fingerprint))
-    return Split(masked, rule, np.packbits(bits).tobytes(), earlier is not None, inherited, counts)
+    found = Split(masked, rule, np.packbits(bits).tobytes(), earlier is not None, inherited, counts)
+    return found if job.settings.group_column is not None else _by_observation(found)
+
+
+def _by_observation(by_row: Split) -> Split:
+    """If the weights are counts, the split in which the gate has a share of every row's count."""
+    job = by_row.select(RowMask((_IN_SCOPE,)))
+    if (weights := Weights.of(job)) is None or weights.unit is None:
+        return by_row
+    masks = TRAINING_ROWS, GATE_ROWS
+    divider = Divider(job.roles, job.task, weights.unit, by_row.rule.share, masks)
+    counts = by_row.counts | dict.fromkeys(masks, by_row.counts[_IN_SCOPE])
+    divided = replace(by_row.job, source=Divided(job.source, divider))
+    return replace(by_row, job=divided, counts=counts)
 
 
 def _choose_rule(
