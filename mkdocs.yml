@@ -50,6 +50,7 @@ nav:
       - Models:
           - how-to/tasks.md
           - how-to/calibration.md
+          - how-to/weights.md
           - how-to/monotone.md
           - how-to/explanations.md
           - how-to/reports.md

@@ -60,7 +60,7 @@ class Settings:
         Parts joined by "+", from partition, spread, category, laplace, gaussian, matern, chi2,
         linear, trend and, for level sets, isolation.
     kernel_weights : list of float
-        One weight for each part, in the same order.
+        One weight for each part, in the same order. In rounds, a tree part's is an upper limit.
     basis : {"nystrom", "exact", "fourier"}
         The features of the smooth parts. "exact" makes every row a centre.
     n_centers : int

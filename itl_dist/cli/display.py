@@ -88,7 +88,8 @@ def show_summary(summary: Mapping[str, Any]) -> None:
             f"{summary['series']:,} series in steps of {summary['frequency']}, with the origin "
             f"at {summary['origin']}."
         )
-    notes.print(f"Kernel {chosen['kernel']}, regularization {chosen['regularization']:.3g}.")
+    penalty = f", regularization {chosen['regularization']:.3g}" if chosen["regularization"] else ""
+    notes.print(f"Kernel {chosen['kernel']}{penalty}.")
     notes.print(f"Solver: {solver['stop']}, after {solver['passes']} passes with tuning.")
     if summary["held_out"]:
         notes.print("Scores on held-out rows, each under a calibration that had not seen it:")

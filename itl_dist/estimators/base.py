@@ -116,7 +116,7 @@ class InfiniteEstimator(StorableEstimator[Model]):
         y : array (n,)
             Rows with no target are dropped and counted. Level sets need no target.
         sample_weight : array (n,)
-            The rows' weights; equal by default.
+            The rows' weights; equal by default. Counts of grouped rows stand for the raw rows.
         client : distributed.Client
             Fit on this client's workers. By default, the fit runs on this process's threads.
         """

@@ -111,14 +111,22 @@ class Setup:
     @property
     def tries_network(self) -> bool:
         """Whether a network is asked for, or may be added if held-out rows bear it out."""
+        if (share := self.job.settings.network_share) is not None:
+            return share > 0 and self._allows_network
+        return self.learns_kernel and self.tries_network_by_default
+
+    @property
+    def tries_network_by_default(self) -> bool:
+        """Whether a fit of these rows at this effort would try a network, if left to itself."""
+        enough = self.sample.total >= defaults.FEWEST_NETWORK_ROWS
+        return self._allows_network and enough and self.effort.networks > 0
+
+    @property
+    def _allows_network(self) -> bool:
         if self.anchors.basis.rank > OUTPUTS or self.job.roles.target is None:
             return False
-        if self.task.tree_objective == "binary" and self.candidates[0].first(TrendPart):
-            return False  # No trend can be taken from labels, and a network would level it off.
-        if (share := self.job.settings.network_share) is not None:
-            return share > 0
-        enough = self.sample.total >= defaults.FEWEST_NETWORK_ROWS
-        return self.learns_kernel and enough and self.effort.networks > 0
+        # No trend can be taken from labels, and a network would level it off.
+        return not (self.task.tree_objective == "binary" and self.candidates[0].first(TrendPart))
 
     def network_design(self, rows: int, number: int) -> defaults.NetworkDesign:
         """The design of the network with this number in an average, for so many rows."""

@@ -204,8 +204,11 @@ def _extend(setup: Setup, spec: Spec, tuned: Tuned) -> Trained:
     return Trained(model, spec.with_penalty(model.penalty), _chosen(setup, _Mix(1, 0.0)), best)
 
 
-def _chosen(setup: Setup, mix: _Mix) -> dict[str, float | str]:
+def _chosen(setup: Setup, mix: _Mix) -> dict[str, float | str | None]:
     if setup.job.roles.target is None:
         return {}
-    effort = setup.job.settings.effort  # It sets the number and the training of the networks.
-    return {"n_members": mix.members, "network_share": mix.network_share, "effort": effort}
+    settings = setup.job.settings
+    # A number would mark a kernel that was given by hand as recorded, and so look for codes.
+    members = mix.members if settings.kernel is None else settings.n_members
+    # The effort sets the number and the training of the networks.
+    return {"n_members": members, "network_share": mix.network_share, "effort": settings.effort}

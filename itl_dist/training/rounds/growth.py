@@ -1,8 +1,9 @@
 """The rounds of a large fit. Each adds features, L-BFGS goes on, and held-out rows judge it."""
 
+import itertools
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -56,10 +57,18 @@ def grow_in_rounds(setup: Setup) -> Trained:
     finally:
         blocks.release()
     networks = any(isinstance(part, NetworkBasis) for part in model.basis.parts)
-    chosen = {"n_rounds": rounds, "network_share": 0.5 * networks, "effort": job.settings.effort}
-    spec = replace(
-        spec, regularization=model.penalty.regularization, smoothing=model.penalty.smoothing
-    )
+    chosen: dict[str, Any] = {
+        "n_rounds": rounds,
+        "network_share": 0.5 * networks,
+        "effort": job.settings.effort,
+    }
+    # The trees depend on λ as it was while they grew. If the search moved it, no one value would
+    # grow them again, so it is left open for the same search.
+    unmoved = model.penalty.regularization == spec.regularization
+    chosen["regularization"] = spec.regularization if unmoved else None
+    if networks and apart is not None and spec.chosen()["trend_steps"] == 1:
+        # The network saw the periods that were then hidden from the trees, so this is open too.
+        chosen["trend_steps"] = job.settings.trend_steps
     return Trained(model, spec, chosen, attempt if validated else None)
 
 
@@ -112,27 +121,35 @@ class _Growth:
             setup.job.split.by_time and settings.trend_steps is None and len(setup.sample.cutoffs)
         )
         specs = [spec, spec.with_settings(trend_steps=1)] if free_trend else [spec]
-        firsts = [(option, *self._with_trees(start, option, None)) for option in specs]
+        firsts = [(option, *self._with_trees(start, option, None, 0)) for option in specs]
         scores = [first[1].attempt.score for first in firsts]
         spec, stage, sizes = firsts[0 if scores[0] < (1 - defaults.TREND_GAIN) * scores[-1] else -1]
         stage, rounds = self._tuned(stage), 1
         history.add("trees", stage.model.basis.size, stage.attempt.score)
+        first = stage
         if with_network and not setup.solver.budget.past(0.4):
             stage = self._with_network(start, stage, spec)
             rounds = int(stage.model.basis.size > start.model.basis.size + OUTPUTS)
-        while rounds < (settings.n_rounds or setup.effort.rounds):
-            if setup.solver.budget.past(TIME_SHARE - 0.15):
+        # Trees too small to count as a round beside a network are one in a fit that has none.
+        uncounted = int(rounds == 0 and stage is first)
+        # A step's number decides its rows and its seed. The network's is skipped even if it is
+        # turned off, so that the later trees are those of the fit that tried it and dropped it.
+        skips = with_network or (setup.tries_network_by_default and not setup.job.split.by_time)
+        for number in itertools.count(1 + skips):
+            enough = rounds >= (settings.n_rounds or setup.effort.rounds)
+            if enough or setup.solver.budget.past(TIME_SHARE - 0.15):
                 break
-            grown, sizes = self._with_trees(stage, spec, sizes)
-            grown = grown if rounds else self._tuned(grown)
+            grown, sizes = self._with_trees(stage, spec, sizes, number)
             gain = 1 - grown.attempt.score / stage.attempt.score if stage.attempt.score else 0.0
-            kept = settings.n_rounds is not None or grown.attempt.beats(stage.attempt, 0.0)
+            # Trees that a network has replaced must earn their place again, even if asked for.
+            asked = settings.n_rounds is not None and (rounds > 0 or settings.n_rounds > 1)
+            kept = asked or grown.attempt.beats(stage.attempt, 0.0)
             history.add("trees", grown.model.basis.size, grown.attempt.score, kept)
             if kept:
                 stage, rounds = grown, rounds + 1
-            if settings.n_rounds is None and gain < setup.effort.least_gain:
+            if not asked and gain < setup.effort.least_gain:
                 break
-        return spec, stage, max(rounds, 1)
+        return spec, stage, max(rounds + uncounted, 1)
 
     def final_solve(self, stage: Stage) -> Solved:
         """A stage's model on all rows, and its attempt before it saw the held-out ones."""
@@ -184,14 +201,14 @@ class _Growth:
         )
 
     def _with_trees(
-        self, stage: Stage, spec: Spec, sizes: list[float] | None
+        self, stage: Stage, spec: Spec, sizes: list[float] | None, number: int
     ) -> tuple[Stage, list[float]]:
         """The stage with one more round of trees, and the sizes of tree for the round after."""
         parts = [part for part in spec.parts if isinstance(part, TreePart)]
-        trees = TreeRound(self.stages, stage, self.context, parts, len(self.setup.history.rounds))
+        trees = TreeRound(self.stages, stage, self.context, parts, number)
         terms, next_sizes = trees.run(sizes or [1.0] * len(parts))
         # The first trees explain much, so the best b is then far from the last.
-        bias = stage.solution.point.bias if self.setup.history.rounds else None
+        bias = stage.solution.point.bias if number else None
         return self._solve([*stage.terms, *terms], stage, bias), next_sizes
 
     def _with_network(self, start: Stage, trees: Stage, spec: Spec) -> Stage:
@@ -230,7 +247,7 @@ class _Growth:
             curves = Curves(others.grid, others.values + share * gap)
             return Attempt.of_curves(network.task, curves, rows, calibrate)
 
-        for share, lower in pairwise(_NETWORK_SHARES):
+        for share, lower in itertools.pairwise(_NETWORK_SHARES):
             if not blend(lower).beats(blend(share), 0.0):
                 return share
         return _NETWORK_SHARES[-1]

@@ -66,7 +66,7 @@ class TreeRound:
         key = digest(self._query.coefficients, self._query.anchors, bins.edges, self.number)
         grown = setup.solver.journal.remember(f"trees-{key}", lambda: jobs.run(blocks, self._query))
         terms, next_sizes = [], []
-        judged = len(setup.sample.cutoffs) > 0 and setup.job.settings.kernel_weights is None
+        judged = len(setup.sample.cutoffs) > 0
         for k, (part, size) in enumerate(zip(self.parts, sizes, strict=True)):
             basis, coefficients, kept = self._judged(grown[k], k)
             next_sizes.append(min(2 * size * kept, 1.0))

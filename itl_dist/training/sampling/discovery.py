@@ -50,6 +50,11 @@ def discover(job: Job, encoder: Encoder, rows: Rows, held_out: Array) -> Encoder
             _suggest_time_column(
                 job, columns[k], some.X[:, main] + some.X[:, main - 2] / 24, residuals
             )
+    # A recorded kernel's trend is in the steady columns alone, as it was in the first fit.
+    found_again = job.settings.is_recorded and any(column.steady for column in columns)
+    if _asks_for_trend(job) and not found_again:
+        for k in times:
+            columns[k] = replace(columns[k], steady=True)
     if not held_out.any():
         held_out = np.arange(len(some)) % 4 == 0
     for field, k in candidates.items():
@@ -77,10 +82,12 @@ def _possible_codes(job: Job, encoder: Encoder, rows: Rows, times: list[int]) ->
 def _with_patterns(job: Job, column: Column, timed: TimedResiduals) -> Column:
     if column.kind == "timestamp":
         column = replace(column, seasonal=timed.has_season(), monthly=timed.has_month_days())
-    if job.settings.kernel is not None:
-        return replace(column, steady="trend" in kernel_names(job.settings.kernel))
-    free = job.settings.kernel_is_free and job.task.supervised
+    free = _asks_for_trend(job) or (job.settings.kernel_is_free and job.task.supervised)
     return replace(column, steady=free and timed.has_steady_trend(column.seasonal))
+
+
+def _asks_for_trend(job: Job) -> bool:
+    return "trend" in kernel_names(job.settings.kernel or "")
 
 
 def _suggest_time_column(job: Job, column: Column, times: Array, residuals: Residuals) -> None:
