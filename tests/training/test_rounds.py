@@ -61,7 +61,7 @@ TABLE = pa.table(X.assign(y=Y))
 @pytest.fixture(autouse=True)
 def _small_sets_grow(monkeypatch):
     monkeypatch.setattr(defaults, "REFIT_ROWS", 0)
-    monkeypatch.setattr(defaults, "PATIENT_REFIT_ROWS", 0)
+    monkeypatch.setattr(defaults, "LARGE_REFIT_ROWS", 0)
     monkeypatch.setattr(blocks, "_BLOCK_CELLS", 2500)  # Eight blocks of `TABLE`.
 
 
