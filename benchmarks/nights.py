@@ -1,8 +1,9 @@
 """Replay a table night by night through the retraining stages and the monitor.
 
-Clean nights count the runs that are held and the false alarms. Then each kind of spoiled night
-follows, each stays in the source, and a clean night comes after it. Last, the clean nights'
-predictions meet actuals that are shifted until the 90% interval covers 75% of them.
+The first run's newest rows are spoiled. Clean nights then count the runs that are held and the
+false alarms. Each kind of spoiled night follows, each stays in the source, and a clean night comes
+after it. Last, the clean nights' predictions meet actuals that are shifted until the 90% interval
+covers 75% of them.
 """
 
 import argparse
@@ -26,6 +27,7 @@ from itl_dist.workflows.retrain.run import Runner, retrain
 from itl_dist.workflows.retrain.stages import RunResult
 
 WEEK = 7
+SPOILED_NIGHTS = 14
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,14 @@ class Panel:
     target: str
     time: str | None
     keys: list[str]
-    input: str
+    category: str
+    number: str
 
     def spoilers(self) -> dict[str, Callable[[pd.DataFrame], pd.DataFrame]]:
         """Each way to spoil a night. With no time column, no date can be wrong."""
-        y, x, rng = self.target, self.input, np.random.default_rng(0)
+        y, x, label, rng = self.target, self.number, self.category, np.random.default_rng(0)
+        labels = np.unique(self.history[label])
+        swapped = dict(zip(labels, labels[::-1], strict=True))
         ways: dict[str, Callable[[pd.DataFrame], pd.DataFrame]] = {
             "targets all zero": lambda rows: rows.assign(**{y: 0.0}),
             "targets in other units": lambda rows: rows.assign(**{y: rows[y] * 10}),
@@ -52,6 +57,10 @@ class Panel:
             "rows loaded twice": lambda rows: pd.concat([rows, rows]),
             "an input gone constant": lambda rows: rows.assign(**{x: rows[x].iloc[0]}),
             "an input all missing": lambda rows: rows.assign(**{x: rows[x].mask(rows[x].notna())}),
+            "an input in other units": lambda rows: rows.assign(**{x: rows[x] / 1000}),
+            "an input shifted": lambda rows: rows.assign(**{x: rows[x] + 3 * rows[x].mean()}),
+            "categories renamed": lambda rows: rows.assign(**{label: "new " + rows[label]}),
+            "categories swapped": lambda rows: rows.assign(**{label: rows[label].map(swapped)}),
         }
         if (when := self.time) is not None:
             year = pd.DateOffset(years=1)
@@ -60,19 +69,26 @@ class Panel:
 
 
 def read_panel(data: Path, name: str, series: int, history: int, nights: int, skip: int) -> Panel:
-    """Some series of a panel, with ``history`` periods before the nights, and ``skip`` after."""
+    """Some series of a panel, with ``history`` periods before the nights, and ``skip`` after.
+
+    Each row gains a numeric input: its series' mean over the 28 periods before it.
+    """
     about = tomllib.loads((data / "panels.toml").read_text())[name]
     target, when, ids = about["target"], about["time"], about["series"]
     rows = pd.read_parquet(data / "panels" / f"{name}.parquet")[
         [when, *ids, *about["known"], target]
     ]
     rows = rows.astype({target: float} | dict.fromkeys(ids, "str"))
+    earlier = rows.sort_values(when).groupby(ids)[target]
+    rows["recent_mean"] = earlier.transform(lambda y: y.shift().rolling(28, min_periods=1).mean())
     times = np.unique(rows[when])[: -skip or None][-history - nights :]
     rows = rows[rows[when].isin(times)]
     number = rows.groupby(ids).ngroup()
     rows = rows[number.isin(np.random.default_rng(0).permutation(number.max() + 1)[:series])]
     later = [rows[rows[when] == night] for night in times[-nights:]]
-    return Panel(rows[rows[when] < times[-nights]], later, target, when, [when, *ids], ids[-1])
+    return Panel(
+        rows[rows[when] < times[-nights]], later, target, when, [when, *ids], ids[-1], "recent_mean"
+    )
 
 
 def simulate(nights: int) -> Panel:
@@ -87,7 +103,7 @@ def simulate(nights: int) -> Panel:
     cost = np.sqrt(size) * (1 + age + region / 4) * rng.lognormal(3, 0.4, ends[-1])
     rows = pd.DataFrame({"size": size, "age": age, "region": region.astype(str), "cost": cost})
     history, *later = (rows[start:end] for start, end in zip([0, *ends], ends, strict=False))
-    return Panel(history, later, "cost", None, ["size", "age"], "age")
+    return Panel(history, later, "cost", None, ["size", "age"], "region", "age")
 
 
 class Quiet(Runner):
@@ -141,10 +157,13 @@ class Replay:
 
 
 def clean(replay: Replay, count: int) -> None:
-    """The first run, and ``count`` clean nights."""
-    nights = replay.panel.nights
-    first = replay.night(replay.panel.history, nights[0])
-    print(f"First run: {first.status}", *first.version.verdict.reasons, flush=True)
+    """The first run, whose newest targets are 0 if it has times, and ``count`` clean nights."""
+    panel, nights, history = replay.panel, replay.panel.nights, replay.panel.history.copy()
+    if panel.time is not None:
+        history.loc[history[panel.time] == history[panel.time].max(), panel.target] = 0.0
+    first = replay.night(history, nights[0])
+    verdict = first.version.verdict
+    print(f"First run: {first.status}", *verdict.reasons, *verdict.notes, flush=True)
     held = cold = 0
     for k in range(count):
         result = replay.night(nights[k], nights[k + 1] if k + 1 < count else None)
@@ -205,9 +224,10 @@ def main() -> None:
     parser.add_argument("--nights", type=int, default=60, help="clean nights")
     parser.add_argument("--skip", type=int, default=0, help="periods to drop from the panel's end")
     parser.add_argument("--effort", default="normal", help="passed to each fit")
+    parser.add_argument("--clean-only", action="store_true", help="add no spoiled nights")
     parser.add_argument("--keep", type=Path, help="work in this new folder, and keep it")
     arguments = parser.parse_args()
-    count, total = arguments.nights, arguments.nights + 20
+    count, total = arguments.nights, arguments.nights + 2 * SPOILED_NIGHTS
     if arguments.panel == "simulated":
         panel = simulate(total)
     else:
@@ -218,7 +238,8 @@ def main() -> None:
         folder.mkdir(exist_ok=True)
         replay = Replay(panel, folder, {"effort": arguments.effort})
         clean(replay, count)
-        spoiled(replay, iter(panel.nights[count:]))
+        if not arguments.clean_only:
+            spoiled(replay, iter(panel.nights[count:]))
         alarms(replay, count)
     print(f"CPU: {time.process_time():.0f} s")
 

@@ -18,6 +18,7 @@ from itl_dist.training.finish import Solved, solve_summary
 from itl_dist.training.job import Job
 from itl_dist.training.rounds.growth import grow_in_rounds
 from itl_dist.training.sampling.sample import Sample
+from itl_dist.training.sampling.spoiled_periods import survey_sound_rows
 from itl_dist.training.sampling.weights import with_evidence
 from itl_dist.training.setup import Setup
 from itl_dist.training.solver.solver import Solver
@@ -38,7 +39,8 @@ def solve(job: Job) -> Solved:
     seed = secrets.randbits(32) if settings.random_state is None else settings.random_state
     job.monitor.stage("Surveying the rows")
     job = with_evidence(job, seed)
-    sample = Sample.draw(job, seed)
+    job, found = survey_sound_rows(job, seed)
+    sample = Sample.draw(job, found, seed)
     job.monitor.stage("Choosing the kernel")
     setup = Setup.of(job, sample, solver, seed)
     trained = grow_in_rounds(setup) if setup.in_rounds else tune_and_average(setup)

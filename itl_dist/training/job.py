@@ -15,7 +15,10 @@ from itl_dist.training.split import AT_RANDOM, BY_TIME, Split
 
 @dataclass(frozen=True)
 class Job:
-    """One fit. The first four fields decide the model, and the rest only how it is computed."""
+    """One fit. The executor, monitor and journal decide only how the model is computed.
+
+    ``checks_periods`` is false for rows that have already been checked for spoiled periods.
+    """
 
     source: Source
     roles: Roles
@@ -26,6 +29,7 @@ class Job:
     journal: Journal = field(default_factory=Journal)
     mean_count: float | None = None
     """If the source's rows are pieces of counted rows, the observations in one, on average."""
+    checks_periods: bool = True
 
     def check_settings(self) -> None:
         """Refuse wrong names in the settings, which takes no row."""

@@ -14,7 +14,7 @@ from itl_dist.storage.registry.versions import Registry
 from itl_dist.workflows.config.file import Config
 from itl_dist.workflows.config.policy import Gate
 from itl_dist.workflows.retrain.data_checks import batches
-from itl_dist.workflows.retrain.data_checks.screen import EarlierRuns, screen
+from itl_dist.workflows.retrain.data_checks.screen import screen
 from itl_dist.workflows.retrain.data_checks.wording import describe
 from itl_dist.workflows.retrain.gate import judge
 from itl_dist.workflows.train import plan
@@ -32,6 +32,10 @@ SPOILED = {
     "repeat another": lambda rows: pd.concat([rows, rows]),
     "'price' has the same value": lambda rows: rows.assign(price=1.0),
     "'price' is missing": lambda rows: rows.assign(price=np.nan),
+    "'price' is 1,": lambda rows: rows.assign(price=rows["price"] * 1500),
+    "'price' is 0.0": lambda rows: rows.assign(price=rows["price"] / 100),
+    "'price' lies around": lambda rows: rows.assign(price=rows["price"] + 30),
+    "'store' has new values": lambda rows: rows.assign(store="no. " + rows["store"]),
 }
 SPOILED_DAYS = SPOILED | {
     "has 10 rows": lambda rows: rows[::2],
@@ -75,7 +79,7 @@ def screened(project, earlier=None):
     stored = (earlier.ledger, earlier.keys) if earlier else registry.ledger(registry.index())
     with config.open_training_rows(Monitor()) as source:
         job = plan(config, source, ThreadExecutor(1), Monitor())
-        return screen(job, config.gate, None, EarlierRuns(*stored, registry.model(1), 0.7))
+        return screen(job, config.gate, None, stored)
 
 
 @pytest.mark.parametrize("words", SPOILED_DAYS)

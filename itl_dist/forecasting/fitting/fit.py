@@ -33,7 +33,7 @@ from itl_dist.training.background import with_background
 from itl_dist.training.finish import Solved
 from itl_dist.training.fit import solve
 from itl_dist.training.job import Job
-from itl_dist.training.sampling.survey import survey
+from itl_dist.training.sampling.spoiled_periods import survey_sound_values
 from itl_dist.training.sampling.wild_values import target_limits
 
 FEWEST_EXAMPLES = 100_000
@@ -78,6 +78,7 @@ def fit_forecaster(job: Job, series_settings: SeriesSettings) -> Forecaster:
         task=_task_of_examples(task, lags),
         settings=replace(job.settings, time_column=PERIOD, trend_steps=1, random_state=seed),
         monitor=_Relay(job.monitor),
+        checks_periods=False,
     )
     with threadpool_limits(1, "blas"):
         solved = solve(job_of_examples)
@@ -106,7 +107,7 @@ def read_panel(job: Job, series_settings: SeriesSettings) -> tuple[PanelReader, 
             "a forecaster takes no weight and no group_column: each series counts alike"
         )
     job.monitor.stage("Reading the series")
-    found = survey(job, 0)
+    job, found = survey_sound_values(job, 0)
     columns, (_, limits) = learn_columns(job, series_settings, found), target_limits(job, found)
     reader = PanelReader(columns, job.roles, job.task, limits)
     return reader, reader.read(job.source, job.executor, job.monitor), found.dropped

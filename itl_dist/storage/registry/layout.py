@@ -97,6 +97,7 @@ class Figures(Stored):
     """A batch in brief, from a sample. ``level`` is the target's mean size, the rest shares.
 
     ``negative`` is among nonzero targets, and ``commonest`` among the values that are present.
+    ``sizes`` has the median magnitude of each numeric input's nonzero values.
     """
 
     rows: int
@@ -106,6 +107,7 @@ class Figures(Stored):
     commonest: dict[str, float]
     level: float | None = None
     negative: float | None = None
+    sizes: dict[str, float] = Field(default_factory=dict)
 
 
 class Batch(Stored):

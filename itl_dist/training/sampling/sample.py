@@ -23,7 +23,7 @@ from itl_dist.training.sampling.column_notices import column_notices
 from itl_dist.training.sampling.discovery import discover
 from itl_dist.training.sampling.holdout import Holdout
 from itl_dist.training.sampling.repeats import find_repeats
-from itl_dist.training.sampling.survey import Survey, survey
+from itl_dist.training.sampling.survey import Survey
 from itl_dist.training.sampling.wild_values import screened, with_extents, without_wild_targets
 
 if TYPE_CHECKING:
@@ -49,9 +49,9 @@ class Sample:
     target_limits: Limits
 
     @classmethod
-    def draw(cls, job: Job, seed: int) -> "Sample":
-        """Survey the source, and learn its columns."""
-        roles, task, found = job.roles, job.task, without_wild_targets(job, survey(job, seed))
+    def draw(cls, job: Job, found: Survey, seed: int) -> "Sample":
+        """Learn the columns of a surveyed source."""
+        roles, task, found = job.roles, job.task, without_wild_targets(job, found)
         if roles.target is not None:
             task = task.bind(found.sample[roles.target], roles.target)
         for name in roles.inputs:

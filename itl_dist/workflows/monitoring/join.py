@@ -24,9 +24,9 @@ from itl_dist.data.writers.tables import SUFFIXES
 from itl_dist.executors.base import Executor
 from itl_dist.inference.schema import Schema
 from itl_dist.model.fitted import Fitted
+from itl_dist.training.sampling.periods import NO_TIME, Periods
 from itl_dist.workflows.config.data import Data
 from itl_dist.workflows.config.policy import Monitoring
-from itl_dist.workflows.periods import NO_TIME, Periods
 from itl_dist.workflows.retrain.scoring import SCORED_AT, VERSION
 
 MAX_PREDICTIONS = 10_000_000

@@ -13,6 +13,7 @@ from itl_dist.data.writers.tables import check_output, whole_file
 from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.inference.schema import Schema
 from itl_dist.storage.registry.versions import Registry
+from itl_dist.training.sampling.periods import Periods
 from itl_dist.workflows.config.file import Config
 from itl_dist.workflows.config.policy import Monitoring
 from itl_dist.workflows.monitoring import summary
@@ -20,7 +21,6 @@ from itl_dist.workflows.monitoring.decay import Decay
 from itl_dist.workflows.monitoring.join import PERIOD, Join, Joined
 from itl_dist.workflows.monitoring.recalibration import recalibrate_current
 from itl_dist.workflows.monitoring.scores import Outcomes, groups, segments
-from itl_dist.workflows.periods import Periods
 from itl_dist.workflows.retrain.current import Current
 from itl_dist.workflows.retrain.run import Runner
 from itl_dist.workflows.retrain.scoring import VERSION

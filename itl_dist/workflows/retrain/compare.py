@@ -17,9 +17,9 @@ from itl_dist.model.curves import Curves
 from itl_dist.model.fitted import Model, chunks
 from itl_dist.model.tasks import Task
 from itl_dist.training.job import Job
+from itl_dist.training.sampling.periods import Periods
 from itl_dist.training.sampling.weights import with_evidence
 from itl_dist.training.warm import NEW_ROWS
-from itl_dist.workflows.periods import Periods
 
 Grouping = Callable[[pa.Table], Array]
 """Gives the group of each row of a table."""

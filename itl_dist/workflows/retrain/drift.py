@@ -42,7 +42,7 @@ def schema_faults(job: Job, current: Fitted) -> list[str]:
     present = [name for name in kinds if name in job.source.columns]
     faults = [f"column {name!r} is gone" for name in kinds if name not in present]
     if present:
-        schema = next(job.executor.scan(job.source, present, _schema))
+        schema = next(job.executor.scan(job.source, present, schema_of))
         for name in present:
             dtype = schema.field(name).type
             if pa.types.is_null(dtype):
@@ -82,7 +82,8 @@ def notable(drift: Mapping[str, float]) -> str:
     )
 
 
-def _schema(table: pa.Table, start: int) -> pa.Schema:
+def schema_of(table: pa.Table, start: int) -> pa.Schema:
+    """A block's schema, for an executor's scan."""
     return table.schema
 
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from itl_dist.workflows.config.policy import Gate
 
 Scores = Mapping[str, Any]
@@ -16,6 +18,8 @@ FEWEST_ROWS = 10
 _FEWEST_NEW_ROWS = 30
 _STILL_IMPROVING = 5e-4
 _REAL_SKILL = 0.02
+_MOST_NOISE = 0.15
+_BAD_SHORTFALL = 0.15
 
 
 def judge(
@@ -25,7 +29,7 @@ def judge(
 
     ``timed`` says that there is a time column, so that the newest rows are the ones to get right.
     Scores on those, under ``recent``, then decide on loss and coverage. Scores of a trial fit on
-    the periods that follow it, under ``future``, decide on coverage before them.
+    the periods that follow it, under ``future``, must cover too, but may miss by more.
     """
     reasons = list(_solver(solver))
     if scores["rows"] < FEWEST_ROWS:
@@ -77,30 +81,37 @@ def _loss(gate: Gate, scores: Scores, new: Scores | None, timed: bool) -> Iterat
 
 
 def _coverage(gate: Gate, recent: Scores, future: Scores | None, timed: bool) -> Iterator[str]:
-    # A forecaster's trial has one origin, so its misses are alike however many rows it has.
-    scores, slack = future or recent, 2 if "naive_loss" in recent["candidate"] else 1
-    # A trial fit also misses by a drift that the candidate has since learned.
-    if future and _miss(recent) <= _allowed_miss(gate, recent, timed):
-        slack = 2
-    if (error := _miss(scores)) > (limit := _allowed_miss(gate, scores, timed, slack)):
-        yield (
-            f"its coverage is off by {error:.3f}{_when(future)}, and at most {limit:.3f} is allowed"
-        )
-
-
-def _miss(scores: Scores, model: str = "candidate") -> float:
-    return float(scores.get(model, {}).get("coverage_error", 0))
-
-
-def _allowed_miss(gate: Gate, scores: Scores, timed: bool, slack: int = 1) -> float:
+    """The candidate must keep its promise, however far the current version misses."""
     limit = gate.max_coverage_error
-    if limit is None and timed:
-        # Drift makes every model miss, so allow at least the miss of the current version.
-        limit = max(0.15 * slack, _miss(scores, "current"))
-    else:
-        limit = (0.05 if limit is None else limit) * slack
-    noise = max(0.5 / scores["effective_rows"] ** 0.5, scores.get("coverage_noise", 0))
-    return float(limit + ERRORS * noise)
+    limit = (0.15 if timed else 0.05) if limit is None else limit
+    # A forecaster's trial has one origin, so its misses are alike however many rows it has.
+    if miss := _miss(recent, limit * (2 if "naive_loss" in recent["candidate"] else 1), ""):
+        yield miss
+    elif future:
+        # A trial fit also misses by a drift that the candidate has since learned. Where the
+        # current version misses by as much, holding the candidate would gain nothing.
+        drift = future.get("current", {}).get("coverage_error", 0)
+        limit = max(2 * limit, drift if gate.max_coverage_error is None else 0)
+        if miss := _miss(future, limit, _when(future)):
+            yield miss
+
+
+def _miss(scores: Scores, limit: float, when: str) -> str | None:
+    """A level or an interval that misses its share by more than the limit and the noise.
+
+    Periods that differ a lot add to the noise, but cannot excuse any miss, so that part is capped.
+    """
+    candidate, row_noise = scores["candidate"], ERRORS * 0.5 / scores["effective_rows"] ** 0.5
+    allowed = limit + max(row_noise, min(ERRORS * scores.get("coverage_noise", 0), _MOST_NOISE))
+    if (error := candidate.get("coverage_error", 0)) > allowed:
+        return f"its coverage is off by {error:.3f}{when}, and at most {allowed:.3f} is allowed"
+    if "coverage" in candidate:
+        # Both ends of an interval may be within the limit, while their misses add up.
+        excess = np.subtract(candidate["coverage"], candidate["levels"])
+        shortfall = float((np.maximum.accumulate(excess) - excess).max())
+        if shortfall > (allowed := max(allowed, _BAD_SHORTFALL + row_noise)):
+            return f"an interval's coverage is {shortfall:.3f} short{when}, over {allowed:.3f}"
+    return None
 
 
 def _skill(gate: Gate, scores: Scores, new: Scores | None, current_scores: Scores) -> Iterator[str]:

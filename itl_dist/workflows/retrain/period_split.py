@@ -7,7 +7,7 @@ import numpy as np
 from itl_dist._util.records import Array
 from itl_dist.storage.registry.layout import Ledger
 from itl_dist.training.job import Job
-from itl_dist.workflows.periods import NO_TIME, Periods
+from itl_dist.training.sampling.periods import NO_TIME, Periods
 from itl_dist.workflows.retrain.row_masks import RowMask
 from itl_dist.workflows.retrain.split import GATE_ROWS, TRAINING_ROWS, Split
 

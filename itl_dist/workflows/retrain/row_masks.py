@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from itl_dist._util.records import Array
 from itl_dist.data.rows import Source
-from itl_dist.workflows.periods import Periods
+from itl_dist.training.sampling.periods import Periods
 
 _PIECE_BYTES = 2**20
 
@@ -33,6 +33,10 @@ class RowFlags:
             unpacked = np.unpackbits(packed)
             unpacked[rows - rows[0] // 8 * 8] = flags
             packed[:] = np.packbits(unpacked)
+
+    def get(self, rows: Array) -> Array:
+        """The flags of some rows."""
+        return np.asarray(self._packed[rows >> 3] >> (7 - (rows & 7)) & 1 == 1)
 
     def count(self) -> int:
         """The number of flags that are set."""

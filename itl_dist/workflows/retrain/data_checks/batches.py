@@ -15,7 +15,7 @@ from itl_dist._util.records import Array
 from itl_dist.data.keys import below, row_keys
 from itl_dist.storage.registry.layout import Ledger
 from itl_dist.training.job import Job
-from itl_dist.workflows.periods import NO_TIME, Periods
+from itl_dist.training.sampling.periods import NO_TIME, Periods
 from itl_dist.workflows.retrain.copies import Keyed, first_key, numbered
 from itl_dist.workflows.retrain.row_masks import RowFlags
 
@@ -77,11 +77,14 @@ def by_period(job: Job, periods: Periods, columns: list[str]) -> Batches:
     )
 
 
-def by_addition(job: Job, columns: list[str], ledger: Ledger | None, stored: bytes) -> Batches:
+def by_addition(
+    job: Job, columns: list[str], ledger: Ledger | None, stored: bytes, apart: RowFlags | None
+) -> Batches:
     """The batches of the ``stored`` keys, and one more for the rows that are not among them.
 
-    With no ``ledger``, all rows are batch 1. The rows of sound batches are cut into slices of
-    consecutive rows, with negative positions, which show how much real batches vary.
+    With no ``ledger``, the rows that are flagged ``apart`` are batch 2, and the others batch 1.
+    The rows of sound batches are cut into slices of consecutive rows, with negative positions,
+    which show how much real batches vary.
     """
     share = min(ledger.key_share if ledger else 1.0, MAX_KEYS / job.source.rows)
     repeated, drawn = RowFlags(job.source.rows), []
@@ -96,7 +99,8 @@ def by_addition(job: Job, columns: list[str], ledger: Ledger | None, stored: byt
         batch = np.append(earlier["batch"], newest)[pd.Index(earlier["key"]).get_indexer(keys)]
         sound = np.isin(batch, [batch.position for batch in ledger.batches if not batch.fault])
     else:
-        newest, batch, sound = 2, np.ones(len(rows)), np.ones(len(rows), bool)
+        sound = ~apart.get(rows) if apart else np.ones(len(rows), bool)
+        newest, batch = 2, np.where(sound, 1.0, 2.0)
     size = max(min(int((batch == newest).sum()), int(sound.sum()) // _FEWEST_SLICES), 1)
     from_end = (sound.sum() - np.cumsum(sound)) // size
     position = np.where(sound, -1.0 - np.minimum(from_end, MAX_REFERENCES), batch)

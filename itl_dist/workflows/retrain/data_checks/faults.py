@@ -8,12 +8,12 @@ import numpy as np
 from scipy.stats import binom
 
 from itl_dist.storage.registry.layout import Fault, Figures
+from itl_dist.training.sampling.input_changes import FEWEST_REFERENCES, Change
 
-LEVEL_FACTOR, ROWS_FACTOR = 1.5, 1.4
-"""Changes within these factors are never faults."""
+ROWS_FACTOR = 1.4
+"""A change in the count of rows within this factor is no fault."""
 LASTING_FACTOR = 5.0
 """A larger change of level is more likely one of units, so only a person can accept it."""
-FEWEST_REFERENCES = 5
 
 _CHANCE = 1e-4
 _SHARE_MARGIN = 0.4
@@ -31,7 +31,9 @@ def content_faults(batch: Figures, sound: Sequence[Figures], target: str | None)
         usual = np.array([figures.commonest.get(name, 1.0) for figures in sound])
         present = batch.sampled * (1 - batch.missing[name])
         varied = usual[-1] < 1 and (usual == 1).mean() <= 2 * _RARE
-        if batch.commonest.get(name) == 1 and varied and usual.mean() ** (present - 1) < _CHANCE:
+        # An input such as the depth of snow comes close to one value before it reaches it.
+        chance = (usual.mean() if name == target else max(usual.mean(), usual[-1])) ** (present - 1)
+        if batch.commonest.get(name) == 1 and varied and chance < _CHANCE:
             value = "is 0" if name == target and batch.level == 0 else "has the same value"
             yield Fault(column=name, text=f"{value} in every row")
     if _far_above(batch.repeated, batch.sampled, [figures.repeated for figures in sound], sound):
@@ -120,11 +122,16 @@ class BatchHistory:
         return [self.values[known] for known in sorted(others, key=lambda k: abs(k - position))[:3]]
 
 
-def level_fault(target: str | None, ratio: float) -> Fault:
-    """The fault of a target whose mean size is ``ratio`` times the usual."""
+def level_fault(column: str | None, ratio: float) -> Fault:
+    """The fault of a column whose size is ``ratio`` times the usual."""
     may_last = 1 / LASTING_FACTOR <= ratio <= LASTING_FACTOR
     text = f"is {ratio:.3g} times its usual size"
-    return Fault(column=target, text=text, may_last=may_last)
+    return Fault(column=column, text=text, may_last=may_last)
+
+
+def input_fault(column: str, change: Change) -> Fault:
+    """The fault of an input whose units or level have changed."""
+    return Fault(column=column, text=change.text, may_last=change.factor <= LASTING_FACTOR)
 
 
 def rows_fault(rows: int, ratio: float) -> Fault:
@@ -139,23 +146,16 @@ def longest_gap(positions: Sequence[float]) -> float:
 
 
 def agreement_fault(
-    target: str | None, found: tuple[float, int], usual: Sequence[float], skill: float
+    target: str | None, found: tuple[float, int], usual: Sequence[float]
 ) -> Fault | None:
-    """The fault of targets whose rank correlation with the answers has nearly vanished.
-
-    ``usual`` comes from rows that the model has fitted, so it is too high. The model's ``skill`` on
-    unseen rows caps it, at the correlation √(1 − (1 − skill)²) which normal errors would give.
-    """
+    """The fault of targets whose rank correlation with the answers has nearly vanished."""
     if len(usual) < FEWEST_REFERENCES:
         return None
-    sign = np.sign(np.median(usual))  # Not every family's curves rise with the target.
-    cap = min(math.sqrt(1 - (1 - min(max(skill, 0), 1)) ** 2), 0.999)
-    low, typical = np.clip(np.quantile(sign * np.array(usual), [0.05, 0.5]), -0.999, cap)
-    value, rows = sign * found[0], found[1]
+    (value, rows), (low, typical) = found, np.clip(np.quantile(usual, [0.05, 0.5]), -0.999, 0.999)
     # Fisher's transform of a correlation has the standard error 1 / √(n − 3).
     noise = 2.5 / math.sqrt(rows - 3)
     lost = min(typical / 2, max(noise, typical / 4))
     if value >= min(lost, math.tanh(math.atanh(low) - noise)):
         return None
-    text = f"no longer follows the inputs: its rank correlation with the answers is {value:.2f}"
+    text = f"no longer follows the inputs: its rank correlation with them is {value:.2f}"
     return Fault(column=target, text=f"{text}, against {typical:.2f} before")

@@ -7,32 +7,34 @@ from functools import cached_property
 import numpy as np
 
 from itl_dist.storage.registry.layout import Batch, Fault, Figures
-from itl_dist.workflows.periods import Periods
+from itl_dist.training.sampling.input_changes import (
+    FEWEST_REFERENCES,
+    LEVEL_FACTOR,
+    UNITS_FACTOR,
+    InputProfiles,
+)
+from itl_dist.training.sampling.periods import Periods
 from itl_dist.workflows.retrain.data_checks import faults
 from itl_dist.workflows.retrain.data_checks.faults import BatchHistory
-
-_RANKED_REFERENCES = 40
-_PARTIAL_FACTOR = 20
-"""Part of a day may be its quietest hours, so only a change of this factor counts there."""
+from itl_dist.workflows.retrain.data_checks.relations import Relations
 
 
 @dataclass
 class Inspection:
     """The checks of one run's batches against the ``sound`` ones, whose positions ascend.
 
-    ``figures`` covers both the sound batches and those to check.
-    ``agreement`` gives a batch's rank correlation with the answers of a model that has ``skill``.
+    ``figures``, ``profiles`` and ``relations`` cover both the sound batches and those to check.
     ``earlier`` is the ledger's record of each batch.
     """
 
     figures: Mapping[float, Figures]
+    profiles: InputProfiles
+    relations: Relations
     sound: list[float]
     earlier: Mapping[float, Batch]
     partial: frozenset[float]
     periods: Periods | None
     target: str | None
-    agreement: Callable[[float], tuple[float, int] | None]
-    skill: float
 
     def __post_init__(self) -> None:
         whole = [position for position in self.sound if position not in self.partial]
@@ -40,7 +42,7 @@ class Inspection:
         season = 7 if daily else 1
         levels = {position: self.figures[position].level for position in whole}
         known = {position: level for position, level in levels.items() if level is not None}
-        self._levels = BatchHistory.of(known, season, faults.LEVEL_FACTOR)
+        self._levels = BatchHistory.of(known, season, LEVEL_FACTOR)
         sizes = {position: self.figures[position].rows for position in whole}
         if self.periods is None:
             sizes = {batch.position: batch.rows for batch in self._additions}
@@ -101,21 +103,33 @@ class Inspection:
         if figures.level is not None:
             levels = [batch.level for batch in before if batch.level is not None]
             ratio = self._levels.unusual(position, figures.level, levels)
-            if ratio is not None and not (
-                partial and 1 / _PARTIAL_FACTOR < ratio < _PARTIAL_FACTOR
-            ):
+            # Part of a day may be its quietest hours, so only new units count there.
+            if ratio is not None and not (partial and 1 / UNITS_FACTOR < ratio < UNITS_FACTOR):
                 yield faults.level_fault(self.target, ratio)
+        changed_inputs = list(self._input_faults(position))
+        yield from changed_inputs
         if partial:
             return
-        if len(self._sizes.values) >= faults.FEWEST_REFERENCES:
+        if len(self._sizes.values) >= FEWEST_REFERENCES:
             ratio = self._sizes.unusual(position, figures.rows, [batch.rows for batch in before])
             # With no time column, a run that was missed makes the next batch larger.
             if ratio is not None and (self.periods or ratio < 1):
                 yield faults.rows_fault(figures.rows, ratio)
-        if (found := self.agreement(position)) and (
-            lost := faults.agreement_fault(self.target, found, self._agreements, self.skill)
-        ):
-            yield lost
+        if not changed_inputs:  # They would upset the relations, and be the better explanation.
+            yield from self.relations.faults(position)
+
+    def _input_faults(self, position: float) -> Iterator[Fault]:
+        sound = np.array([at for at in self.sound if at not in self.partial])
+        at = position if self.periods else 0.0
+        for name, profiles in self.profiles.columns.items():
+            if (change := self.profiles.change(name, at, sound)) is None:
+                continue
+            # Part of a day is no fair sample. With no time column, nor need a batch be one.
+            unfair = position in self.partial or (
+                self.periods is None and profiles.within_range(at, sound)
+            )
+            if not ((fault := faults.input_fault(name, change)).may_last and unfair):
+                yield fault
 
     def _recorded_peers(self, position: float) -> list[Batch]:
         """The ledger's entries that a batch may resemble: its sound self, or the last additions."""
@@ -128,8 +142,3 @@ class Inspection:
     def _additions(self) -> list[Batch]:
         """The sound batches that runs have added to the first."""
         return [batch for at, batch in sorted(self.earlier.items()) if at > 1 and not batch.fault]
-
-    @cached_property
-    def _agreements(self) -> list[float]:
-        found = map(self.agreement, sorted(self.sound)[-_RANKED_REFERENCES:])
-        return [pair[0] for pair in found if pair]

@@ -9,7 +9,7 @@ from itl_dist.storage.registry.versions import Registry
 from itl_dist.training.job import Job
 from itl_dist.workflows.config.file import Config
 from itl_dist.workflows.retrain.current import Current
-from itl_dist.workflows.retrain.data_checks.screen import EarlierRuns, Screening, screen
+from itl_dist.workflows.retrain.data_checks.screen import Screening, screen
 from itl_dist.workflows.retrain.split import Scope, Windowed
 
 _ENOUGH_REFERENCES = 14
@@ -24,7 +24,10 @@ def check_new_rows(
     """
     gate, window = config.gate, config.retrain.window
     job, skipped = windowed.job, windowed.skipped
-    earlier = _earlier_runs(job, registry, index, current) if gate.check_data else None
+    earlier = registry.ledger(index) if current and gate.check_data else None
+    time = job.settings.time_column
+    if earlier and earlier[0].time_column != (None if time is None else str(time)):
+        earlier = None
     screening = screen(job, gate, window, earlier, skipped)
     if skipped > -math.inf and _needs_older_rows(job, window, screening, skipped):
         job, screening = windowed.whole, screen(windowed.whole, gate, window, earlier)
@@ -32,20 +35,8 @@ def check_new_rows(
         # These are other data than the registry's, so their ledger counts only once promoted.
         outcome = screening.outcome.model_copy(update={"rewritten": True})
         screening = replace(screening, outcome=outcome)
-    return job, screening
-
-
-def _earlier_runs(
-    job: Job, registry: Registry, index: Index, current: Current | None
-) -> EarlierRuns | None:
-    """What there is to compare with. A ledger is of no use if it has another time column."""
-    if current is None or (stored := registry.ledger(index)) is None:
-        return None
-    (ledger, keys), time = stored, job.settings.time_column
-    if ledger.time_column != (None if time is None else str(time)):
-        return None
-    skill = current.version.scores.get("candidate", {}).get("skill", 0.0)
-    return EarlierRuns(ledger, keys, current.model, skill)
+    # The fit must learn from the periods that these checks, or a person, have accepted.
+    return replace(job, checks_periods=False), screening
 
 
 def _needs_older_rows(job: Job, window: float | None, screening: Screening, skipped: float) -> bool:

@@ -7,16 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy.stats import rankdata
 
-from itl_dist._util.errors import InputError
 from itl_dist._util.hashing import uniform
 from itl_dist._util.records import Array
 from itl_dist.data.columns import kind_of, numbers
 from itl_dist.data.keys import MISSING, value_bits
-from itl_dist.data.rows import Roles, Rows
-from itl_dist.forecasting.forecaster import Forecaster
-from itl_dist.model.fitted import Fitted
 from itl_dist.storage.registry.layout import Figures
 from itl_dist.training.job import Job
 from itl_dist.workflows.retrain.data_checks.batches import Batches, Locate
@@ -24,13 +19,12 @@ from itl_dist.workflows.retrain.row_masks import MaskedSource
 
 _REPEATED, _POSITION = "__repeated_row__", "__batch__"
 _BATCH_ROWS, _TABLE_ROWS, _CELLS = 2000, 20_000, 10_000_000
-_FEWEST_RANKED = 10
 
 
 def draw(
     job: Job, batches: Batches, columns: list[str], positions: Iterable[float]
-) -> tuple[dict[float, pa.Table], pa.Table]:
-    """A sample of each of these batches, and one of the whole source."""
+) -> tuple[pa.Table, Array, pa.Table]:
+    """A sample of these batches with its rows' ascending positions, and one of the whole source."""
     sizes = pd.Series({position: batches.rows[position] for position in positions}, dtype=float)
     most = np.clip(_CELLS / (len(columns) * max(len(sizes), 1)), 50, _BATCH_ROWS)
     overall = min(_TABLE_ROWS, _CELLS / len(columns)) / job.source.rows
@@ -39,24 +33,33 @@ def draw(
     blocks = job.executor.scan(source, [*columns, _REPEATED], draw_block)
     drawn, whole = (pa.concat_tables(parts) for parts in zip(*blocks, strict=True))
     drawn = drawn.sort_by(_POSITION)
-    found = np.unique(drawn[_POSITION].to_numpy(), return_index=True, return_counts=True)
-    return {float(at): drawn.slice(*span) for at, *span in zip(*found, strict=True)}, whole
+    return drawn, drawn[_POSITION].to_numpy(), whole
 
 
-def measure(sample: pa.Table, rows: int, columns: list[str], target: str | None) -> Figures:
+def measure(sample: pa.Table, rows: int, job: Job) -> Figures:
     """The figures of a batch of ``rows`` rows."""
-    missing, commonest = {}, {}
+    columns, target = job.roles.columns, job.roles.target
+    missing, commonest, sizes = {}, {}, {}
     for name in columns:
         bits = value_bits(sample[name], name)
         present = bits[bits != MISSING]
         missing[name] = 1 - len(present) / len(bits)
         if len(present):
             commonest[name] = np.unique(present, return_counts=True)[1].max() / len(present)
-    sizes: dict[str, Any] = {}
+        if len(present) > 1 and job.settings.time_column is None and name != target:
+            # A slice may span two days, and a night only one. So a date is never held to vary,
+            # and nor is an input that comes in long runs, such as the day's weather.
+            dated = kind_of(name, sample[name].type) == "timestamp"
+            commonest[name] = max(commonest[name], (present[1:] == present[:-1]).mean(), dated)
+        if name != target and kind_of(name, sample[name].type) == "number":
+            magnitudes = np.abs(numbers(sample[name], f"column {name!r}"))
+            if (magnitudes > 0).any():
+                sizes[name] = np.median(magnitudes[magnitudes > 0])
+    of_target: dict[str, Any] = {}
     if target in commonest and kind_of(target, sample[target].type) == "number":
         y = numbers(sample[target], f"the target {target!r}")
         signed = int(np.count_nonzero(np.abs(y) > 0))
-        sizes = {"level": np.nanmean(np.abs(y)), "negative": (y < 0).sum() / max(signed, 1)}
+        of_target = {"level": np.nanmean(np.abs(y)), "negative": (y < 0).sum() / max(signed, 1)}
     repeated = sample[_REPEATED].to_numpy().mean()
     return Figures(
         rows=rows,
@@ -64,31 +67,9 @@ def measure(sample: pa.Table, rows: int, columns: list[str], target: str | None)
         repeated=repeated,
         missing=missing,
         commonest=commonest,
-        **sizes,
+        sizes=sizes,
+        **of_target,
     )
-
-
-def agreement(model: Fitted, roles: Roles, sample: pa.Table) -> tuple[float, int] | None:
-    """The rank correlation of a model's middle answers with the targets, and the rows behind it."""
-    try:
-        middle, y = _middles_and_targets(model, roles, sample)
-    except InputError:  # The other checks, or else the fit, say what is wrong with the values.
-        return None
-    if len(y) < _FEWEST_RANKED or np.ptp(middle) == 0 or np.ptp(y) == 0:
-        return None
-    return float(np.corrcoef(rankdata(middle), rankdata(y))[0, 1]), len(y)
-
-
-def _middles_and_targets(model: Fitted, roles: Roles, sample: pa.Table) -> tuple[Array, Array]:
-    """A forecaster cannot answer for past periods, so its series' recent means are used."""
-    if not isinstance(model, Forecaster):
-        rows = Rows.of(sample, roles, model.inputs, model.task)
-        return model.model.curves(rows.X).at(np.zeros(1))[:, 0], rows.y
-    periods = np.full(len(sample), model.history.origin + 1)
-    lagged, _ = model.lagged(*model.columns.keys(sample), periods)
-    middle, y = lagged.past.mean(model.lags.recent), roles.targets(sample, model.task)
-    known = ~np.isnan(middle + y)
-    return middle[known], y[known]
 
 
 def _draw(

@@ -29,11 +29,9 @@ def describe(fault: Fault) -> str:
 
 
 def left_out(faults: Sequence[Fault]) -> list[str]:
-    """A note on the batches that earlier runs found unsound, newest first, if there are any."""
+    """A note on the batches that are left out and hold nothing, with the newest one's fault."""
     if not faults:
         return []
-    names, rows = (
-        [str(fault.batch) for fault in reversed(faults)],
-        sum(fault.rows for fault in faults),
-    )
-    return [f"{rows:,} rows that failed the data checks are left out: {listing(names)}"]
+    names = listing([str(fault.batch) for fault in reversed(faults)])
+    rows, newest = sum(fault.rows for fault in faults), describe(faults[-1])
+    return [f"{rows:,} rows that failed the data checks are left out: {names} ({newest})"]
