@@ -115,9 +115,16 @@ def test_a_changed_schema_stops_the_run_unless_forced(project, served, change, f
 def test_a_new_column_keeps_the_gates_rows(project, served):
     first = Registry.at(project.registry).version(1)
     project.put(sales(3000).assign(rain=np.arange(3000) % 7))
-    outcome = project.run()
+    outcome = project.run(force=True)
     assert project.log.heard("new input columns: rain")
     assert outcome.version.scores["current"] == first.scores["candidate"]
+
+
+def test_a_new_column_is_no_input_until_a_person_says_so(project, served):
+    project.put(sales(3100).eval("refund = units / 10"))
+    assert project.run().status == "promoted"
+    assert project.log.heard("left out until a run with --force: refund")
+    np.testing.assert_allclose(project.served(), served, atol=0.3)
 
 
 def test_drift_names_the_column_that_moved(project, served):

@@ -131,6 +131,8 @@ class Run:
     def check(self, job: Job, index: Index) -> Checked:
         """Check the columns and the new rows, set the gate's rows aside, and measure drift."""
         self.monitor.stage("Checking the data")
+        if index.current is not None:
+            job = self._without_new_columns(job, self.registry.version(index.current))
         windowed = skip_before_window(job, self.config.retrain.window)
         check_trainable(windowed.job)
         current, mismatches = self._current(windowed.job, index.current)
@@ -141,20 +143,35 @@ class Run:
         if current is None:
             row_split = split(scope, fraction, None, None)
             return Checked(row_split, screening, None, *drift.measure(row_split, {}))
-        number, version, model = current.number, current.version, current.model
+        number, version = current.number, current.version
         row_split = split(scope, fraction, None if mismatches else version.gate_rule, current.seen)
         if not mismatches and not row_split.comparable:
             mismatches.append("a column that tells which rows it has seen is gone")
         profile, moved = drift.measure(row_split, version.profile)
-        if added := [name for name in job.roles.inputs if name not in drift.columns_of(model)]:
-            template = "new input columns: {names}"
-            self.monitor.notice(
-                Notice.of("new_columns", template, count=len(added), names=", ".join(added))
-            )
         if notable := drift.notable(moved):
             template = "drift since version {version}: {columns}"
             self.monitor.notice(Notice.of("drift", template, version=number, columns=notable))
         return Checked(row_split, screening, current, profile, moved, mismatches)
+
+    def _without_new_columns(self, job: Job, current: Version) -> Job:
+        """A new column may leak the target, and those who ask for predictions do not send it.
+
+        So it becomes an input only in a run that is forced, or whose data or model is set anew.
+        """
+        known = tuple(name for name in job.roles.inputs if name in current.profile)
+        added = [name for name in job.roles.inputs if name not in known]
+        if not (known and added):
+            return job
+        changed = any(
+            current.config.get(key) != self.settings.get(key) for key in ("data", "model")
+        )
+        template = "new input columns: {names}"
+        if not (self.force or changed):
+            template = "new columns are left out until a run with --force: {names}"
+            job = replace(job, roles=replace(job.roles, inputs=known))
+        names = ", ".join(added)
+        self.monitor.notice(Notice.of("new_columns", template, count=len(added), names=names))
+        return job
 
     def _current(self, job: Job, number: int | None) -> tuple[Current | None, list[str]]:
         if number is None:
