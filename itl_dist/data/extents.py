@@ -13,6 +13,7 @@ from typing import Annotated
 import numpy as np
 
 from itl_dist._util.records import Array, record
+from itl_dist.data.privacy import blurred
 
 Limits = tuple[float, float]
 UNLIMITED: Limits = -math.inf, math.inf
@@ -82,9 +83,9 @@ class Extent:
             mirrored = -ordered[::-1]
             mirrored = mirrored[: _tame_count(mirrored, (-inner[1], -inner[0]), margins)]
             ordered = ordered[-len(mirrored) :]
-            low, high = float(ordered[0]), float(ordered[-1])
+            low, median, high = blurred(ordered[[0, len(ordered) // 2, -1]], ordered).tolist()
             limits = low - margins.beyond(mirrored), high + margins.beyond(ordered)
-        return cls((low, high), limits, float(ordered[len(ordered) // 2]))
+        return cls((low, high), limits, median)
 
 
 def outside(values: Array, limits: Sequence[float] | Array) -> Array:

@@ -14,6 +14,7 @@ from itl_dist._util import weighted
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array, record
 from itl_dist.compute.interpolation import interpolate
+from itl_dist.data.privacy import blurred
 
 Bounds = tuple[float | None, float | None]
 
@@ -65,7 +66,8 @@ class TargetScale:
         """Make the targets roughly normal."""
         reach = min(-ndtri(3 / (len(y) + 12)), 3.5)
         z = np.linspace(-reach, reach, 17)
-        knots, group = np.unique(weighted.quantile(y, weight, ndtr(z)), return_inverse=True)
+        quantiles = blurred(weighted.quantile(y, weight, ndtr(z)), np.sort(y))
+        knots, group = np.unique(quantiles, return_inverse=True)
         if len(knots) < 4:
             return cls.linear(y, weight)
         return cls(np.bincount(group, z) / np.bincount(group), knots)._standardized(y, weight)

@@ -1,5 +1,6 @@
 """What could identify a row stays out of stored models, and its absence costs no notices."""
 
+import re
 import warnings
 
 import numpy as np
@@ -11,8 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import itl_dist
 from itl_dist import InfiniteForecaster, InfiniteQuantileRegressor, ItlError, ItlWarning, load
-from itl_dist.data.encoder import Column
+from itl_dist.data.encoder import Column, Field
 from itl_dist.estimators.base import model_of
+from itl_dist.training.builders.network import _knots
 
 CHEAP = {"kernel": "partition", "n_trees": 8, "regularization": 1e-3, "n_jobs": 1}
 
@@ -50,6 +52,29 @@ def test_identifiers_are_neither_stored_nor_missed(family, tmp_path):
     with warnings.catch_warnings(action="error"):
         renamed = load(tmp_path / "m").predict(X[4:].assign(email=staff(296, 1000)[0].email.values))
     assert_array_equal(renamed, model.predict(X[4:]))
+
+
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [
+        ("InfiniteQuantileRegressor", {"kernel": "partition", "n_trees": 8}),
+        ("InfiniteQuantileRegressor", {"kernel": "laplace", "metric": "rank", "n_centers": 16}),
+        ("InfiniteOneClassSVM", {"effort": "fast"}),
+    ],
+)
+def test_no_stored_number_is_a_rows_salary_or_target(family, settings, tmp_path):
+    X, y = staff(200)
+    if "Quantile" in family:
+        settings = settings | {"target_transform": "normal", "regularization": 1e-3}
+    text = stored_text(getattr(itl_dist, family)(**settings).fit(X[["salary"]], y), tmp_path)
+    assert not {*map(repr, [*X.salary, *y])} & {*re.findall(r"[\d.]+", text)}
+
+
+def test_a_networks_knots_keep_only_the_values_that_repeat():
+    values = np.r_[np.zeros(50), staff(200)[0].salary]
+    knots = _knots(values, Field("salary"), 20)
+    assert list(np.intersect1d(knots, values)) == [0]
+    assert np.sort(values)[-2] < knots[-1] < values.max()
 
 
 def test_more_identifiers_than_the_limit_on_categories(monkeypatch, tmp_path):

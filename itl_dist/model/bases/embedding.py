@@ -12,6 +12,7 @@ from itl_dist._util.records import Array, record
 from itl_dist.compute.interpolation import interpolate
 from itl_dist.compute.products import product
 from itl_dist.data.encoder import Field
+from itl_dist.data.privacy import blurred
 
 Scaling = Literal["raw", "standard", "rank", "log"]
 
@@ -24,7 +25,8 @@ _RANKS = np.linspace(0.01, 0.99, 17)
 
 def _rank(x: Array, weight: Array, mean: float, deviation: float) -> Knots | None:
     """The standardised values plus their normal scores."""
-    cuts, group = np.unique(weighted.quantile(x, weight, _RANKS), return_inverse=True)
+    quantiles = blurred(weighted.quantile(x, weight, _RANKS), np.sort(x))
+    cuts, group = np.unique(quantiles, return_inverse=True)
     if len(cuts) <= 2:
         return None
     blend = np.bincount(group, ndtri(_RANKS)) / np.bincount(group) + (cuts - mean) / deviation

@@ -10,6 +10,7 @@ from itl_dist._util import weighted
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
 from itl_dist.data.encoder import Field
+from itl_dist.data.privacy import blurred
 from itl_dist.data.rows import Rows
 from itl_dist.model.bases.base import Basis
 from itl_dist.model.bases.embedding import Embedding, NumberAxis
@@ -97,7 +98,7 @@ def _robust(axis: NumberAxis, x: Array, weight: Array) -> NumberAxis:
     x, weight = x[present], weight[present]
     if len(x) == 0 or x.min() == x.max():
         return axis
-    quantiles = weighted.quantile(x, weight, _RANKS)
+    quantiles = blurred(weighted.quantile(x, weight, _RANKS), np.sort(x))
     median, differences = quantiles[len(_RANKS) // 2], pdist(quantiles[:, None], "cityblock")
     if differences.any():
         scale = np.median(differences[differences > 0])

@@ -12,6 +12,7 @@ from itl_dist._util.progress import TimeBudget
 from itl_dist._util.records import Array
 from itl_dist.compute import network
 from itl_dist.data.encoder import Field
+from itl_dist.data.privacy import blurred
 from itl_dist.executors.blocks import row_matrix
 from itl_dist.executors.objective import Query
 from itl_dist.model import losses
@@ -210,7 +211,8 @@ def _knots(values: Array, field: Field, count: int) -> Array:
     """A category's codes, of which the last stands for all rarer ones, or a number's quantiles."""
     if field.categories:
         return np.arange(min(field.categories, _MOST_CATEGORIES), dtype=np.float64)
-    values = values[~np.isnan(values)]
+    values = np.sort(values[~np.isnan(values)])
     if len(distinct := np.unique(values)) <= count:
         return distinct if len(distinct) else np.zeros(1)
-    return np.unique(np.quantile(values, np.linspace(0, 1, count), method="nearest"))
+    quantiles = np.quantile(values, np.linspace(0, 1, count), method="nearest")
+    return np.unique(blurred(quantiles, values))

@@ -9,6 +9,7 @@ import numpy as np
 from itl_dist._util import weighted
 from itl_dist._util.records import Array
 from itl_dist.data.encoder import Field
+from itl_dist.data.privacy import blurred
 from itl_dist.data.rows import Rows
 from itl_dist.model.bases.embedding import Embedding, NumberAxis
 from itl_dist.model.bases.typicality import (
@@ -76,7 +77,7 @@ def _range(x: Array, weight: Array) -> tuple[float, float, float]:
     else:
         width = high - low or max(abs(low), 1.0)
     kept = np.abs(x - np.clip(x, low, high)) / _FENCE <= width
-    low, high = weighted.quantile(x[kept], weight[kept], [0.001, 0.999])
+    low, high = blurred(weighted.quantile(x[kept], weight[kept], [0.001, 0.999]), np.sort(x[kept]))
     return low, high, max(high - low, width)
 
 
