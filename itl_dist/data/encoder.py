@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 from itl_dist._util.records import Array, record
 from itl_dist.data.calendar import month_days
 from itl_dist.data.columns import (
-    MAX_CATEGORIES,
     Kind,
     check_column_count,
     days,
@@ -97,12 +96,6 @@ class Column:
             return cls.of_categories(name, counts)
         return cls(name, "category", np.array(common, object), rare_share=rare_share)
 
-    def with_codes(self, values: Array) -> "Column":
-        """The column of numbers, with those of its ``values`` that are `storable` as codes."""
-        counts = Counter(np.sort(values[~np.isnan(values)]).tolist())
-        codes, rare_share = storable(dict(counts.most_common()))
-        return replace(self, codes=np.array(codes[:MAX_CATEGORIES]), rare_share=rare_share)
-
     @property
     def labels(self) -> Array | None:
         """The name of each code of a column of categories."""
@@ -117,9 +110,8 @@ class Column:
         If seasonal, time of year follows, and if monthly, the days since and until a month's ends.
         """
         if self.kind != "timestamp":
-            rare = int(self.rare_share > 0)
-            count = 0 if self.categories is None or self.boolean else len(self.categories) + rare
-            coded = [] if self.codes is None else [Field(self.name, len(self.codes) + rare)]
+            count = 0 if self.labels is None or self.boolean else len(self.labels)
+            coded = [] if self.codes is None else [Field(self.name, len(self.codes))]
             return [Field(self.name, count, steady=self.steady), *coded]
         cycles = [Field(self.name, period=24), Field(self.name, period=7)]
         season = [Field(self.name, period=YEAR_DAYS)] if self.seasonal else []
@@ -147,26 +139,19 @@ class Column:
             codes = pc.coalesce(codes, near.take(pc.index_in(text, others)))
         found = numbers(codes, self.name)
         new = np.isnan(found) & words(text).is_valid().to_numpy(zero_copy_only=False)
-        return self._with_new(found, new, text, len(self._known))
+        if self.rare_share:
+            found = np.where(new, len(self._known), found)
+            if new.sum() <= 3 * (self.rare_share * len(new) + 1):  # Training had about as many.
+                return found, []
+        return found, text.filter(new).to_pylist()
 
     def _numbers(self, values: Array) -> tuple[list[Array], list[str]]:
         if self.codes is None:
             return [values], []
         found = pc.index_in(pa.chunked_array([values + 0.0]), pa.array(self.codes + 0.0))
         codes = numbers(found, self.name)
-        new = np.isnan(codes) & ~np.isnan(values)
-        codes, unseen = self._with_new(codes, new, pa.array(values), len(self.codes))
-        return [values, codes], unseen
-
-    def _with_new(
-        self, codes: Array, new: Array, values: pa.Array, rare_code: int
-    ) -> tuple[Array, list[str]]:
-        """The codes, and the ``new`` values unless training had about as many rare ones."""
-        if self.rare_share:
-            codes = np.where(new, rare_code, codes)
-            if new.sum() <= 3 * (self.rare_share * len(new) + 1):
-                return codes, []
-        return codes, values.filter(new).cast(pa.string()).to_pylist()
+        new = values[np.isnan(codes) & ~np.isnan(values)]
+        return [values, codes], pa.array(new).cast(pa.string()).to_pylist()
 
     def encode(self, values: pa.ChunkedArray) -> tuple[list[Array], list[str]]:
         """One array for each field, and the new category values, if they deserve a notice."""

@@ -1,7 +1,6 @@
 """Keeps the values that could identify a single row out of models, registries and reports."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,13 +16,13 @@ _FEW_RARE_VALUES = 5
 _IDENTIFIER_SHARE = 0.8
 
 
-def is_identifier(counts: Mapping[Any, int]) -> bool:
+def is_identifier(counts: Mapping[str, int]) -> bool:
     """Whether nearly every row has a value that no other row has."""
     once, rows = _seen_once(counts), sum(counts.values())
     return once > max(_FEW_RARE_VALUES, _IDENTIFIER_SHARE * rows)
 
 
-def storable(counts: Mapping[Any, int]) -> tuple[list[Any], float]:
+def storable(counts: Mapping[str, int]) -> tuple[list[str], float]:
     """The values of a column that a model may hold, and the share of the rows that have others.
 
     Values that occur once are left out, unless they are just a few, as a small table's rare
@@ -37,7 +36,7 @@ def storable(counts: Mapping[Any, int]) -> tuple[list[Any], float]:
     return kept, (rows - sum(counts[value] for value in kept)) / max(rows, 1)
 
 
-def _seen_once(counts: Mapping[Any, int]) -> int:
+def _seen_once(counts: Mapping[str, int]) -> int:
     return sum(count for value, count in counts.items() if count == 1 or value == UNNAMED)
 
 

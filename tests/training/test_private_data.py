@@ -5,14 +5,13 @@ import warnings
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import itl_dist
 from itl_dist import InfiniteForecaster, InfiniteQuantileRegressor, ItlError, ItlWarning, load
-from itl_dist.data.encoder import Column, Field
+from itl_dist.data.encoder import Field
 from itl_dist.estimators.base import model_of
 from itl_dist.training.builders.network import _knots
 
@@ -97,13 +96,15 @@ def test_values_seen_once_are_learned_as_one_category(tmp_path):
         model.predict(X.replace("web", "online"))
 
 
-def test_a_few_rare_codes_are_kept_and_many_are_not():
-    common = np.repeat([7.0, 3.0], 50)
-    few, many = (Column("c", "number").with_codes(np.r_[common, 10:stop]) for stop in (12, 30))
-    assert (list(few.codes), list(many.codes)) == ([3, 7, 10, 11], [3, 7])
-    [_, codes], unseen = many.encode(pa.chunked_array([[7, 11, 99, None]]))
-    assert_array_equal(codes, [1, 2, 2, np.nan])
-    assert unseen == []
+@pytest.mark.parametrize("effect", [0, 1])
+def test_values_seen_once_are_stored_only_if_rare_values_predict_the_target(effect):
+    random = np.random.default_rng(0)
+    people = np.r_[np.arange(300), np.arange(100)]
+    X = pd.DataFrame({"email": [f"p{k}@corp.example" for k in people]})
+    y = effect * random.normal(size=300)[people] + random.normal(0, 0.5, 400)
+    with warnings.catch_warnings(action="ignore"):  # One person's rows are held out together.
+        model = InfiniteQuantileRegressor(**CHEAP).fit(X, y)
+    assert len(model_of(model).encoder.column("email").categories) == (300 if effect else 100)
 
 
 def test_no_row_of_a_table_of_whole_numbers_is_in_the_background():

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from itl_dist._util.records import Array
+from itl_dist.data.columns import MAX_CATEGORIES
 from itl_dist.training.sampling.residuals import Residuals
 
 _FEWEST_CODES = 16
@@ -54,3 +55,9 @@ def are_codes(X: Array, field: int, residuals: Residuals, held_out: Array) -> bo
     gains = min(u**2, near_errors, key=np.mean) - (u - by_value[code]) ** 2
     needed = _LEAST_GAIN * error, _ERRORS * gains.std() / len(u) ** 0.5, error - near_errors.mean()
     return bool(gains.mean() > max(needed))
+
+
+def ranked_codes(x: Array) -> Array:
+    """The distinct values, the most frequent first."""
+    values, counts = np.unique(x[~np.isnan(x)], return_counts=True)
+    return np.asarray(values[np.argsort(-counts, kind="stable")][:MAX_CATEGORIES])

@@ -11,7 +11,7 @@ from itl_dist.data.rows import Rows
 from itl_dist.model.tasks.columns import exposure_field, signs_by_field
 from itl_dist.settings import kernel_names
 from itl_dist.training.job import Job
-from itl_dist.training.sampling.codes import are_codes, whole_fields
+from itl_dist.training.sampling.codes import are_codes, ranked_codes, whole_fields
 from itl_dist.training.sampling.residuals import Residuals
 from itl_dist.training.sampling.time_patterns import TimedResiduals
 
@@ -59,9 +59,8 @@ def discover(job: Job, encoder: Encoder, rows: Rows, held_out: Array) -> Encoder
         held_out = np.arange(len(some)) % 4 == 0
     for field, k in candidates.items():
         if are_codes(some.X, field, residuals, held_out):
-            columns[k] = columns[k].with_codes(rows.X[:, field])
-            count = columns[k].fields[1].categories
-            job.monitor.notice(Notice("codes", _CODES, columns[k].name, count))
+            columns[k] = replace(columns[k], codes=(codes := ranked_codes(rows.X[:, field])))
+            job.monitor.notice(Notice("codes", _CODES, columns[k].name, len(codes)))
     return replace(encoder, columns=tuple(columns))
 
 

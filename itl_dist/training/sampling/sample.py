@@ -22,6 +22,7 @@ from itl_dist.training.job import Job
 from itl_dist.training.sampling.column_notices import column_notices
 from itl_dist.training.sampling.discovery import discover
 from itl_dist.training.sampling.holdout import Holdout
+from itl_dist.training.sampling.rare_values import with_useful_rare_values
 from itl_dist.training.sampling.repeats import find_repeats
 from itl_dist.training.sampling.survey import Survey
 from itl_dist.training.sampling.wild_values import screened, with_extents, without_wild_targets
@@ -64,9 +65,12 @@ class Sample:
         holdout = _holdout(job, found, seed).with_time_limits(found.sample)
         keys = holdout.keys(found.sample, found.numbers)
         cutoffs = holdout.cutoffs(keys, found.rows, job.settings.validation_fraction)
-        folds, before = np.searchsorted(cutoffs, keys), encoder.fields
+        folds = np.searchsorted(cutoffs, keys)
+        useful = with_useful_rare_values(encoder, rows, found.categories)
+        if useful.fields != encoder.fields:
+            encoder, rows = useful, Rows.of(found.sample, roles, useful, task)
         encoder = discover(job, encoder, rows, folds < min(len(cutoffs), 2))
-        if encoder.fields != before:
+        if encoder.fields != useful.fields:
             rows = Rows.of(found.sample, roles, encoder, task)
         unit = float(rows.weight.mean())
         rows = replace(rows, weight=rows.weight / unit)
