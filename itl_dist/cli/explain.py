@@ -4,8 +4,11 @@ from typing import Annotated
 
 from typer import Context, Option
 
+from itl_dist._util.errors import InputError
 from itl_dist.cli import options
-from itl_dist.cli.score import Keep, Out, Target, Weight, parse_levels, read_sample, write_rows
+from itl_dist.cli.display import show_notices
+from itl_dist.cli.options import Keep, Out, Target, Weight
+from itl_dist.cli.score import parse_levels, read_sample, write_rows
 
 
 @options.reads_data
@@ -35,7 +38,7 @@ def explain(
 
     Example: itl explain model.zarr quotes.csv --level mean --keep policy
     """
-    from itl_dist._util.errors import InputError
+    from itl_dist.data.writers.tables import check_output
     from itl_dist.inference.representatives import SAMPLE_ROWS
     from itl_dist.storage.registry.resolve import load_current
     from itl_dist.workflows.outputs import Explanations
@@ -45,8 +48,6 @@ def explain(
         raise InputError(f"--level takes one level, not {level!r}")
     stored, rows = load_current(model), None
     if background is not None:
-        from itl_dist.data.writers.tables import check_output
-
         check_output(out, [background])
         flags = context.params | {"data": background}
         rows = read_sample(flags, stored, SAMPLE_ROWS, labelled=False)
@@ -74,7 +75,6 @@ def rates(
     """
     import pyarrow as pa
 
-    from itl_dist.cli.display import show_notices
     from itl_dist.data.writers.tables import check_output, write_tables
     from itl_dist.inference.effects import check_effect_levels, rate_table
     from itl_dist.inference.representatives import SAMPLE_ROWS

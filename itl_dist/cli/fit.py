@@ -1,53 +1,31 @@
 """``itl fit``. Imports wait until it runs, so that ``--help`` is quick."""
 
-from typing import Annotated
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Context, Option
 
 from itl_dist.cli import options
+from itl_dist.cli.display import notes, progress_bars, show_summary
 
-EFFORT = Option(metavar="NAME", help="How long to train: fast, normal (the default) or thorough.")
-SERIES = Option(metavar="COL", help="To forecast: a column that tells series apart. Repeatable.")
-PAST = Option(metavar="COL", help="To forecast: a column not known in advance. Repeatable.")
+if TYPE_CHECKING:
+    from itl_dist.training.job import Job
+    from itl_dist.workflows.config.file import Config
 
 
-@options.reads_data
+@options.fits
 def fit(
     context: Context,
     data: options.Data,
     out: Annotated[str, Option(metavar="MODEL", help="Where to store the model: a path or URL.")],
-    target: Annotated[
-        str | None, Option(metavar="COL", help="The column to predict. Level sets need none.")
-    ] = None,
-    task: Annotated[
-        str | None,
-        Option(
-            metavar="NAME",
-            help="quantile (the default), expectile, cost, level-set, svr or forecast.",
-        ),
-    ] = None,
-    drop: Annotated[
-        list[str] | None, Option(metavar="COL", help="Not an input, as an identifier. Repeatable.")
-    ] = None,
-    weight: Annotated[str | None, Option(metavar="COL", help="The rows' weights.")] = None,
-    time: Annotated[
-        str | None, Option(metavar="COL", help="The time. The newest rows are held out by it.")
-    ] = None,
     horizon: Annotated[
         int | None, Option(metavar="N", help="To forecast: the number of periods ahead.")
     ] = None,
-    series: Annotated[list[str] | None, SERIES] = None,
-    past: Annotated[list[str] | None, PAST] = None,
-    seed: Annotated[
-        int | None, Option(metavar="N", help="The seed of every random choice: 0 by default.")
-    ] = None,
-    effort: Annotated[str | None, EFFORT] = None,
-    config: Annotated[str | None, Option(metavar="FILE", help="YAML settings. Flags win.")] = None,
     checkpoints: Annotated[
         str | None,
         Option(metavar="FOLDER", help="Where progress is kept: MODEL.checkpoints by default."),
     ] = None,
-    types: options.Types = None,
 ) -> None:
     """Fit one model that answers at every level.
 
@@ -58,30 +36,39 @@ def fit(
 
     Example: itl fit sales.csv --target units --drop order_id --out model.zarr
     """
-    from itl_dist.cli.display import notes, progress_bars, show_summary
     from itl_dist.storage.models import check_destination, save_model
-    from itl_dist.workflows.config.file import Config
-    from itl_dist.workflows.train import checkpoints_beside, plan, train
+    from itl_dist.workflows.train import checkpoints_beside, train
 
-    roles = {"target": target, "drop": drop, "weight": weight}
-    settings = Config.read(
-        config,
-        data=options.data_section(context.params) | roles,
-        model=options.model_section(context.params) | {"horizon": horizon},
-        cluster=options.cluster_section(context.params),
-    )
     check_destination(out)
-    with (
-        progress_bars() as monitor,
-        settings.open_training_rows(monitor) as source,
-        settings.open_executor() as executor,
-    ):
+    with planned(context.params, horizon) as (settings, job):
         model = train(
             settings,
-            plan(settings, source, executor, monitor),
+            job,
             checkpoints or checkpoints_beside(out),
             save=lambda model: save_model(model, out),
             shared=checkpoints is not None,
         )
     show_summary(model.summary)
     notes.print(f"Saved {out}")
+
+
+@contextmanager
+def planned(flags: Mapping[str, Any], horizon: float | None) -> Iterator[tuple["Config", "Job"]]:
+    """The config that a command's flags give, and its fit, whose rows and executor are open."""
+    from itl_dist.workflows.config.file import Config
+    from itl_dist.workflows.train import plan
+
+    drop = list(flags["drop"] or ()) or None
+    roles = {"target": flags["target"], "drop": drop, "weight": flags["weight"]}
+    settings = Config.read(
+        flags["config"],
+        data=options.data_section(flags) | roles,
+        model=options.model_section(flags) | {"horizon": horizon},
+        cluster=options.cluster_section(flags),
+    )
+    with (
+        progress_bars() as monitor,
+        settings.open_training_rows(monitor) as source,
+        settings.open_executor() as executor,
+    ):
+        yield settings, plan(settings, source, executor, monitor)

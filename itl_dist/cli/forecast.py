@@ -6,7 +6,9 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from itl_dist.cli import options
-from itl_dist.cli.score import Out, Target, config_of, labelled_config, parse_numbers
+from itl_dist.cli.display import notes, progress_bars
+from itl_dist.cli.options import Out, Target
+from itl_dist.cli.score import config_of, labelled_config, parse_numbers
 
 
 @options.reads_data
@@ -42,7 +44,6 @@ def forecast(
     """
     asked = parse_numbers(levels, "--levels")
 
-    from itl_dist.cli.display import notes, progress_bars
     from itl_dist.data.writers.tables import check_output, write_tables
     from itl_dist.forecasting.forecaster import as_forecaster
     from itl_dist.forecasting.tables import forecast_table, rows_to_forecast
@@ -54,10 +55,8 @@ def forecast(
         progress_bars(hidden=True) as monitor,
         config_of(context.params).data.open(monitor, stored) if data else nullcontext() as source,
     ):
-        rows, by = (
-            rows_to_forecast(stored, source, total_by or ()),
-            total_by or ([] if total else None),
-        )
+        rows = rows_to_forecast(stored, source, total_by or ())
+        by = total_by or ([] if total else None)
         count = write_tables([forecast_table(stored, rows, monitor, asked, by, samples, seed)], out)
     if out is not None:
         notes.print(f"Wrote {count:,} rows to {out}")
@@ -77,7 +76,6 @@ def update(
 
     Example: itl update model.zarr yesterday.csv --out model.zarr
     """
-    from itl_dist.cli.display import notes, progress_bars
     from itl_dist.forecasting.forecaster import as_forecaster
     from itl_dist.forecasting.reading import updated
     from itl_dist.storage.models import check_destination, revision, save_model

@@ -10,6 +10,7 @@ from typer import Argument, Option, Typer, echo
 from itl_dist._util.errors import InputError
 from itl_dist._util.text import printable
 from itl_dist.cli.display import PlainConsole
+from itl_dist.cli.options import AsJson
 
 if TYPE_CHECKING:
     from itl_dist.storage.registry.layout import Index, Version
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 app = Typer(no_args_is_help=True, help="Look at a registry's versions, and choose the current one.")
 
 Location = Annotated[str, Argument(metavar="REGISTRY", help="The folder that `itl run` fills.")]
-AsJson = Annotated[bool, Option("--json", help="Print the records as JSON.")]
 
 
 @app.command("list")

@@ -7,6 +7,9 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 from itl_dist._util.text import printable
+from itl_dist.cli.display import notes, progress_bars, results
+from itl_dist.cli.models import show_table, show_version
+from itl_dist.cli.options import AsJson
 from itl_dist.cli.run import HELD, ConfigPath
 
 DECAYED = 4
@@ -15,7 +18,7 @@ DECAYED = 4
 
 def monitor(
     config: ConfigPath,
-    as_json: Annotated[bool, Option("--json", help="Print the findings as JSON.")] = False,
+    as_json: AsJson = False,
     report: Annotated[
         str | None, Option(metavar="PAGE.html", help="Write a page here, not at monitor.report.")
     ] = None,
@@ -33,8 +36,6 @@ def monitor(
         score: {source: tomorrow.csv, out: predictions}
         monitor: {keys: [day, store]}
     """
-    from itl_dist.cli.display import notes, progress_bars
-    from itl_dist.cli.models import show_version
     from itl_dist.workflows.config.file import Config
     from itl_dist.workflows.monitoring.run import locations
     from itl_dist.workflows.retrain.summary import headline
@@ -69,8 +70,6 @@ def monitor(
 
 
 def _show(findings: dict[str, Any]) -> None:
-    from itl_dist.cli.display import results
-    from itl_dist.cli.models import show_table
     from itl_dist.workflows.monitoring import summary
 
     for title, rows in summary.tables(findings).items():

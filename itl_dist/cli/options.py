@@ -16,6 +16,19 @@ Data = Annotated[
 ModelPath = Annotated[
     str, Argument(metavar="MODEL", help="A stored model, or a registry for its current version.")
 ]
+Out = Annotated[
+    str | None, Option(metavar="FILE", help="A .csv, .parquet or .zarr, here or at a URL.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print the results as JSON.")]
+
+
+def _column(text: str) -> Any:
+    return Option(metavar="COL", help=text)
+
+
+Keep = Annotated[list[str] | None, _column("Copy to the output. Repeatable.")]
+Target = Annotated[str | None, _column("The true values, if not named as in training.")]
+Weight = Annotated[str | None, _column("The rows' weights, if not named as in training.")]
 
 
 def _cluster(metavar: str, text: str) -> Any:
@@ -25,72 +38,75 @@ def _cluster(metavar: str, text: str) -> Any:
 Workers = Annotated[int | None, _cluster("N", "Start this many Dask workers on this machine.")]
 MemoryLimit = Annotated[str | None, _cluster("SIZE", "Memory for each of them, as in 2GB.")]
 Scheduler = Annotated[str | None, _cluster("ADDRESS", "Use a running Dask scheduler instead.")]
-Staging = Annotated[
-    str | None, _cluster("FOLDER", "A folder or URL that its workers share, for CSV rows.")
-]
 
 
-def _reading(flag: str, metavar: str, text: str) -> Any:
-    return Option(flag, metavar=metavar, help=text, rich_help_panel="Reading (detected by default)")
+def _reading(kind: Any, flag: str, metavar: str, text: str) -> Any:
+    panel = "Reading (detected by default)"
+    return Annotated[kind | None, Option(flag, metavar=metavar, help=text, rich_help_panel=panel)]
 
 
-Separator = Annotated[str | None, _reading("--separator", "CHAR", "Such as ';', or tab.")]
-Decimal = Annotated[str | None, _reading("--decimal", ".|,", "The decimal mark.")]
-Encoding = Annotated[str | None, _reading("--encoding", "NAME", "Such as utf-8 or cp1251.")]
-HeaderLine = Annotated[int | None, _reading("--header-line", "N", "The line of the column names.")]
-DateOrder = Annotated[str | None, _reading("--date-order", "dmy|mdy|ymd", "How to read 01/02/24.")]
-Missing = Annotated[
-    list[str] | None, _reading("--missing", "TEXT", "Also means missing, as in -999. Repeatable.")
-]
-Types = Annotated[
-    list[str] | None,
-    _reading("--type", "COL=KIND", "A column is a number, category or timestamp. Repeatable."),
-]
+def _flag(kind: Any, metavar: str, text: str, panel: str | None = None) -> Any:
+    return Annotated[kind | None, Option(metavar=metavar, help=text, rich_help_panel=panel)]
 
 
-def _rows(metavar: str, text: str) -> Any:
-    return Option(metavar=metavar, help=text, rich_help_panel="Rows")
-
-
-Where = Annotated[
-    str | None, _rows("SQL", "Only these rows, as in \"day >= '2024-01-01' AND shop IN (1, 2)\".")
-]
-Snapshot = Annotated[
-    int | None, _rows("N", "A Delta version or an Iceberg snapshot id, if not the newest.")
-]
-
-_READING = {
-    "where": Where,
-    "snapshot": Snapshot,
-    "separator": Separator,
-    "decimal": Decimal,
-    "encoding": Encoding,
-    "header_line": HeaderLine,
-    "date_order": DateOrder,
-    "missing": Missing,
-    "staging": Staging,
-}
 _CLUSTER = {"workers": Workers, "memory_limit": MemoryLimit, "scheduler": Scheduler}
+_READING = {
+    "where": _flag(
+        str, "SQL", "Only these rows, as in \"day >= '2024-01-01' AND shop IN (1, 2)\".", "Rows"
+    ),
+    "snapshot": _flag(
+        int, "N", "A Delta version or an Iceberg snapshot id, if not the newest.", "Rows"
+    ),
+    "separator": _reading(str, "--separator", "CHAR", "Such as ';', or tab."),
+    "decimal": _reading(str, "--decimal", ".|,", "The decimal mark."),
+    "encoding": _reading(str, "--encoding", "NAME", "Such as utf-8 or cp1251."),
+    "header_line": _reading(int, "--header-line", "N", "The line of the column names."),
+    "date_order": _reading(str, "--date-order", "dmy|mdy|ymd", "How to read 01/02/24."),
+    "missing": _reading(
+        list[str], "--missing", "TEXT", "Also means missing, as in -999. Repeatable."
+    ),
+    "staging": _flag(
+        str, "FOLDER", "A folder or URL that its workers share, for CSV rows.", "Cluster"
+    ),
+}
+_FITTING = {
+    "target": _flag(str, "COL", "The column to predict. Level sets need none."),
+    "task": _flag(
+        str, "NAME", "quantile (the default), expectile, cost, level-set, svr or forecast."
+    ),
+    "drop": _flag(list[str], "COL", "Not an input, as an identifier. Repeatable."),
+    "weight": _flag(str, "COL", "The rows' weights."),
+    "time": _flag(str, "COL", "The time. The newest rows are held out by it."),
+    "series": _flag(list[str], "COL", "To forecast: a column that tells series apart. Repeatable."),
+    "past": _flag(list[str], "COL", "To forecast: a column not known in advance. Repeatable."),
+    "seed": _flag(int, "N", "The seed of every random choice: 0 by default."),
+    "effort": _flag(str, "NAME", "How long to train: fast, normal (the default) or thorough."),
+    "config": _flag(str, "FILE", "YAML settings. Flags win."),
+    "types": _reading(
+        list[str], "--type", "COL=KIND", "A column is a number, category or timestamp. Repeatable."
+    ),
+}
 
 
-def reads_data(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the flags for reading its DATA, and those of the cluster.
-
-    It finds their values in its context's ``params``, by `data_section` and `cluster_section`.
-    """
+def _with_flags(shared: Mapping[str, Any], command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command more flags, whose values it finds in its context's ``params``."""
     signature = inspect.signature(command)
-    shared = [
+    added = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=flag)
-        for name, flag in (_CLUSTER | _READING).items()
+        for name, flag in shared.items()
     ]
 
     @functools.wraps(command)
     def run(**flags: Any) -> None:
         command(**{name: flags[name] for name in signature.parameters})
 
-    parameters = [*signature.parameters.values(), *shared]
+    parameters = [*signature.parameters.values(), *added]
     vars(run)["__signature__"] = signature.replace(parameters=parameters)
     return run
+
+
+reads_data = functools.partial(_with_flags, _CLUSTER | _READING)
+fits = functools.partial(_with_flags, _FITTING | _CLUSTER | _READING)
 
 
 def data_section(flags: Mapping[str, Any]) -> dict[str, Any]:

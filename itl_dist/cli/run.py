@@ -8,6 +8,8 @@ from typer import Argument, Exit, Option
 from itl_dist._util.errors import InputError
 from itl_dist._util.text import printable
 from itl_dist.cli import options
+from itl_dist.cli.display import notes, progress_bars
+from itl_dist.cli.models import show_version
 
 HELD = 3
 """The exit code of a run whose candidate was kept but not promoted."""
@@ -36,8 +38,6 @@ def run(
         data: {source: sales.csv, target: units}
         registry: models
     """
-    from itl_dist.cli.display import notes, progress_bars
-    from itl_dist.cli.models import show_version
     from itl_dist.workflows.retrain.summary import headline
 
     cluster = {"workers": workers, "memory_limit": memory_limit, "scheduler": scheduler}
@@ -80,7 +80,6 @@ def schedule(
     when, monitored = settings.schedule, settings.monitor is not None
     if when is None:
         raise InputError('schedule: say when, as in {interval: 86400} or {cron: "0 2 * * *"}')
-    from itl_dist.cli.display import notes
     from itl_dist.flows.runner import server_explained
     from itl_dist.flows.serving import serve_retraining
 

@@ -3,29 +3,21 @@
 import json
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Context, Option, echo
 
 from itl_dist._util.errors import InputError
 from itl_dist.cli import options
+from itl_dist.cli.display import notes, progress_bars, results, show_notices, show_scores
+from itl_dist.cli.options import Keep, Out, Target, Weight
 
 if TYPE_CHECKING:
     from itl_dist.data.rows import Rows
     from itl_dist.model.fitted import Fitted
     from itl_dist.workflows.config.file import Config
     from itl_dist.workflows.outputs import OutputRequest
-
-Keep = Annotated[list[str] | None, Option(metavar="COL", help="Copy to the output. Repeatable.")]
-Out = Annotated[
-    str | None, Option(metavar="FILE", help="A .csv, .parquet or .zarr, here or at a URL.")
-]
-Target = Annotated[
-    str | None, Option(metavar="COL", help="The true values, if not named as in training.")
-]
-Weight = Annotated[
-    str | None, Option(metavar="COL", help="The rows' weights, if not named as in training.")
-]
 
 
 def _more(flag: str, text: str, metavar: str | None = None) -> Any:
@@ -88,7 +80,7 @@ def evaluate(
     data: options.Data,
     target: Target = None,
     weight: Weight = None,
-    as_json: Annotated[bool, Option("--json", help="Print the scores as JSON.")] = False,
+    as_json: options.AsJson = False,
     report: Annotated[
         str | None, Option(metavar="FILE.html", help="Also write a page of scores and plots.")
     ] = None,
@@ -101,7 +93,6 @@ def evaluate(
 
     Example: itl evaluate model.zarr last_week.csv --report report.html
     """
-    from itl_dist.cli.display import notes, progress_bars, results, show_scores
     from itl_dist.data.writers.tables import check_output
     from itl_dist.storage.registry.resolve import load_current
     from itl_dist.workflows import score
@@ -146,7 +137,6 @@ def calibrate(
     Example: itl calibrate model.zarr last_week.csv --by region --out calibrated.zarr
     """
     from itl_dist.calibration.fresh import CALIBRATION_ROWS, recalibrate
-    from itl_dist.cli.display import notes, show_notices
     from itl_dist.forecasting.forecaster import Forecaster
     from itl_dist.storage.models import check_destination, revision, save_model
     from itl_dist.storage.registry.resolve import load_current
@@ -164,7 +154,6 @@ def calibrate(
 
 def write_rows(flags: Mapping[str, Any], model: "Fitted", request: "OutputRequest") -> None:
     """Write what is requested for each row of a command's DATA, under its --keep and --out."""
-    from itl_dist.cli.display import notes, progress_bars
     from itl_dist.data.writers.tables import check_output, write_tables
     from itl_dist.workflows.outputs import check_outputs
     from itl_dist.workflows.score import answer_rows
@@ -187,9 +176,6 @@ def read_sample(
     flags: Mapping[str, Any], model: "Fitted", limit: int, labelled: bool = True
 ) -> "Rows":
     """At most ``limit`` rows of a command's DATA, with their targets if ``labelled``."""
-    from dataclasses import replace
-
-    from itl_dist.cli.display import progress_bars
     from itl_dist.inference.draw import draw_rows
     from itl_dist.inference.predictor import Predictor
     from itl_dist.workflows.score import roles_in

@@ -33,9 +33,7 @@ def load(path: str | os.PathLike[str]) -> InfiniteEstimator | InfiniteForecaster
 
     Loading runs no code from the store. A missing or damaged model raises `ItlError`.
     """
-    from itl_dist.storage.registry.resolve import (
-        load_current,  # xarray and zarr are slow to import.
-    )
+    from itl_dist.storage.registry.resolve import load_current  # zarr is slow to import.
 
     model = load_current(path)
     if isinstance(model, Forecaster):

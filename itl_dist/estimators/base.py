@@ -80,6 +80,20 @@ class StorableEstimator(Settings, BaseEstimator, Generic[F]):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
+    @classmethod
+    def _around(cls, model: F) -> Self:
+        """The estimator that stored this model."""
+        if unknown := model.summary["settings"].keys() - set(cls._get_param_names()):
+            raise StoreError(
+                f"the model has the setting {min(unknown)!r}, which needs a newer release of "
+                "itl-dist"
+            )
+        return cls(**checked(cls, model.summary["settings"]))._adopt(model)
+
+    def _adopt(self, model: F) -> Self:
+        self._model = model
+        return self
+
     def _stored(self) -> F:
         """The model with the settings of its fit, but the present `PREDICT_SETTINGS`."""
         model = self._fitted()
@@ -255,11 +269,6 @@ class InfiniteEstimator(StorableEstimator[Model]):
             self.feature_names_in_ = np.array(schema.columns, object)
         return self
 
-    @classmethod
-    def _around(cls, model: Model) -> Self:
-        """The estimator that stored this model."""
-        return cls(**stored_settings(cls, model))._adopt(model)
-
     def _default_level(self) -> float:
         return self.task_type.default_level if self.level is None else self.level
 
@@ -305,15 +314,6 @@ class LevelScoreMixin:
 
 
 # The rest of the package uses estimators through these functions. As methods, they would be public.
-
-
-def stored_settings(kind: type[BaseEstimator], model: Fitted) -> dict[str, Any]:
-    """The arguments of the estimator that stored a model."""
-    if unknown := model.summary["settings"].keys() - set(kind._get_param_names()):
-        raise StoreError(
-            f"the model has the setting {min(unknown)!r}, which needs a newer release of itl-dist"
-        )
-    return checked(kind, model.summary["settings"])
 
 
 def arguments_of(estimator: BaseEstimator) -> dict[str, Any]:

@@ -23,7 +23,6 @@ from itl_dist.estimators.base import (
     arguments_of,
     executor_for,
     job_for,
-    stored_settings,
     target_for,
 )
 from itl_dist.estimators.inputs import labelled_source
@@ -90,8 +89,7 @@ class InfiniteForecaster(StorableEstimator[Forecaster]):
             job = job_for(self, source, roles, executor_for(self, client))
             model = fit_forecaster(job, series)
         dropped_rows(model.summary["dropped_rows"]).warn(stacklevel=2)
-        self._model = with_schema(model, model.inputs.names, True, arguments_of(self))
-        return self
+        return self._adopt(with_schema(model, model.inputs.names, True, arguments_of(self)))
 
     def update(self, X: Any, y: Any, *, client: "Client | None" = None) -> Self:
         """Move the origin to the last of these rows, with no refit. Older rows are corrections."""
@@ -142,12 +140,6 @@ class InfiniteForecaster(StorableEstimator[Forecaster]):
             raise InputError(f"levels must be a number or of shape (k,), not {asked.shape}")
         seed = answers.seed_for(n_samples, random_state)
         return scenarios.totals(self._fitted(), table, matrix, groups, asked, n_samples, seed)
-
-    @classmethod
-    def _around(cls, model: Forecaster) -> Self:
-        forecaster = cls(**stored_settings(cls, model))
-        forecaster._model = model
-        return forecaster
 
     def _levels(self, levels: ArrayLike | None) -> Array:
         asked, notices = check_levels(self._stored(), levels)

@@ -91,9 +91,8 @@ class ThreadExecutor:
     def load_growing(
         self, rows: "da.Array", growth: GrowthLimits, inform: Callable[[str], None]
     ) -> LocalGrowingBlocks:
-        allowance = self._allowance(
-            Footprint.growing(rows.chunks[0], rows.shape[1], growth), inform
-        )
+        footprint = Footprint.growing(rows.chunks[0], rows.shape[1], growth)
+        allowance = self._allowance(footprint, inform)
         blocks = [GrowingBlock(read, allowance) for read in chunk_readers(shuffled(rows))]
         return LocalGrowingBlocks(blocks, self.threads)
 

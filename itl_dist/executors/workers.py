@@ -179,10 +179,8 @@ def _probe() -> Callable[..., Any]:
         try:
             report = {"version": (await load("itl_dist")).__version__}
             if dask_worker is not None:
-                memory, folder = (
-                    await load("itl_dist.executors.memory"),
-                    dask_worker.local_directory,
-                )
+                memory = await load("itl_dist.executors.memory")
+                folder = dask_worker.local_directory
                 report |= {"memory": memory.machine_memory(), "disk": memory.free_disk(folder)}
                 report |= {"folder": folder}
         except Exception as error:

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from itl_dist.reports.charts import BLUE, GREY, LITERAL, ORANGE
+from itl_dist.reports.charts import BLUE, GREY, LITERAL, ORANGE, finish
 from itl_dist.reports.html import picture, template
 
 Findings = Mapping[str, Any]
@@ -57,16 +57,13 @@ def _loss(ax: Axes, findings: Findings) -> None:
 
 
 def _period_axis(ax: Axes, findings: Findings, label: str) -> None:
-    names, window = (
-        [period["period"] for period in findings["periods"]],
-        findings["window"]["periods"],
-    )
+    names = [period["period"] for period in findings["periods"]]
+    window = findings["window"]["periods"]
     shade = ORANGE if findings["alarms"] else GREY
     end = len(names) - 0.5
     ax.axvspan(end - window, end, color=shade, alpha=0.13, linewidth=0, label="tested window")
     ticks = np.arange(len(names))[:: -(-len(names) // _MOST_TICKS)]
     ax.set_xticks(ticks, [names[tick] for tick in ticks], **LITERAL)
     ax.set(xlim=(-0.5, end), ylabel=label)
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.grid(alpha=0.25, linewidth=0.6)
+    finish(ax)
     ax.legend(frameon=False, ncols=5, loc="lower left", bbox_to_anchor=(0, 1))

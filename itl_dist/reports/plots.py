@@ -3,6 +3,7 @@
 Each draws on ``ax``, or on a new pyplot figure, and returns the axes. Large inputs are sampled.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from itl_dist._util.errors import InputError
-from itl_dist.estimators.base import InfiniteEstimator, model_of, predictor_of, sample_rows
+from itl_dist.estimators.base import InfiniteEstimator, model_of, sample_rows
 from itl_dist.inference.answers import default_quantity
 from itl_dist.inference.effects import check_effect_levels, effects
 from itl_dist.inference.importance import IMPORTANCE_ROWS, permutation_importance
@@ -37,7 +38,7 @@ def plot_fan(
 
     Rows are in the order of the column ``along``, or of their middle answer.
     """
-    fitted = predictor_of(model).model
+    fitted = model_of(model)
     if not fitted.task.fans_out:
         raise InputError(
             f"{type(model).__name__} has no fan: its answers are not a range of values"
@@ -46,9 +47,8 @@ def plot_fan(
     if asked.ndim != 1 or len(asked) == 0:
         raise InputError(f"levels must be a list of numbers, not of shape {asked.shape}")
     rows = sample_rows(model, X, y, None, _FAN_ROWS, labelled=y is not None)
-    ax, name = _axes(ax, 8), None if along is None else str(along)
-    charts.fan(ax, fitted, rows.X, None if y is None else rows.y, name, asked)
-    return ax
+    name, targets = None if along is None else str(along), None if y is None else rows.y
+    return _drawn(ax, charts.fan, fitted, rows.X, targets, name, asked, width=8)
 
 
 def plot_calibration(
@@ -61,17 +61,14 @@ def plot_calibration(
     ax: Axes | None = None,
 ) -> Axes:
     """The share of rows that each level delivers, overall or for segments of the column ``by``."""
-    fitted, rows = predictor_of(model).model, sample_rows(model, X, y, sample_weight, _SCORED_ROWS)
+    fitted, rows = model_of(model), sample_rows(model, X, y, sample_weight, _SCORED_ROWS)
     scores = Totals.of(fitted, rows).scores(fitted.task)
     if "coverage" not in scores:
         raise InputError("this model's levels promise no share of the rows: try plot_loss")
     if by is None:
-        ax = _axes(ax)
-        charts.calibration(ax, fitted.task, scores)
-    else:
-        groups, ax = segment_scores(fitted, rows, str(by)), _axes(ax, 8)
-        charts.segments(ax, fitted.task, str(by), groups)
-    return ax
+        return _drawn(ax, charts.calibration, fitted.task, scores)
+    groups = segment_scores(fitted, rows, str(by))
+    return _drawn(ax, charts.segments, fitted.task, str(by), groups, width=8)
 
 
 def plot_loss(
@@ -83,9 +80,7 @@ def plot_loss(
     ax: Axes | None = None,
 ) -> Axes:
     """The loss at each level, beside a constant's. For a classifier, this is its cost curve."""
-    scores, ax = _scores(model, X, y, sample_weight), _axes(ax)
-    charts.losses(ax, predictor_of(model).model.task, scores)
-    return ax
+    return _drawn(ax, charts.losses, model_of(model).task, _scores(model, X, y, sample_weight))
 
 
 def plot_rates(
@@ -100,9 +95,7 @@ def plot_rates(
     scores = _scores(model, X, y, sample_weight)
     if not charts.rates_by_level(scores):
         raise InputError(f"{type(model).__name__} has no rates by level: try plot_loss")
-    ax = _axes(ax)
-    charts.rates(ax, predictor_of(model).model.task, scores)
-    return ax
+    return _drawn(ax, charts.rates, model_of(model).task, scores)
 
 
 def plot_importance(
@@ -114,21 +107,15 @@ def plot_importance(
     ax: Axes | None = None,
 ) -> Axes:
     """The rise in each level's loss when one column is shuffled, for the leading columns."""
-    fitted, rows = (
-        predictor_of(model).model,
-        sample_rows(model, X, y, sample_weight, IMPORTANCE_ROWS),
-    )
+    fitted, rows = model_of(model), sample_rows(model, X, y, sample_weight, IMPORTANCE_ROWS)
     loss = np.array(Totals.of(fitted, rows).scores(fitted.task)["loss_by_level"])
-    rises, ax = permutation_importance(fitted, rows, 3, 0), _axes(ax, 8)
-    charts.importance(ax, fitted.task, fitted.encoder.names, rises, loss)
-    return ax
+    rises = permutation_importance(fitted, rows, 3, 0)
+    return _drawn(ax, charts.importance, fitted.task, fitted.encoder.names, rises, loss, width=8)
 
 
 def plot_convergence(model: InfiniteEstimator, *, ax: Axes | None = None) -> Axes:
     """The objective at each iteration of the fit's last solve."""
-    solver, ax = model.summary_["solver"], _axes(ax)
-    charts.convergence(ax, solver)
-    return ax
+    return _drawn(ax, charts.convergence, model.summary_["solver"])
 
 
 def plot_rounds(model: InfiniteEstimator, *, ax: Axes | None = None) -> Axes:
@@ -136,9 +123,7 @@ def plot_rounds(model: InfiniteEstimator, *, ax: Axes | None = None) -> Axes:
     history = model.summary_.get("rounds")
     if not history:
         raise InputError("this model's fit recorded no rounds: try plot_convergence")
-    ax = _axes(ax)
-    charts.rounds(ax, history)
-    return ax
+    return _drawn(ax, charts.rounds, history)
 
 
 def plot_effect(
@@ -156,9 +141,7 @@ def plot_effect(
     )
     sample = sample_rows(model, X, None, None, SAMPLE_ROWS, labelled=False)
     [found] = effects(fitted, sample, [str(column)], asked, charts.MOST_CATEGORIES)
-    ax = _axes(ax)
-    charts.effect(ax, fitted, found)
-    return ax
+    return _drawn(ax, charts.effect, fitted, found)
 
 
 def plot_contributions(
@@ -181,19 +164,19 @@ def plot_contributions(
     ]
     target = charts.label(fitted.summary["target"] or "answer")
     what = f"{level} of {target}" if isinstance(level, str) else f"{target} at level {level:g}"
-    ax = _axes(ax, 8)
-    charts.contributions(ax, names, base, np.array(values), what)
-    return ax
+    return _drawn(ax, charts.contributions, names, base, np.array(values), what, width=8)
 
 
 def _scores(model: InfiniteEstimator, X: Any, y: Any, weight: Any) -> charts.Scores:
-    fitted = predictor_of(model).model
+    fitted = model_of(model)
     return Totals.of(fitted, sample_rows(model, X, y, weight, _SCORED_ROWS)).scores(fitted.task)
 
 
-def _axes(ax: Axes | None, width: float = 6) -> Axes:
-    if ax is not None:
-        return ax
-    from matplotlib import pyplot  # It chooses a backend, which a server never needs.
+def _drawn(ax: Axes | None, chart: Callable[..., None], *arguments: Any, width: float = 6) -> Axes:
+    """The axes, or a new figure's, after ``chart(axes, *arguments)``."""
+    if ax is None:
+        from matplotlib import pyplot  # It chooses a backend, which a server never needs.
 
-    return pyplot.figure(figsize=(width, 4), layout="constrained").add_subplot()
+        ax = pyplot.figure(figsize=(width, 4), layout="constrained").add_subplot()
+    chart(ax, *arguments)
+    return ax

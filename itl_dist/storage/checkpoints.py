@@ -17,7 +17,7 @@ from itl_dist._util.progress import Monitor
 from itl_dist._util.records import record
 from itl_dist.storage.dataset import to_dataset
 from itl_dist.storage.encoding import serialize
-from itl_dist.storage.folder import Folder
+from itl_dist.storage.folder import Folder, names_in
 
 TIME_SHARE = 0.03
 """The share of a fit's time that writing may take."""
@@ -67,11 +67,8 @@ class Checkpoints(Journal):
                 self._write(self._done, "done")
                 self._done = {}
             if self._running:
-                older, self._replaceable = (
-                    self._replaceable,
-                    [self._write(self._running, "running")],
-                )
-                self._running = {}
+                older = self._replaceable
+                self._replaceable, self._running = [self._write(self._running, "running")], {}
                 for folder in older:
                     folder.remove()
         except OSError as error:
@@ -115,11 +112,8 @@ class Checkpoints(Journal):
 
     def _stores(self) -> list[tuple[re.Match[str], Folder]]:
         """Every checkpoint here, each fit's oldest first."""
-        self._root.fs.invalidate_cache()
-        paths = []
-        with explained(self._root.name), suppress(FileNotFoundError, NotADirectoryError):
-            paths = self._root.fs.ls(self._root.path, detail=False)
-        names = sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
+        with explained(self._root.name):
+            names = names_in(self._root.fs, self._root.path)
         return [(match, self._folder(name)) for name in names if (match := _NAME.fullmatch(name))]
 
     def _folder(self, name: str) -> Folder:

@@ -14,6 +14,7 @@ import fsspec
 from itl_dist._util.atomic import DRAFT_NAME, draft_path, write_atomically
 from itl_dist._util.errors import StoreError
 from itl_dist._util.locations import Location, explained, filesystem, is_local
+from itl_dist.storage import swap
 from itl_dist.storage.encoding import check_attributes, check_version, deserialize
 from itl_dist.storage.format import FORMAT, ROOT, Unreadable
 
@@ -138,10 +139,7 @@ class Folder:
             return list(pool.map(action, keys))
 
     def _get(self, key: str) -> bytes | None:
-        try:
-            return bytes(self.fs.cat_file(f"{self.path}/{key}"))
-        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
-            return None
+        return swap.read(self.fs, f"{self.path}/{key}")
 
     def _delete(self, key: str) -> None:
         with suppress(FileNotFoundError):
@@ -149,6 +147,16 @@ class Folder:
 
     def _put(self, key: str, data: bytes) -> None:
         write_atomically(self.fs, f"{self.path}/{key}", data, draft_path(self.path))
+
+
+def names_in(fs: fsspec.AbstractFileSystem, path: str) -> list[str]:
+    """What a folder holds now, in order."""
+    fs.invalidate_cache()
+    try:
+        entries = [entry for entry in fs.ls(path, detail=False) if entry != f"{path}/"]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return sorted(entry.rstrip("/").rpartition("/")[2] for entry in entries)
 
 
 def _array_files(keys: Iterable[str], names: Collection[str]) -> list[str]:

@@ -30,7 +30,7 @@ def read(fs: Any, path: str) -> bytes | None:
     """The file's bytes, if it exists."""
     try:
         return bytes(fs.cat_file(path))
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return None
 
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 from itl_dist._util.errors import InputError, StoreError
 from itl_dist._util.locations import explained, filesystem, redact
 from itl_dist.model.fitted import Fitted
 from itl_dist.storage import swap
+from itl_dist.storage.folder import names_in
 from itl_dist.storage.models import load_model, save_model
 from itl_dist.storage.registry.layout import (
     INDEX,
@@ -60,7 +60,7 @@ class Registry:
         with explained(self.location):
             fs, path = filesystem(self.location)
             swap.check_swappable(fs)
-            taken = any(not name.startswith((INDEX, ".")) for name in _names(fs, path))
+            taken = any(not name.startswith((INDEX, ".")) for name in names_in(fs, path))
         if self.exists():
             return self.index()
         if taken:
@@ -182,7 +182,7 @@ class Registry:
         # A number dropped from the index is never used again, so its files can be deleted.
         with explained(self.location):
             fs, path = filesystem(self.location)
-            for name in _names(fs, f"{path}/versions"):
+            for name in names_in(fs, f"{path}/versions"):
                 ours = name.isdecimal() and int(name) <= index.issued
                 if ours and int(name) not in {*index.versions, *index.writing}:
                     with suppress(FileNotFoundError):  # Another run is pruning too.
@@ -216,16 +216,3 @@ class Registry:
         with explained(self.location):
             swap.swap(*filesystem(f"{self.location}/{INDEX}"), change)
         return index
-
-
-def _names(fs: Any, path: str) -> list[str]:
-    """What a folder holds now."""
-    fs.invalidate_cache()
-    try:
-        return [
-            entry.rstrip("/").rsplit("/", 1)[-1]
-            for entry in fs.ls(path, detail=False)
-            if entry != f"{path}/"
-        ]
-    except FileNotFoundError:
-        return []
