@@ -15,6 +15,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from itl_dist import InfiniteQuantileRegressor, load
+from itl_dist.calibration import fresh
 from itl_dist.estimators import ESTIMATORS
 from itl_dist.storage.models import load_model
 from itl_dist.storage.registry.layout import Version
@@ -280,6 +281,20 @@ def test_calibrate_stores_what_python_would(itl, stored, sales):
     )
     sales[:25].to_csv("few.csv", index=False)
     assert "notice: 25 rows are too few" in itl("calibrate model.zarr few.csv --out few.zarr")[1]
+
+
+def test_calibrate_refuses_to_overwrite_what_was_saved_meanwhile(itl, stored, monkeypatch):
+    real = fresh.recalibrate
+
+    def overtaken(*arguments):
+        load(stored).set_params(level=0.7).save("shared.zarr")
+        return real(*arguments)
+
+    load(stored).save("shared.zarr")
+    monkeypatch.setattr(fresh, "recalibrate", overtaken)
+    message = itl("calibrate shared.zarr sales.csv --out shared.zarr", fails=True)[1]
+    assert "another process has saved it" in message
+    assert load("shared.zarr").level == 0.7
 
 
 def test_explain_rates_and_importance_give_what_python_does(itl, model, sales):

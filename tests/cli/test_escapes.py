@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 from itl_dist import InfiniteQuantileRegressor
+from itl_dist._util.notices import Notice
 from itl_dist.cli.display import PlainConsole, progress_bars
 from itl_dist.cli.models import show_table
 from itl_dist.data.writers.tables import write_tables
@@ -29,7 +30,7 @@ def test_a_table_shows_its_names_and_cells_as_text():
 def test_stages_and_notices_are_text_and_are_cut_short(capsys):
     with progress_bars() as monitor:
         monitor.stage(VALUE)
-        monitor.notice(VALUE + "x" * 10**6)
+        monitor.notice(Notice("odd", "{column}", VALUE + "x" * 10**6))
     log = capsys.readouterr().err
     assert log.count(SHOWN) == 2
     assert len(log) < 1000

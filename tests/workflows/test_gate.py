@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from itl_dist._util.errors import InputError, ItlError
+from itl_dist.storage.registry.resolve import load_current
 from itl_dist.storage.registry.versions import Registry
 from itl_dist.workflows.config.policy import Gate
 from itl_dist.workflows.retrain.compare import Mean
@@ -125,6 +126,18 @@ def test_a_new_column_is_no_input_until_a_person_says_so(project, served):
     assert project.run().status == "promoted"
     assert project.log.heard("left out until a run with --force: refund")
     np.testing.assert_allclose(project.served(), served, atol=0.3)
+
+
+def test_a_registry_holds_no_identifier_and_new_ones_force_no_cold_fit(project):
+    for name, rows in (("first", 3000), ("second", 300)):
+        emails = [f"{name}{k}@corp.example" for k in range(rows)]
+        project.put(sales(rows, seed=rows).assign(email=emails), name)
+        outcome = project.run()
+    assert (outcome.status, outcome.version.start) == ("promoted", "warm")
+    assert not project.log.heard("never saw")
+    assert len(load_current(project.registry).encoder.column("email").categories) == 0
+    for path in project.registry.glob("versions/*/*"):
+        assert path.is_dir() or b"@corp" not in path.read_bytes()
 
 
 def test_drift_names_the_column_that_moved(project, served):
