@@ -10,6 +10,7 @@ from itl_dist._util import weighted
 from itl_dist._util.records import Array
 from itl_dist.calibration.evidence import Evidence
 from itl_dist.calibration.stages import fitter
+from itl_dist.data.privacy import blurred
 from itl_dist.data.rows import Rows
 from itl_dist.model.fitted import Model
 from itl_dist.model.steps.base import Step
@@ -48,6 +49,7 @@ def _constraint(model: Model, sample: Rows, field: int, sign: int, most: int) ->
     points = np.union1d(weighted.quantile(values, weight, np.arange(1, _POINTS) / _POINTS), even)
     nearest = np.rint(np.interp(values, points, range(len(points)))).astype(np.intp)
     shares = np.bincount(nearest, weight) / weight.sum()  # Points are values, so none is zero.
+    points = blurred(points, np.sort(values))
     probes = np.repeat(sample.X[None, :_PROBE_ROWS], len(points), axis=0)
     probes[:, :, field] = sign * points[:, None]
     curves = model.curves(probes.reshape(-1, probes.shape[2]))

@@ -83,9 +83,11 @@ class Extent:
             mirrored = -ordered[::-1]
             mirrored = mirrored[: _tame_count(mirrored, (-inner[1], -inner[0]), margins)]
             ordered = ordered[-len(mirrored) :]
-            low, median, high = blurred(ordered[[0, len(ordered) // 2, -1]], ordered).tolist()
+            # The ends move outwards, so that a wild value is never read as less than a tame one.
+            ends = ordered[[0, -1]]
+            low, high = (ends + (ends - blurred(ends, ordered))).tolist()
             limits = low - margins.beyond(mirrored), high + margins.beyond(ordered)
-        return cls((low, high), limits, median)
+        return cls((low, high), limits, float(blurred(ordered[len(ordered) // 2], ordered)))
 
 
 def outside(values: Array, limits: Sequence[float] | Array) -> Array:

@@ -56,7 +56,7 @@ def test_identifiers_are_neither_stored_nor_missed(family, tmp_path):
 @pytest.mark.parametrize(
     ("family", "settings"),
     [
-        ("InfiniteQuantileRegressor", {"kernel": "partition", "n_trees": 8}),
+        ("InfiniteQuantileRegressor", CHEAP | {"monotonic_cst": {"salary": 1}}),
         ("InfiniteQuantileRegressor", {"kernel": "laplace", "metric": "rank", "n_centers": 16}),
         ("InfiniteOneClassSVM", {"effort": "fast"}),
     ],
