@@ -176,8 +176,13 @@ def test_every_family_is_retrained_and_judged(project, task):
         frame = sales(count, seed)
         return frame.assign(units=frame["units"] > 16) if task == "cost" else frame
 
-    own = {"kernel": "laplace", "n_centers": 48, "validation_fraction": 0.3, "regularization": None}
-    project.configure(model={"task": task} | (own if task == "level-set" else {}))
+    sizes = {
+        "kernel": "laplace",
+        "n_centers": 48,
+        "validation_fraction": 0.3,
+        "regularization": None,
+    }
+    project.configure(model={"task": task} | (sizes if task == "level-set" else {}))
     project.put(rows(1500, 0))
     assert project.run().status == "promoted"
     project.put(rows(100, 1), "second")
@@ -207,9 +212,9 @@ def test_the_standard_error_is_that_of_a_mean():
 
 def test_the_gate_keeps_a_subjects_rows_together(project):
     rng = np.random.default_rng(0)
-    people = pd.DataFrame(rng.normal(size=(300, 3)), columns=["a", "b", "own"])
+    people = pd.DataFrame(rng.normal(size=(300, 3)), columns=["a", "b", "effect"])
     visits = people.loc[people.index.repeat(8)].assign(hour=rng.random(2400))
-    units = visits.pop("own") + rng.normal(0, 0.2, 2400)
+    units = visits.pop("effect") + rng.normal(0, 0.2, 2400)
     project.put(visits.assign(units=units))
     version = project.run().version
     assert (version.gate_rule.columns, version.gate_rule.count_copies) == (["a", "b"], False)

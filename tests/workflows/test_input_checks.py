@@ -63,6 +63,13 @@ def test_inputs_are_checked_without_a_numeric_target(target):
     assert (fault.column, fault.batch) == ("temp", LAST_DAY)
 
 
+def test_a_swap_is_found_where_another_input_explains_the_target():
+    rows = shops().assign(area=lambda rows: rows["shop"].map({"A": 1, "B": 2, "C": 4, "D": 7}))
+    rows = spoil(rows.eval("y = y + 50 * area"), "shop", lambda x: x.replace(SWAP))
+    (fault,) = screened(rows, "day").outcome.left_out
+    assert "'shop' has swapped values" in describe(fault)
+
+
 def test_a_first_run_finds_other_units_on_an_old_day():
     rows = spoil(shops(), "temp", lambda x: x * 100, ["2021-03-10"])
     assert [fault.batch for fault in screened(rows, "day").outcome.left_out] == ["2021-03-10"]

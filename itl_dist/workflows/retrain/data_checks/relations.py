@@ -22,7 +22,8 @@ from itl_dist.workflows.retrain.data_checks.faults import agreement_fault
 _BINS, _SWEEPS = 16, 3
 _RECENT_BATCHES = 40
 _FEWEST_RANKED, _FEWEST_RENAMED = 10, 3
-_MOST_SWAPPED = 1000
+_MOST_SWAPPED, _MOST_COMPARED = 1000, 10
+"""Swaps are looked for among so many labels at most, and in so many of the numeric inputs."""
 
 
 @dataclass
@@ -44,6 +45,7 @@ class Relations:
         self._fitted &= ~np.isnan(self._y)
         self._labels: dict[str, Array] = {}
         self._numbers: dict[str, Array] = {}
+        self._usual: dict[tuple[str, str | None], tuple[Array, Array]] = {}
         self._codes = {name: self._encode(name) for name in self.inputs}
 
     def faults(self, position: float) -> Iterator[Fault]:
@@ -147,37 +149,60 @@ class Relations:
         return Fault(column=name, text=text, may_last=True)
 
     def _swapped(self, name: str, position: float) -> Fault | None:
-        """Whether some labels have each other's targets, given the other inputs."""
+        """Whether some labels have each other's targets, or values of a numeric input."""
         if len(self._labels[name]) > _MOST_SWAPPED:
             return None
-        before = pd.DataFrame([self._label_means(name, at) for at in self._recent])
-        usual, noise = before.mean().to_numpy(), before.std().to_numpy()
-        means, counts = self._label_means(name, position), self._counts(name, position)
+        counts = self._counts(name, position)
         sizes = np.mean([self._counts(name, at) for at in self._recent], axis=0)
-        noise = noise * np.sqrt(np.maximum(sizes / np.maximum(counts, 1), 1))
-        steady = (before.count().to_numpy() >= 2 * FEWEST_REFERENCES) & (noise > 0)
-        moved = np.flatnonzero(steady & (np.abs(means - usual) > 3 * noise))
-        # The squared error of each label that has moved, if it were another of those.
-        errors = ((means[moved, None] - usual[moved]) / noise[moved]) ** 2
-        rows, columns = linear_sum_assignment(errors)
-        left, gain = errors[rows, columns], errors.diagonal() - errors[rows, columns]
-        # Among many labels, some two are more likely to change places by chance.
-        least = min(22 + 2 * len(usual), 200)
-        if gain.sum() < least or left.mean() > 4 or left.sum() > 0.15 * errors.trace():
-            return None
-        label, other = self._labels[name][moved[[gain.argmax(), columns[gain.argmax()]]]]
-        text = f"has swapped values: the targets of {label[:80]!r} are those of {other[:80]!r}"
-        return Fault(column=name, text=text, may_last=True)
+        for column in [None, *list(self._numbers)[:_MOST_COMPARED]]:
+            usual, noise = self._usual_means(name, column)
+            noise = noise * np.sqrt(np.maximum(sizes / np.maximum(counts, 1), 1))
+            # Many inputs are tried, and each has its unusual days, so they must show it clearly.
+            noise *= 1 if column is None else 2
+            if pair := _swapped_pair(self._label_means(name, column, position), usual, noise):
+                label, other = (text[:80] for text in self._labels[name][pair])
+                what = "targets" if column is None else f"values in {column!r}"
+                text = f"has swapped values: {label!r} has the {what} of {other!r}"
+                return Fault(column=name, text=text, may_last=True)
+        return None
 
-    def _label_means(self, name: str, position: float) -> Array:
-        """Each label's mean target in a batch, less what the batch and the other inputs add."""
+    def _usual_means(self, name: str, column: str | None) -> tuple[Array, Array]:
+        """The mean and the standard deviation of each common label's means in recent batches."""
+        if (name, column) not in self._usual:
+            before = pd.DataFrame([self._label_means(name, column, at) for at in self._recent])
+            usual = before.mean().where(before.count() >= 2 * FEWEST_REFERENCES)
+            # An input such as a shop's area never varies, and a small change in it is no swap.
+            self._usual[name, column] = (
+                usual.to_numpy(),
+                np.fmax(before.std().to_numpy(), usual.std() / 10),
+            )
+        return self._usual[name, column]
+
+    def _label_means(self, name: str, column: str | None, position: float) -> Array:
+        """Each label's mean of an input, or else of the target less what other inputs add."""
         rows, (answers, effects) = self._rows(position), self._model
-        residuals = self._y[rows] - answers[rows]
-        known = ~np.isnan(residuals)
-        sums, counts = (self._counts(name, position, w) for w in (np.nan_to_num(residuals), known))
+        values = self._y[rows] - answers[rows] if column is None else self._numbers[column][rows]
+        sums, counts = (
+            self._counts(name, position, w) for w in (np.nan_to_num(values), ~np.isnan(values))
+        )
         means = sums / np.where(counts > 0, counts, np.nan)
-        # Each label counts once in the batch's level, so that a swap does not move that.
-        return np.asarray(effects[name][1:] + means - np.nansum(means) / max((counts > 0).sum(), 1))
+        # The batch's level is taken out. Each label counts once, so that a swap does not move it.
+        means -= np.nansum(means) / max((counts > 0).sum(), 1)
+        return np.asarray(means + effects[name][1:] if column is None else means)
+
+
+def _swapped_pair(means: Array, usual: Array, noise: Array) -> list[int] | None:
+    """A label and the one that it resembles, if a new order explains all that have moved."""
+    moved = np.flatnonzero((noise > 0) & (np.abs(means - usual) > 3 * noise))
+    # The squared error of each label that has moved, if it were another of those.
+    errors = ((means[moved, None] - usual[moved]) / noise[moved]) ** 2
+    rows, columns = linear_sum_assignment(errors)
+    left, gain = errors[rows, columns], errors.diagonal() - errors[rows, columns]
+    # Among many labels, some two are more likely to change places by chance.
+    least = min(22 + 2 * len(usual), 200)
+    if gain.sum() < least or left.mean() > 4 or left.sum() > 0.15 * errors.trace():
+        return None
+    return list(moved[[gain.argmax(), columns[gain.argmax()]]])
 
 
 def _clipped(values: Array) -> Array:
