@@ -47,14 +47,14 @@ def main() -> None:
         some, y = data.X_train[:MOST_ROWS], data.y_test
         shares = np.mean([model.predict_mean(some), expectiles.predict(some)], axis=1)
         means = model.predict_mean(data.X_test)
-        deciles = [miss(y[own], means[own]) for own in np.array_split(np.argsort(means), 10)]
+        deciles = [miss(y[part], means[part]) for part in np.array_split(np.argsort(means), 10)]
         beyond = y > model.predict(data.X_test, LEVEL)
         tail = y[beyond], model.expected_shortfall(data.X_test[beyond], LEVEL)
         row(
             name,
             *(f"{share:.3f}" for share in shares / data.y_train.mean()),
             f"{max(deciles, key=abs):+.1f}",
-            *(f"{own.mean():,.0f}" for own in tail[::-1]),
+            *(f"{part.mean():,.0f}" for part in tail[::-1]),
             f"{miss(*tail):+.1f}",
         )
 

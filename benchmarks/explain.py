@@ -64,7 +64,7 @@ def main() -> None:
 
     print("| Method | Rows | CPU seconds | Relative error |\n|---|---|---|---|")
     seconds = []
-    for name, run, rows, own in (
+    for name, run, rows, reference in (
         ("explain", ours, options.rows, None),
         ("shap's permutation explainer", theirs, options.peer_rows, background),
     ):
@@ -72,7 +72,10 @@ def main() -> None:
         start = time.process_time()
         values = run(rows)
         seconds.append(time.process_time() - start)
-        print(f"| {name} | {rows:,} | {seconds[-1]:.1f} | {error(values, own):.1%} |", flush=True)
+        print(
+            f"| {name} | {rows:,} | {seconds[-1]:.1f} | {error(values, reference):.1%} |",
+            flush=True,
+        )
     print(f"\nTime of explain to that of shap: {seconds[0] / seconds[1]:.2f}")
 
 

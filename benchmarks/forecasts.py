@@ -86,8 +86,8 @@ def accuracy(args: argparse.Namespace) -> None:
         for horizons in (2, 1):
             (past, ahead), started = table.split(horizons), time.perf_counter()
             model = InfiniteForecaster(**table.settings).fit(*table.inputs_and_target(past))
-            own = table.score(ahead, model.predict(ahead, LEVELS)), time.perf_counter() - started
-            runs.append(own)
+            ours = table.score(ahead, model.predict(ahead, LEVELS)), time.perf_counter() - started
+            runs.append(ours)
             coverage.append(bands(table, model, ahead)[:2])
         loss, (last, seconds) = np.mean(runs, axis=0)[0], runs[-1]
         theirs, their_seconds = boosted(table, model, 1)

@@ -67,13 +67,13 @@ def main() -> None:
         peer = boosted(X[cut:], y[cut:], X[:cut], power)
         seconds = f"{fitted - start:.0f} | {time.perf_counter() - fitted:.0f}"
         means = model.predict_mean(X[:cut])
-        own, other = (
+        ours, other = (
             mean_tweedie_deviance(y[:cut] / years, each / years, sample_weight=years, power=power)
             for each in (means, peer)
         )
         total = means.sum() / y[:cut].sum()
         print(
-            f"| {target} | {own:.4f} | {other:.4f} | {own / other:.4f} | {total:.3f} | {seconds} |"
+            f"| {target} | {ours:.4f} | {other:.4f} | {ours / other:.4f} | {total:.3f} | {seconds} |"
         )
 
 

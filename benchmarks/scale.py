@@ -66,7 +66,7 @@ def measure(data: Path, method: str, rows: int, workers: int, memory_limit: str)
             out = f"{folder}/model.zarr"
             found = cluster_costs.measure(str(source), out, method, workers, memory_limit)
             quantiles = load(out).predict(X_test, suite.LEVELS)
-    losses = [suite.pinball(y_test, own) for own in (quantiles, truth(suite.LEVELS))]
+    losses = [suite.pinball(y_test, each) for each in (quantiles, truth(suite.LEVELS))]
     return found | {"loss": losses[0] / losses[1]}
 
 
@@ -106,10 +106,10 @@ def plot(runs: pd.DataFrame, picture: Path) -> None:
 
     figure = Figure((9, 3.6), layout="constrained")
     by_rows, by_time = figure.subplots(1, 2, sharey=True)
-    for method, own in runs[runs["workers"] == 2].sort_values("rows").groupby("effort"):
+    for method, series in runs[runs["workers"] == 2].sort_values("rows").groupby("effort"):
         for axes, x in ((by_rows, "rows"), (by_time, "seconds")):
             axes.plot(
-                own[x], own["loss"] - 1, "s--" if method == "lightgbm" else "o-", label=method
+                series[x], series["loss"] - 1, "s--" if method == "lightgbm" else "o-", label=method
             )
     by_rows.set(xscale="log", xlabel="training rows", ylabel="loss above the truth's", ylim=0)
     by_time.set(xscale="log", xlabel="seconds to fit, on two cores")
@@ -137,8 +137,8 @@ def main() -> None:
             results[name] = pool.submit(measure, *run).result()
         args.out.write_text(json.dumps(results, indent=1))
     report(results)
-    if own := [run for run in results.values() if "serial" in run]:
-        project(max(own, key=lambda run: run["rows"]))
+    if profiled := [run for run in results.values() if "serial" in run]:
+        project(max(profiled, key=lambda run: run["rows"]))
     plot(pd.DataFrame(results.values()), args.out.with_suffix(".png"))
 
 

@@ -35,10 +35,10 @@ def main() -> None:
     header("Wide tables", "Table", "Loss over LightGBM's", "Fit, s", "LightGBM's nine, s", "Ratio")
     for name, data in tables(args.data):
         outcomes = run_itl(data, args.threads)[0], peers.run("lightgbm", data, args.threads)
-        own, theirs = (suite.pinball(data.y_test, it.quantiles) for it in outcomes)
+        ours, theirs = (suite.pinball(data.y_test, it.quantiles) for it in outcomes)
         seconds = [it.fit_seconds for it in outcomes]
         cells = *(f"{it:.1f}" for it in seconds), f"{seconds[0] / seconds[1]:.2f}"
-        row(name, f"{own / theirs:.3f}", *cells)
+        row(name, f"{ours / theirs:.3f}", *cells)
 
 
 if __name__ == "__main__":

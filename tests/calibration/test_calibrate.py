@@ -54,8 +54,8 @@ def test_a_model_of_the_wrong_width_gets_nested_intervals_that_cover(model, nois
     outward = np.stack(list(ends.values()))
     assert (np.diff(np.r_[outward[::-1, :, 0], outward[:, :, 1]], axis=0) >= 0).all()
     for coverage in (0.5, 0.8, 0.95):
-        own = model.predict(X, [(1 - coverage) / 2, (1 + coverage) / 2])
-        assert inside(ends[coverage][:5000], own.T).all()
+        plain = model.predict(X, [(1 - coverage) / 2, (1 + coverage) / 2])
+        assert inside(ends[coverage][:5000], plain.T).all()
         assert inside(ends[coverage][:5000], y).mean() > coverage - 0.03
 
 

@@ -147,10 +147,10 @@ def test_rounding_at_a_knot_never_reverses_order(rng):
 def test_interpolate_and_invert_rows(rng, count):
     knots, values = np.sort(rng.normal(size=count)), np.sort(rng.normal(size=(20, count)))
     x, maps = rng.normal(0, 2, (20, 3)), [make_interp_spline(knots, it, k=1) for it in values]
-    own = interpolation.interpolate_rows(knots, values, x)
-    assert_allclose(own, [f(at) for f, at in zip(maps, x, strict=True)])
+    by_row = interpolation.interpolate_rows(knots, values, x)
+    assert_allclose(by_row, [f(at) for f, at in zip(maps, x, strict=True)])
     assert_allclose(interpolation.interpolate_rows(knots, values, x[:1]), [f(x[0]) for f in maps])
-    assert_allclose(interpolation.invert_rows(knots, values, own[:, 0].copy()), x[:, 0])
+    assert_allclose(interpolation.invert_rows(knots, values, by_row[:, 0].copy()), x[:, 0])
 
 
 def test_a_flat_curve_never_reaches_another_value():

@@ -88,8 +88,8 @@ def test_targets_after_an_origin_change_nothing_that_is_forecast_from_it(model):
     origin, changed = panel.origin - 30, copy.deepcopy(panel)
     changed.targets[:, -30:] *= -3
     before, after = (
-        Examples(forecast.columns, forecast.lags, own, *chosen).table().drop_columns(TARGET)
-        for own in (panel, changed)
+        Examples(forecast.columns, forecast.lags, rows, *chosen).table().drop_columns(TARGET)
+        for rows in (panel, changed)
     )
     early = chosen[1] <= origin
     assert (chosen[2][early] > origin).sum() > 300

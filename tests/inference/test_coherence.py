@@ -51,10 +51,10 @@ def test_integrals_are_averages_of_predict(case):
     assert_allclose(model.predict_mean(X), answers.mean(axis=1), atol=3e-4)
     assert_allclose(model.crps(X, y), 2 * (miss * (LEVELS - (miss < 0))).mean(axis=1), atol=3e-4)
     assert_allclose(model.expected_shortfall(X, [0.2, 0.9]), tails, atol=2e-3)
-    own = np.arange(1, 13) * 5000
-    lower = [row[:count].mean() for row, count in zip(answers, own, strict=True)]
+    counts = np.arange(1, 13) * 5000
+    lower = [row[:count].mean() for row, count in zip(answers, counts, strict=True)]
     assert_allclose(
-        model.expected_shortfall(X, own[:, None] / 1e5, "lower")[:, 0], lower, atol=3e-3
+        model.expected_shortfall(X, counts[:, None] / 1e5, "lower")[:, 0], lower, atol=3e-3
     )
 
 

@@ -55,8 +55,8 @@ def test_decisions_nest_from_none_to_all(calibration):
 def test_each_row_may_have_its_own_cost_ratio(model):
     ratios = np.geomspace(0.01, 100, 40)
     shared = model.predict(X_NEW[:40], cost_ratio=ratios)
-    own = model.predict(X_NEW[:40], cost_ratio=ratios[:, None])
-    np.testing.assert_array_equal(own[:, 0], np.diag(shared))
+    by_row = model.predict(X_NEW[:40], cost_ratio=ratios[:, None])
+    np.testing.assert_array_equal(by_row[:, 0], np.diag(shared))
 
 
 def test_scores_match_scikit_learn(model):

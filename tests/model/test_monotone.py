@@ -151,7 +151,7 @@ def test_coverage_is_kept_under_a_false_constraint():
     def coverage():
         return (y.to_numpy()[:, None] <= model.predict(X, [0.1, 0.9])).mean(axis=0)
 
-    assert_allclose(coverage(), [0.1, 0.9], atol=0.06)  # Two standard errors of 100 held-out rows.
+    assert_allclose(coverage(), [0.1, 0.9], atol=0.06)  # Few rows are held out.
     model.calibrate(*policies(3000, 1, 0))
     assert_allclose(coverage(), [0.1, 0.9], atol=0.025)
 

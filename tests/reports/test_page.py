@@ -85,8 +85,8 @@ def test_a_quantile_page(quantiles, sales, tmp_path):
     assert y.name in page.pictures["Answers and targets"]
     shop = X.iloc[:, 1] == "a $^$"
     assert f"a $^$  ({shop.sum()})" in page.pictures["Calibration by segment"]
-    own = pinball(quantiles.predict(X[shop], levels), y[shop], levels)
-    assert page.row("a $^$", 2) == [str(shop.sum()), f"{own:.4g}"]
+    expected = pinball(quantiles.predict(X[shop], levels), y[shop], levels)
+    assert page.row("a $^$", 2) == [str(shop.sum()), f"{expected:.4g}"]
 
 
 def test_a_classifier_has_cost_curves_and_no_rival_of_another_family(
@@ -106,14 +106,14 @@ def test_level_sets_have_their_share_against_the_level(level_sets, sales, tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("family", "own"),
+    ("family", "expected"),
     [(InfiniteExpectileRegressor, "Answers and targets"), (InfiniteSVR, "Rates by level")],
 )
-def test_one_row_with_nothing_but_a_target(family, own, sales, tmp_path):
+def test_one_row_with_nothing_but_a_target(family, expected, sales, tmp_path):
     X, y = sales[0].iloc[:, :1], sales[1]
     X = X.mask(X.index.to_series() % 50 == 0, axis=0)  # Or a gap would be read as the median.
     _, page = report(family(**PLAIN).fit(X, y), [X[:1] * np.nan, y[:1]], tmp_path / "page.html")
-    assert own in page.pictures
+    assert expected in page.pictures
     assert page.row("(missing)", 1) == ["1"]
 
 

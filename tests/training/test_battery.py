@@ -127,11 +127,11 @@ def test_the_pass_matches_dense_matrices(case, dtype, tolerance):
     values, gradients = np.concatenate(each, axis=2) * case.weight[:, None] * mass
     assert found.weight == pytest.approx(case.weight.sum())
     assert found.loss == pytest.approx(values.sum(), rel=tolerance)
-    for own, dense in (
+    for fused, dense in (
         (found.gradient, phi.T @ gradients @ psi),
         (found.bias_gradient, gradients.sum(0)),
     ):
-        assert_allclose(own, dense, atol=tolerance * np.abs(dense).max())
+        assert_allclose(fused, dense, atol=tolerance * np.abs(dense).max())
 
 
 def test_chunking_does_not_change_the_objective(case):

@@ -107,7 +107,7 @@ def test_one_wild_cell_spoils_no_other_row(task, column, wild):
     with pytest.warns(ItlWarning, match=f"'{column}' .*far outside"):
         model = fast(task).fit(odd[["a", "b"]], odd["y"])
     clean = fast(task).fit(rows[["a", "b"]], rows["y"])
-    errors = [np.abs(own.predict(new) - new["y"]).mean() for own in (model, clean)]
+    errors = [np.abs(fitted.predict(new) - new["y"]).mean() for fitted in (model, clean)]
     assert errors[0] < 1.05 * errors[1]
 
 

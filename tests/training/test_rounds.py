@@ -50,8 +50,8 @@ def world(rows, seed):
 def excess(model):
     X, y, truth = world(5000, 9)
     misses = (y[:, None] - answers for answers in (model.predict(X, LEVELS), truth))
-    own, best = (np.mean(miss * (LEVELS - (miss < 0))) for miss in misses)
-    return own / best - 1
+    fitted, best = (np.mean(miss * (LEVELS - (miss < 0))) for miss in misses)
+    return fitted / best - 1
 
 
 X, Y, _ = world(3000, 1)
@@ -94,7 +94,7 @@ def test_every_supervised_family_gains_from_rounds(task):
     y = Y > 0.5 if task == "cost" else Y
     model = ESTIMATORS[task](network_share=0, n_trees=3, n_leaves=8, n_rounds=3, n_jobs=1).fit(X, y)
     first, _, last = (entry["loss"] for entry in model.summary_["rounds"])
-    assert last < 0.95 * first
+    assert last < 0.93 * first
     assert model.summary_["held_out"]["skill"] > 0.4
 
 
@@ -111,7 +111,7 @@ def test_noise_ends_the_rounds_and_gets_no_network():
     noise = np.random.default_rng(0).normal(size=len(X))
     model = InfiniteQuantileRegressor(n_jobs=1).fit(X, noise)
     assert model.summary_["chosen"]["n_rounds"] < 3
-    assert model.predict(world(2000, 9)[0]).std() < 0.2
+    assert model.predict(world(2000, 9)[0]).std() < 0.15
 
 
 def test_threads_and_workers_give_the_same_bits(expected):
@@ -194,7 +194,7 @@ def test_pruning_drops_many_splits_and_little_of_the_answers():
     model = InfiniteQuantileRegressor(**settings, validation_fraction=0).fit(X, Y)._model
     rows, model = model.encoder.encode(TABLE)[0], model.kernel
     whole, same, small = (
-        own.raw(rows, LEVELS) for own in (model, pruned(model, 0), pruned(model, 0.02))
+        fitted.raw(rows, LEVELS) for fitted in (model, pruned(model, 0), pruned(model, 0.02))
     )
     assert_allclose(same, whole, atol=1e-4)
     assert pruned(model, 0.02).basis.size < 0.8 * model.basis.size
