@@ -72,9 +72,8 @@ def main() -> None:
             for each in (means, peer)
         )
         total = means.sum() / y[:cut].sum()
-        print(
-            f"| {target} | {ours:.4f} | {other:.4f} | {ours / other:.4f} | {total:.3f} | {seconds} |"
-        )
+        deviances = f"{ours:.4f} | {other:.4f} | {ours / other:.4f}"
+        print(f"| {target} | {deviances} | {total:.3f} | {seconds} |")
 
 
 if __name__ == "__main__":
