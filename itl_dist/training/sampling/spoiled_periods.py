@@ -65,7 +65,7 @@ def find_spoiled_periods(job: Job, found: Survey) -> SpoiledPeriods | None:
     sample = found.sample[: min(_MOST_ROWS, _MOST_CELLS // len(inputs))]
     asked = job.settings.time_column
     time = first_dates(inputs, sample.schema) if asked is None else str(asked)
-    if time is None or not job.checks_periods:
+    if time is None or time not in sample.column_names or not job.checks_periods:
         return None
     dated = kind_of(time, sample[time].type) != "number"
     periods = Periods(time) if dated else Periods.of(job.source, job.executor, time)
