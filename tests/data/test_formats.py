@@ -42,7 +42,7 @@ def test_a_zarr_chunk_that_is_not_stored_gets_a_notice(read, heard, tmp_path, mo
     group.create_array("cut", shape=(3,), dtype=int, chunks=(2,))[:2] = 7
     assert read(tmp_path)["cut"] == [7, 7, 0]
     (notice,) = notices
-    assert "chunks of 'cut' are not stored" in notice
+    assert "chunks of 'cut' are not stored" in str(notice)
 
 
 def test_a_pickled_zarr_array_is_refused(read, tmp_path):
