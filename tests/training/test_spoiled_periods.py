@@ -57,6 +57,14 @@ def test_real_changes_stay():
     assert [spoiled_days(table) for table in (rows, heat_wave, promotions, lasting)] == [None] * 4
 
 
+@pytest.mark.parametrize("days", [[LAST_DAY], ["2021-03-09", "2021-04-02"]])
+def test_a_huge_change_stays_if_the_target_responds_in_its_usual_units(days):
+    rows = spoil(shops(), "temp", lambda x: x * 100, days)
+    assert spoiled_days(spoil(rows, "y", lambda y: y + 80, days)) is None
+    for factor in (100, 0.01):
+        assert spoiled_days(spoil(rows, "y", lambda y, k=factor: y * k, days)) == {"temp": days}
+
+
 def test_the_model_is_that_of_the_other_days():
     def predictions(table):
         model = InfiniteQuantileRegressor(**CHEAP, time_column="day", random_state=0)

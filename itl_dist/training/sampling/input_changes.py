@@ -120,14 +120,22 @@ class InputProfiles:
             return None
         batch = profiles[int(np.searchsorted(profiles.position, position))]
         change = _change(batch, usual, caution)
-        if change and change.factor < _MOST_EXCUSED and self._target_moved(position, sound):
+        if change and change.factor < _MOST_EXCUSED and self._target_moved(position, sound, 0.6):
             return None
         return change
 
-    def _target_moved(self, position: float, sound: Array) -> bool:
+    def target_responds(self, position: float, sound: Array, margins: float) -> bool:
+        """Whether the target has moved by so many margins, but not as if its units had changed."""
+        usual = self.target_means[np.isin(self.positions, sound)]
+        if not self._target_moved(position, sound, margins):
+            return False
+        size = abs(self.target_means[self.positions == position][0])
+        return bool(max(usual.min(), 0) / UNITS_FACTOR <= size < UNITS_FACTOR * np.abs(usual).max())
+
+    def _target_moved(self, position: float, sound: Array, margins: float) -> bool:
         usual, means = np.isin(self.positions, sound), self.target_means
         return any(
-            _margins_away(position, mean, self.positions[usual], means[usual]) > 0.6
+            _margins_away(position, mean, self.positions[usual], means[usual]) > margins
             for mean in means[self.positions == position]
         )
 

@@ -126,7 +126,9 @@ def _spoiled(profiles: InputProfiles, name: str) -> dict[float, Change]:
     if once and tail < _LONG_TAIL and len(sizes) >= _FEWEST_FOR_MODERATE:
         for k in np.flatnonzero(apart & ~suspect):
             suspect[k] = not column.within_range(column.position[k], sound.position)
+    # However large the change, it is an event if the target responds to it.
     suspects = column.position[suspect].tolist()
+    suspects = [at for at in suspects if not profiles.target_responds(at, sound.position, _CAUTION)]
     changes = {at: profiles.change(name, at, sound.position, _CAUTION) for at in suspects}
     failed = [change for change in changes.values() if change]
     if 2 * len(failed) < max(len(suspects), 1):
