@@ -1,4 +1,4 @@
-"""The gap between two modes of a target, from targets that the model has not seen."""
+"""The shape of quantile curves, from targets that the model has not seen."""
 
 from dataclasses import replace
 
@@ -8,6 +8,7 @@ from scipy.special import ndtri
 from itl_dist._util import weighted
 from itl_dist._util.records import Array
 from itl_dist.calibration.evidence import Evidence, HeldOut
+from itl_dist.calibration.floor import fit_floor
 from itl_dist.calibration.quantiles import match_quantiles
 from itl_dist.calibration.stages import held_out_fitter
 from itl_dist.model.curves import Curves
@@ -27,6 +28,11 @@ _MISPLACED_SHARE = 0.1
 
 @held_out_fitter("shape")
 def fit_shape(model: Model, held_out: HeldOut, evidence: Evidence) -> tuple[Step, ...]:
+    """The chance of leaving a floor where most targets lie on one, and else any gap of modes."""
+    return fit_floor(model, held_out) or _fit_modes(model, held_out)
+
+
+def _fit_modes(model: Model, held_out: HeldOut) -> tuple[Step, ...]:
     """A map that gives the curves the targets' spread of places, if they clearly lack it."""
     task, rows = model.task, held_out.rows[:_SHAPE_ROWS]
     u, cell = task.encode(rows.y)

@@ -3,40 +3,17 @@
 from collections.abc import Callable
 from dataclasses import replace
 from types import SimpleNamespace
-from typing import Annotated, Any
+from typing import Any
 
-import numpy as np
-
-from itl_dist._util.records import RECORDS, Array, record
+from itl_dist._util.records import RECORDS
 from itl_dist.forecasting.forecaster import Forecaster
 from itl_dist.forecasting.steps import SeriesUnits, Widening
-from itl_dist.model.curves import Curves
 from itl_dist.model.fitted import Conformal, Fitted, Model
 from itl_dist.model.kernel_model import KernelModel
-from itl_dist.model.steps.base import CurveStep, Groups, Promise, Step
+from itl_dist.model.steps.base import Groups, Step
 from itl_dist.model.steps.exposure import Exposure
 from itl_dist.model.steps.levels import GroupMaps
 from itl_dist.model.steps.monotone import SharedTails
-
-
-@record("floor_shift")
-class FloorShift(CurveStep):
-    """Move each curve along z, so that it leaves a point mass at the right level.
-
-    The mass ends at u = ``floor``. Curves that leave it at ``exits`` move by ``shifts``.
-    Only models that were first stored in format 1 have this step.
-    """
-
-    stage = "shape"
-    keeps = Promise.LEVEL_ORDER | Promise.COVERAGE
-
-    floor: float
-    exits: Annotated[Array, "exit"]
-    shifts: Annotated[Array, "exit"]
-
-    def __call__(self, curves: Curves) -> Curves:
-        shift = np.interp(curves.floor_exit(self.floor), self.exits, self.shifts)
-        return Curves(curves.grid, curves.at(curves.grid - shift[:, None]))
 
 
 def _model(

@@ -1,4 +1,4 @@
-"""The step that keeps the gap between two modes empty, which the kernel smooths over."""
+"""Steps that give curves a shape that the kernel smooths over: a floor, or two modes."""
 
 from typing import Annotated
 
@@ -8,6 +8,25 @@ from itl_dist._util.records import Array, record
 from itl_dist.compute.interpolation import interpolate
 from itl_dist.model.curves import Curves
 from itl_dist.model.steps.base import CurveStep, Promise
+
+
+@record("floor_shift")
+class FloorShift(CurveStep):
+    """Move each curve along z, so that it leaves a point mass at the right level.
+
+    The mass ends at u = ``floor``. Curves that leave it at ``exits`` move by ``shifts``.
+    """
+
+    stage = "shape"
+    keeps = Promise.LEVEL_ORDER | Promise.COVERAGE
+
+    floor: float
+    exits: Annotated[Array, "exit"]
+    shifts: Annotated[Array, "exit"]
+
+    def __call__(self, curves: Curves) -> Curves:
+        shift = np.interp(curves.floor_exit(self.floor), self.exits, self.shifts)
+        return Curves(curves.grid, curves.at(curves.grid - shift[:, None]))
 
 
 @record("shape_map")
