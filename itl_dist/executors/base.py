@@ -43,8 +43,11 @@ class BlockSet(Protocol):
         """Free the blocks."""
 
 
-GatherJob = tuple[Callable[[Chunked], list[Any]], Callable[[list[Any]], T]]
-"""An operation that draws from one block, and the work to do on all that is drawn."""
+GatherJob = tuple[Callable[[Chunked], list[Any]], Callable[[list[Any], int], T]]
+"""An operation that draws from one block, and the work to do on all that is drawn.
+
+The work is also told how many threads it may use, on which its result must not depend.
+"""
 
 
 class GrowingBlockSet(BlockSet, Protocol):
@@ -53,8 +56,12 @@ class GrowingBlockSet(BlockSet, Protocol):
     def use(self, basis: SumBasis) -> None:
         """Have these features from now on. Those of a part that is in use already are kept."""
 
-    def gather(self, jobs: Sequence[GatherJob[T]]) -> list[T]:
-        """Run each job on one worker, on what it draws from every block, in the blocks' order."""
+    def gather(self, jobs: Sequence[GatherJob[T]], features: bool = True) -> list[T]:
+        """Run each job on one worker, on what it draws from every block, in the blocks' order.
+
+        Jobs that need no ``features`` see only the rows. They may be gathered from a second
+        thread, while the first goes on with passes and other jobs.
+        """
 
 
 class Executor(Protocol):

@@ -128,7 +128,7 @@ class ClusterBlocks:
         assert sum(2**level for level, _ in nodes) == len(self._readers)
         return add_up(nodes.items())
 
-    def gather(self, jobs: Sequence[GatherJob[T]]) -> list[T]:
+    def gather(self, jobs: Sequence[GatherJob[T]], features: bool = True) -> list[T]:
         """What a job draws goes straight from worker to worker, and only its result comes back."""
 
         def start(workers: Mapping[str, WorkerResources]) -> "Future[list[T]]":
@@ -267,8 +267,8 @@ def _pass(numbers: Sequence[int], *inputs: Any) -> dict[Node, Any]:
     return add_siblings(((0, k), operation(block)) for k, block in zip(numbers, ready, strict=True))
 
 
-def _work(work: Callable[[list[Any]], T], _: None, *drawn: dict[Node, list[Any]]) -> T:
-    return work(add_up(_add(*drawn).items()))
+def _work(work: Callable[[list[Any], int], T], _: None, *drawn: dict[Node, list[Any]]) -> T:
+    return work(add_up(_add(*drawn).items()), 1)
 
 
 def _add(*parts: dict[Node, A]) -> dict[Node, A]:

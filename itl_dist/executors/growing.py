@@ -53,6 +53,10 @@ class GrowingBlock:
     def __reduce__(self) -> tuple[object, ...]:
         return GrowingBlock, (self._read, self._allowance)
 
+    def rows(self) -> Chunked:
+        """The block with no features."""
+        return self._rows.built()
+
     def under(self, parts: Mapping[Hashable, Basis]) -> Chunked:
         """The block with these parts' features, cached by name. Other parts' features are freed."""
         rows = self._rows.built()

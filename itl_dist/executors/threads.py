@@ -57,11 +57,14 @@ class LocalGrowingBlocks:
         )
         return add_up(((0, k), result) for k, result in enumerate(results))
 
-    def gather(self, jobs: Sequence[GatherJob[T]]) -> list[T]:
+    def gather(self, jobs: Sequence[GatherJob[T]], features: bool = True) -> list[T]:
         done = []
+        drawn_from = (
+            self if features else LocalBlocks([b.rows() for b in self.blocks], self.threads)
+        )
         for start in range(0, len(jobs), self.threads):
             ready = [
-                functools.partial(work, self.reduce(draw))
+                functools.partial(work, drawn_from.reduce(draw), max(self.threads // len(jobs), 1))
                 for draw, work in jobs[start : start + self.threads]
             ]
             done += list(ordered_map(operator.call, ready, self.threads))

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -71,11 +71,12 @@ class TreeJobs:
             for bins, (weight, gradient) in zip(binned, row_gradients(selected, query), strict=True)
         ]
 
-    def _grow(self, drawn: list[Drawn]) -> list[tuple[PartitionBasis, Array]]:
+    def _grow(self, drawn: list[Drawn], threads: int) -> list[tuple[PartitionBasis, Array]]:
         if sum(len(bins) for bins, _, _ in drawn) < 2 * self.leaf_rows:
             return [self.grower.partition_and_values(None)] * len(self.boosters)
         bins, targets, weight = map(np.concatenate, zip(*drawn, strict=True))
-        targets, grower = np.ascontiguousarray(targets.T), self.grower.restarted()
+        targets = np.ascontiguousarray(targets.T)
+        grower = replace(self.grower.restarted(), threads=threads)
         data, grown = grower.binned_dataset(bins, targets[0], weight).construct(), []
         for booster, target in zip(self.boosters, targets, strict=True):
             data.set_label(target)

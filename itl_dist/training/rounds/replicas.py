@@ -62,6 +62,7 @@ def _advance(
     span: tuple[float, float],
     turn: int,
     drawn: list[tuple[Array, Array]],
+    threads: int,
 ) -> Array:
     if not drawn:
         return state
