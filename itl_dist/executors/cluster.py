@@ -6,17 +6,18 @@ itself, Dask would pile the blocks on the survivors of a failure and leave new w
 
 import functools
 import math
+import threading
 import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import cycle, islice
+from itertools import islice
 from typing import Any, TypeAlias, TypeVar
 from uuid import uuid4
 
 import dask.array as da
 import numpy as np
 import pyarrow as pa
-from distributed import Client, Future
+from distributed import Client, Future, secede
 
 from itl_dist._util.errors import ClusterError
 from itl_dist._util.records import Array
@@ -106,10 +107,12 @@ class ClusterBlocks:
         self._shares: dict[str, list[int]] = {}
         self._blocks: dict[int, Future[CachedBlock | GrowingBlock]] = {}
         self._parts: dict[Basis, tuple[str, Future[tuple[str, Basis]] | None]] = {}
+        self._lock, self._jobs = threading.RLock(), dict[object, list[str]]()
         self._assign(pool.workers())
 
     def use(self, basis: SumBasis) -> None:
-        self._parts = {part: self._parts.get(part, (uuid4().hex, None)) for part in basis.parts}
+        with self._lock:
+            self._parts = {part: self._parts.get(part, (uuid4().hex, None)) for part in basis.parts}
 
     def reduce(self, operation: Callable[[Chunked], A]) -> A:
         """The driver sends one operation and gets one sum, however many workers there are."""
@@ -132,19 +135,32 @@ class ClusterBlocks:
         """What a job draws goes straight from worker to worker, and only its result comes back."""
 
         def start(workers: Mapping[str, WorkerResources]) -> "Future[list[T]]":
-            drawn = [self._map(draw, workers) for draw, _ in jobs]
+            drawn = [self._map(draw, workers, features) for draw, _ in jobs]
+            placed = self._jobs[call] = []
+            busy = Counter(address for others in self._jobs.values() for address in others)
+            free = [name for name in workers if busy[name] < workers[name].threads] or workers
+            for _ in jobs:
+                placed.append(max(free, key=lambda name: workers[name].threads / (busy[name] + 1)))
+                busy[placed[-1]] += 1
             # A worker ends all its draws before it starts a job, or others would wait for them.
             ended = {}
-            for address in list(workers)[: len(jobs)]:
+            for address in set(placed):
                 draws_here = [part for parts in drawn for where, part in parts if where == address]
                 ended[address] = self._submit("drawn", address, _nothing, *draws_here)
             results = []
-            for (_, work), parts, address in zip(jobs, drawn, cycle(ended), strict=False):
-                job, draws = functools.partial(_work, work), [part for _, part in parts]
+            for (_, work), parts, address in zip(jobs, drawn, placed, strict=True):
+                threads = max(workers[address].threads // busy[address], 1)
+                job = functools.partial(_work, work, threads, not features)
+                draws = [part for _, part in parts]
                 results.append(self._submit("job", address, job, ended[address], *draws))
-            return self._submit("results", next(iter(workers)), _listed, *results)
+            return self._submit("results", next(iter(placed or workers)), _listed, *results)
 
-        return self._run(start)
+        call = object()
+        try:
+            return self._run(start)
+        finally:
+            with self._lock:
+                self._jobs.pop(call, None)
 
     def release(self) -> None:
         self._blocks, self._shares, self._readers, self._parts = {}, {}, [], {}
@@ -153,18 +169,23 @@ class ClusterBlocks:
         """Work that loses a worker starts again from the beginning, so no row can count twice."""
         losses: Counter[int] = Counter()
         while True:
-            workers = self._pool.workers()
-            if workers.keys() != self._shares.keys():
-                self._assign(workers)
+            with self._lock:
+                workers = self._pool.workers()
+                if workers.keys() != self._shares.keys():
+                    self._assign(workers)
+                shares, future = self._shares, start(workers)
             try:
-                return self._pool.result(start(workers), workers)
+                return self._pool.result(future, workers)
             except Interrupted as lost:
-                self._inform(f"Lost the worker at {', '.join(sorted(lost.addresses))}")
                 # A worker with no blocks may still have died of a job, which counts as block -1.
-                losses.update(k for name in lost.addresses for k in self._shares.pop(name) or [-1])
+                losses.update(k for name in lost.addresses for k in shares[name] or [-1])
                 if max(losses.values()) >= ATTEMPTS:
                     raise self._pool.exhausted() from None
-                self._assign(self._pool.workers())
+                with self._lock:
+                    if news := lost.addresses & self._shares.keys():
+                        self._inform(f"Lost the worker at {', '.join(sorted(news))}")
+                        self._shares = {k: v for k, v in self._shares.items() if k not in news}
+                        self._assign(self._pool.workers())
 
     def _assign(self, workers: Mapping[str, WorkerResources]) -> None:
         self.plan = plan = Plan.of(self._footprint, list(workers.values()))
@@ -181,7 +202,10 @@ class ClusterBlocks:
                 self._blocks[k] = self._submit("block", address, block, basis)
 
     def _map(
-        self, operation: Callable[[Chunked], A], workers: Mapping[str, WorkerResources]
+        self,
+        operation: Callable[[Chunked], A],
+        workers: Mapping[str, WorkerResources],
+        features: bool = True,
     ) -> "list[Placed[A]]":
         """One task for each thread that has blocks, with its address, in the blocks' order."""
         runs = sorted(
@@ -190,14 +214,16 @@ class ClusterBlocks:
             if share
             for run in np.array_split(share, min(len(share), workers[address].threads))
         )
-        self._parts = {
-            part: (name, sent or self._send("part", (name, part)))
-            for part, (name, sent) in self._parts.items()
-        }
         shared: list[Any] = [self._send("operation", operation)]
-        shared += [sent for _, sent in self._parts.values()]
+        if features:
+            self._parts = {
+                part: (name, sent or self._send("part", (name, part)))
+                for part, (name, sent) in self._parts.items()
+            }
+            shared += [sent for _, sent in self._parts.values()]
+        task = functools.partial(_pass, features)
         return [
-            (address, self._submit("pass", address, functools.partial(_pass, run), *inputs))
+            (address, self._submit("pass", address, functools.partial(task, run), *inputs))
             for run, address in runs
             for inputs in [(*(self._blocks[k] for k in run), *shared)]
         ]
@@ -258,17 +284,28 @@ def _block(
     return GrowingBlock(read, allowance) if basis is None else CachedBlock(read, allowance, basis)
 
 
-def _pass(numbers: Sequence[int], *inputs: Any) -> dict[Node, Any]:
+def _pass(features: bool, numbers: Sequence[int], *inputs: Any) -> dict[Node, Any]:
     """``inputs`` are the blocks with these numbers, the operation, and any named parts."""
     blocks, (operation, *parts) = inputs[: len(numbers)], inputs[len(numbers) :]
     ready = (
-        block.under(dict(parts)) if isinstance(block, GrowingBlock) else block for block in blocks
+        (block.under(dict(parts)) if features else block.rows())
+        if isinstance(block, GrowingBlock)
+        else block
+        for block in blocks
     )
     return add_siblings(((0, k), operation(block)) for k, block in zip(numbers, ready, strict=True))
 
 
-def _work(work: Callable[[list[Any], int], T], _: None, *drawn: dict[Node, list[Any]]) -> T:
-    return work(add_up(_add(*drawn).items()), 1)
+def _work(
+    work: Callable[[list[Any], int], T],
+    threads: int,
+    long: bool,
+    _: None,
+    *drawn: dict[Node, list[Any]],
+) -> T:
+    if long:  # Passes and draws go on meanwhile.
+        secede()
+    return work(add_up(_add(*drawn).items()), threads)
 
 
 def _add(*parts: dict[Node, A]) -> dict[Node, A]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
@@ -42,7 +43,7 @@ class WorkerPool:
         self._probed: dict[str, dict[str, Any]] = {}
         self._heartbeats: dict[str, tuple[float, float]] = {}
         self._workers: dict[str, WorkerResources] = {}
-        self._polled_at = -float("inf")
+        self._polled_at, self._lock = -float("inf"), threading.Lock()
         with self._scheduler():
             _check_release("the scheduler", self._call_client("run_on_scheduler", _probe()))
 
@@ -99,8 +100,12 @@ class WorkerPool:
         )
 
     def _poll(self) -> dict[str, WorkerResources]:
-        if time.monotonic() - self._polled_at < _POLL_SECONDS:
+        with self._lock:
+            if time.monotonic() - self._polled_at >= _POLL_SECONDS:
+                self._refresh()
             return self._workers
+
+    def _refresh(self) -> None:
         with self._scheduler():
             identity = self.client.scheduler.identity
             found = self.client.sync(identity, n_workers=-1, callback_timeout=self.patience)
@@ -122,7 +127,6 @@ class WorkerPool:
             for name, report in ready.items()
         }
         self._polled_at = time.monotonic()
-        return self._workers
 
     def _last_heartbeat(
         self, address: str, info: dict[str, Any], now: float
