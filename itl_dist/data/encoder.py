@@ -43,7 +43,8 @@ class Field:
     """One column of the encoded matrix, in which NaN means missing.
 
     A category holds its code, from 0 for the most frequent up to ``categories - 1``. A
-    ``trend`` is time itself, and it is ``steady`` if the target follows it in a line.
+    ``trend`` is time itself, and it is ``steady`` if the target follows it in a line. Answers
+    must rise with a field whose ``sign`` is 1, and fall with one whose ``sign`` is -1.
     """
 
     column: str
@@ -51,6 +52,7 @@ class Field:
     period: float = 0.0
     trend: bool = False
     steady: bool = False
+    sign: int = 0
 
 
 @record("column")
