@@ -61,7 +61,8 @@ def run_hosts(rows: int) -> int:
     s3 = [sys.executable, "-m", "moto.server", "-H", ADDRESS["s3"], "-p", "9000"]
     if shutil.which("minio"):
         s3 = ["minio", "server", "s3", "--address", f"{ADDRESS['s3']}:9000", "--certs-dir", "certs"]
-    worker = [HOSTS / "worker.sh", "tls/worker", SCHEDULER, "--nworkers=1", "--memory-limit=2GB"]
+    worker = [HOSTS / "worker.sh", "tls/worker", SCHEDULER, "--nworkers=1", "--nthreads=1"]
+    worker += ["--memory-limit=2GB"]
     driver = [sys.executable, Path(__file__).resolve(), f"--rows={rows}", f"--inside={prefix}"]
     commands = {
         "s3": s3,

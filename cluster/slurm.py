@@ -17,6 +17,8 @@ from pathlib import Path
 from dask_jobqueue import SLURMCluster
 from distributed import Client, Security
 
+from itl_dist.executors.local_cluster import share_cores
+
 HOSTS = Path(__file__).resolve().parent / "hosts"
 
 
@@ -27,7 +29,7 @@ def arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--interface", required=True, help="the network to listen on, here and on every node")
     add("--jobs", type=int, default=2, help="SLURM jobs (%(default)s)")
-    add("--cores", type=int, default=8, help="cores of a job, each a worker (%(default)s)")
+    add("--cores", type=int, default=8, help="cores of a job, up to 8 a worker (%(default)s)")
     add("--memory", default="32GB", help="memory of a job (%(default)s)")
     add("--walltime", default="02:00:00", help="time limit of a job (%(default)s)")
     add("--queue", help="the partition")
@@ -52,7 +54,7 @@ def open_cluster(options: argparse.Namespace, certificates: Path) -> SLURMCluste
         account=options.account,
         walltime=options.walltime,
         cores=options.cores,
-        processes=options.cores,
+        processes=share_cores(options.cores, None, None)[0],
         memory=options.memory,
         local_directory=options.scratch,
         interface=options.interface,

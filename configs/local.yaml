@@ -7,6 +7,6 @@ data:
 model:
   task: quantile         # Settings that are left out tune themselves.
 cluster:
-  workers: 2             # By default, one for each core.
+  workers: 2             # They share the cores. By default, each has up to 8.
   memory_limit: 2GB      # For each worker.
 registry: models/units

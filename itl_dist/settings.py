@@ -52,8 +52,8 @@ class Settings:
     unseen : {"missing", "error"}
         Whether a new category is read as missing, and counted in a notice, or is refused.
     n_jobs : int
-        Threads, or a config's local workers if ``cluster.workers`` is unset; all cores by
-        default. It never changes the model.
+        Threads, which a config's local workers share; all cores by default. It never changes
+        the model.
     random_state : int
         The seed, or None for a fresh one.
     kernel : str

@@ -48,12 +48,11 @@ services:
     pull_policy: build
     command: dask scheduler --host scheduler --no-dashboard --dashboard-address 127.0.0.1:0
 
-  worker:
+  worker: # It has a thread for each core.
     <<: *itl
     command: >-
-      dask worker tcp://scheduler:8786 --nthreads 1 --memory-limit 2GB
+      dask worker tcp://scheduler:8786 --memory-limit 4GB
       --no-dashboard --dashboard-address 127.0.0.1:0
-    deploy: {replicas: 2}
     depends_on: [scheduler]
 
   prefect:

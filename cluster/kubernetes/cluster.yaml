@@ -33,7 +33,7 @@ spec:
         - {name: tcp-comm, port: 8786, targetPort: tcp-comm, protocol: TCP}
         - {name: http-dashboard, port: 8787, targetPort: http-dashboard, protocol: TCP}
   worker:
-    replicas: 4
+    replicas: 2
     spec:
       automountServiceAccountToken: false
       securityContext: {runAsNonRoot: true, fsGroup: 1000}
@@ -46,8 +46,8 @@ spec:
             - dask
             - worker
             - --name=$(DASK_WORKER_NAME)
-            - --nthreads=2
-            - --memory-limit=7GiB
+            - --nthreads=4 # As many as the requested CPUs. Up to 8 pay.
+            - --memory-limit=15GiB
             - --local-directory=/scratch
             - --no-dashboard
             - --dashboard-address=127.0.0.1:0
@@ -57,8 +57,8 @@ spec:
           envFrom:
             - secretRef: {name: itl-storage, optional: true}
           resources:
-            requests: {cpu: "2", memory: 8Gi, ephemeral-storage: 20Gi}
-            limits: {memory: 8Gi}
+            requests: {cpu: "4", memory: 16Gi, ephemeral-storage: 40Gi}
+            limits: {memory: 16Gi}
           volumeMounts:
             - {name: tls, mountPath: /tls, readOnly: true}
             - {name: scratch, mountPath: /scratch}

@@ -35,7 +35,7 @@ def _cluster(metavar: str, text: str) -> Any:
     return Option(metavar=metavar, help=text, rich_help_panel="Cluster")
 
 
-Workers = Annotated[int | None, _cluster("N", "Start this many Dask workers on this machine.")]
+Workers = Annotated[int | None, _cluster("N", "Share this machine's cores among N Dask workers.")]
 MemoryLimit = Annotated[str | None, _cluster("SIZE", "Memory for each of them, as in 2GB.")]
 Scheduler = Annotated[str | None, _cluster("ADDRESS", "Use a running Dask scheduler instead.")]
 

@@ -9,7 +9,7 @@ import mmap
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -77,16 +77,13 @@ _SPILL_FILES: weakref.WeakValueDictionary[Allowance, SpillFile] = weakref.WeakVa
 
 
 class CachedBlock:
-    """The block of the row matrix that ``read`` returns. A pickled copy is built anew."""
+    """The block of the row matrix that ``read`` returns."""
 
     def __init__(self, read: Callable[[], Array], allowance: Allowance, basis: SumBasis) -> None:
         self._read, self._allowance, self._basis = read, allowance, basis
         self._block: Block | None = None
         self._tried = False
         self._lock = threading.Lock()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return CachedBlock, (self._read, self._allowance, self._basis)
 
     def chunks(self, with_held: bool) -> list[Chunk]:
         return self.built().chunks(with_held)
@@ -103,6 +100,19 @@ class CachedBlock:
                 count, self._tried = len(matrix) * allowed.row_bytes, True
                 self._block = reserve(self, count, allowed, functools.partial(build, allowed.lean))
             return self._block or build(not self._basis.parts, None)
+
+
+class FixedBlock:
+    """A block whose basis never changes, and reaches its worker with the first pass."""
+
+    def __init__(self, read: Callable[[], Array], allowance: Allowance) -> None:
+        self._read, self._allowance = read, allowance
+        self._cached: dict[Hashable, CachedBlock] = {}
+
+    def under(self, parts: Mapping[Hashable, SumBasis]) -> CachedBlock:
+        """The block with the features of the one named basis."""
+        [(name, basis)] = parts.items()
+        return self._cached.setdefault(name, CachedBlock(self._read, self._allowance, basis))
 
 
 def reserve(

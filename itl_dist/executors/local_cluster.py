@@ -1,6 +1,7 @@
 """Start a cluster on this machine, or connect to one that is running."""
 
 import logging
+import math
 import ssl
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -8,13 +9,17 @@ from typing import Any
 
 import dask
 import psutil
+from dask.utils import parse_bytes
 from distributed import Client, LocalCluster, Security
 
 from itl_dist._util.errors import ClusterError
 from itl_dist._util.signals import block_sigint
+from itl_dist.executors.memory import LEAST_WORKER
 
 CONNECT_SECONDS = 15
 CLOSE_SECONDS = 10
+WORKER_THREADS = 8
+"""A network trains on one worker's threads, but reading rows partly holds the interpreter lock."""
 _LOCAL_SETTINGS = {
     # The profiler samples every thread 100 times a second, for a dashboard that is off.
     "distributed.worker.profile.enabled": False,
@@ -23,16 +28,29 @@ _LOCAL_SETTINGS = {
 }
 
 
+def share_cores(cores: int, workers: int | None, memory_limit: str | None) -> tuple[int, int]:
+    """The number of local workers, and the threads of each. Small workers get fewer threads."""
+    if workers is None:
+        affordable = parse_bytes(memory_limit) // LEAST_WORKER if memory_limit else WORKER_THREADS
+        fewest = math.ceil(cores / min(affordable, WORKER_THREADS))
+        # One more worker may leave fewer cores idle.
+        workers = min(fewest, fewest + 1, key=lambda count: cores % count)
+    return workers, max(cores // workers, 1)
+
+
 @contextmanager
 def connect(
-    scheduler: str | None = None, workers: int | None = None, memory_limit: str | None = None
+    scheduler: str | None = None,
+    workers: int | None = None,
+    memory_limit: str | None = None,
+    threads: int = 1,
 ) -> Iterator[Client]:
-    """A client of ``scheduler``, or of new single-threaded workers that listen on loopback."""
+    """A client of ``scheduler``, or of new workers of ``threads`` each that listen on loopback."""
     with ExitStack() as stack:
         stack.enter_context(_silenced_dask())
         if scheduler is None:
             cluster = block_sigint(
-                lambda: stack.enter_context(_local_cluster(workers, memory_limit))
+                lambda: stack.enter_context(_local_cluster(workers, threads, memory_limit))
             )
             client = Client(cluster, set_as_default=False)
         else:
@@ -73,12 +91,14 @@ def _client_of(scheduler: str) -> Client:
 
 
 @contextmanager
-def _local_cluster(workers: int | None, memory_limit: str | None) -> Iterator[LocalCluster]:
+def _local_cluster(
+    workers: int | None, threads: int, memory_limit: str | None
+) -> Iterator[LocalCluster]:
     with dask.config.set(_LOCAL_SETTINGS):
         try:
             cluster = LocalCluster(
                 n_workers=workers,
-                threads_per_worker=1,
+                threads_per_worker=threads,
                 memory_limit=memory_limit or "auto",
                 host="127.0.0.1",
                 protocol="tcp://",

@@ -4,7 +4,7 @@ import math
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -88,7 +88,7 @@ class Footprint:
     """The bytes that a fit needs for each row, and the ``working`` bytes for each thread.
 
     A row is ``full`` with all features, and ``lean`` with inputs in place of the dense ones.
-    ``growth`` is the bytes a row that later features may add.
+    ``growth`` is the bytes a row that later features may add, and ``job`` the bytes of one job.
     """
 
     rows: int
@@ -97,6 +97,7 @@ class Footprint:
     lean: int
     working: int
     growth: int = 0
+    job: int = 0
 
     @classmethod
     def of(cls, lengths: Sequence[int], width: int, basis: SumBasis) -> "Footprint":
@@ -113,10 +114,10 @@ class Footprint:
     def growing(cls, lengths: Sequence[int], width: int, limits: GrowthLimits) -> "Footprint":
         """For blocks that keep their inputs, and gain features up to these limits."""
         bare = cls.of(lengths, width, SumBasis(()))
-        # A worker builds its blocks, runs jobs and makes passes at different times.
-        working = max(bare.working, limits.job, _gradient_bytes(bare.blocks, limits.features))
+        # A thread builds its blocks and makes passes at different times.
+        working = max(bare.working, _gradient_bytes(bare.blocks, limits.features))
         growth = 2 * limits.trees + 4 * limits.dense
-        return cls(bare.rows, bare.blocks, bare.lean, bare.lean, working, growth)
+        return cls(bare.rows, bare.blocks, bare.lean, bare.lean, working, growth, limits.job)
 
 
 @dataclass(frozen=True)
@@ -204,9 +205,19 @@ class Plan:
         )
 
 
+def within_memory(footprint: Footprint, worker: WorkerResources) -> WorkerResources:
+    """The worker with as many of its threads as it has memory for, and at least one."""
+    while worker.threads > 1 and _in_use(footprint, worker) / _PAUSE_SHARE > worker.memory:
+        worker = replace(worker, threads=worker.threads - 1)
+    return worker
+
+
 def _gradient_bytes(blocks: int, features: int) -> int:
     return (4 + 2 * blocks.bit_length()) * 32 * features
 
 
 def _in_use(footprint: Footprint, worker: WorkerResources) -> int:
-    return LIBRARIES + min(worker.threads, footprint.blocks) * footprint.working
+    """Each thread works on a block or on a job, and one more job may run beside them."""
+    on_blocks = min(worker.threads, footprint.blocks)
+    busy = on_blocks * max(footprint.working, footprint.job)
+    return LIBRARIES + busy + (worker.threads - on_blocks + 1) * footprint.job

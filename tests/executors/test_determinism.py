@@ -6,7 +6,8 @@ import pytest
 
 from itl_dist._util.errors import InputError
 from itl_dist.executors import blocks
-from itl_dist.executors.cluster import ClusterExecutor, assign_blocks
+from itl_dist.executors.assignment import assign_blocks
+from itl_dist.executors.cluster import ClusterExecutor
 from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.workflows.config.data import Data
 from tests.fixtures.cluster import Recorder, bits, fit_on, sloped_rows, threaded_cluster

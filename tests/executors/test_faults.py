@@ -8,11 +8,12 @@ import time
 import dask
 import pyarrow as pa
 import pytest
+from distributed import get_worker
 
 import itl_dist
 from itl_dist._util.errors import ClusterError, InputError
 from itl_dist.data.sources.memory import TableSource
-from itl_dist.executors import blocks, cluster, objective
+from itl_dist.executors import assignment, blocks, cluster, objective
 from itl_dist.executors.cluster import ClusterExecutor
 from itl_dist.executors.local_cluster import connect
 from itl_dist.executors.threads import ThreadExecutor
@@ -21,6 +22,7 @@ from tests.fixtures.cluster import (
     Recorder,
     bits,
     fit_on,
+    numbered_blocks,
     sloped_rows,
     threaded_cluster,
     wait_until,
@@ -40,7 +42,10 @@ def expected():
 
 
 def blocks_held(client):
-    return sorted(sum("block" in key for key in keys) for keys in client.has_what().values())
+    def count(dask_worker):
+        return sum(len(getattr(it, "_blocks", ())) for it in dask_worker.plugins.values())
+
+    return sorted(client.run(count).values())
 
 
 def test_real_processes_that_differ_or_are_killed(expected, tmp_path, monkeypatch):
@@ -48,7 +53,7 @@ def test_real_processes_that_differ_or_are_killed(expected, tmp_path, monkeypatc
 
     def replaced():
         client.wait_for_workers(2, 120)
-        time.sleep(0.6)  # The driver looks at its workers twice a second.
+        wait_until(lambda: len(executor._pool.workers()) == 2)
 
     class Arming(Recorder):
         def inform(self, text):
@@ -67,7 +72,8 @@ def test_real_processes_that_differ_or_are_killed(expected, tmp_path, monkeypatc
         # One worker dies in the first pass, after it has summed three of its four blocks.
         held = []
         monitor = Arming({1: replaced, 3: lambda: held.extend(blocks_held(client))})
-        assert bits(fit_on(ClusterExecutor(client), Deadly(ROWS), monitor)) == expected
+        executor = ClusterExecutor(client)
+        assert bits(fit_on(executor, Deadly(ROWS), monitor)) == expected
         assert monitor.said("Lost the worker")
         assert held == [4, 4]
 
@@ -108,6 +114,18 @@ def test_a_worker_that_leaves_during_a_pass_loses_no_rows(expected, monkeypatch)
         assert bits(fit_on(ClusterExecutor(client), ROWS, monitor)) == expected
     assert monitor.said("Lost the worker")
     assert monitor.said("on 2 workers")
+
+
+def test_a_pass_that_loses_every_worker_it_is_given_stops(monkeypatch):
+    def deadly(block):
+        get_worker().loop.add_callback(get_worker().close, executor_wait=False)
+        time.sleep(1)
+
+    monkeypatch.setattr(assignment, "ATTEMPTS", 2)
+    with threaded_cluster(3) as client:
+        with pytest.raises(ClusterError, match="workers keep dying"):
+            numbered_blocks(client, 1).reduce(deadly)
+        wait_until(lambda: len(client.nthreads()) == 1, 10)
 
 
 def _slow_span(table, start):

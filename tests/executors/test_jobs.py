@@ -1,52 +1,78 @@
-"""The order in which a worker runs the tasks of a round's jobs."""
+"""Where jobs run, and what goes on beside them."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
-import dask.array as da
-from distributed import get_task_stream, get_worker
+import pytest
+from distributed import get_worker
 
-from itl_dist.executors.cluster import ClusterExecutor
-from itl_dist.executors.memory import GrowthLimits
-from tests.fixtures.cluster import threaded_cluster, wait_until
+from itl_dist._util.errors import ClusterError
+from itl_dist.executors.placement import Placement
+from tests.fixtures.cluster import first_inputs, numbered_blocks, threaded_cluster, wait_until
 
-
-def test_no_draw_waits_behind_a_job():
-    rows = da.ones((60, 5), chunks=(10, 5))
-    with threaded_cluster(3) as client, get_task_stream(client) as stream:
-        blocks = ClusterExecutor(client).load_growing(rows, GrowthLimits(1, 1, 1, 1), print)
-        assert (
-            blocks.gather([(lambda _: [time.sleep(0.01)], lambda drawn, _: len(drawn))] * 24)
-            == [6] * 24
-        )
-    for worker in {task["worker"] for task in stream.data}:
-        names = [task["key"].split("-")[0] for task in stream.data if task["worker"] == worker]
-        assert [name for name in names if name in ("pass", "job")] == ["pass"] * 24 + ["job"] * 8
+BLOCKS = list(range(6))
 
 
-def test_jobs_and_passes_go_on_beside_a_long_job_from_another_thread(tmp_path):
-    started, finish = tmp_path / "started", tmp_path / "finish"
+def report(drawn, threads):
+    return drawn, threads, get_worker().address
 
-    def count(block):
-        return [sum(chunk.rows for chunk in block.chunks(True))]
 
-    def short(drawn, threads):
-        return drawn, threads, get_worker().address
+@contextmanager
+def long_job(blocks, folder):
+    """Yield the address of a job that runs from a second thread until the block ends."""
 
-    def long(drawn, threads):
-        started.touch()
-        wait_until(finish.exists)
-        return short(drawn, threads)
+    def work(drawn, threads):
+        (folder / "new").write_text(get_worker().address)
+        (folder / "new").replace(folder / "started")
+        wait_until((folder / "finish").exists)
+        return report(drawn, threads)
 
-    rows = da.ones((60, 5), chunks=(10, 5))
-    with threaded_cluster(2) as client, ThreadPoolExecutor(1) as second:
-        blocks = ClusterExecutor(client).load_growing(rows, GrowthLimits(1, 1, 1, 1), print)
-        waiting = second.submit(blocks.gather, [(count, long)], features=False)
-        wait_until(started.exists)
-        assert blocks.reduce(count) == [10] * 6
-        done = blocks.gather([(count, short)] * 4)
-        finish.touch()
-        [(drawn, threads, address)] = waiting.result()
+    with ThreadPoolExecutor(1) as second:
+        result = second.submit(blocks.gather, [(first_inputs, work)], features=False)
+        try:
+            wait_until((folder / "started").exists)
+            yield (folder / "started").read_text(), result
+        finally:
+            (folder / "finish").touch()
+
+
+def test_jobs_and_passes_go_on_beside_a_long_job(client, tmp_path):
+    blocks = numbered_blocks(client, 6)
+    with long_job(blocks, tmp_path) as (address, result):
         [other] = set(client.nthreads()) - {address}
-    assert (drawn, threads) == ([10] * 6, 1)
-    assert done == [([10] * 6, 1, other)] * 4
+        assert blocks.reduce(first_inputs) == BLOCKS
+        assert blocks.gather([(first_inputs, report)] * 4) == [(BLOCKS, 1, other)] * 4
+    assert result.result() == [(BLOCKS, 1, address)]
+    blocks.release()
+    with pytest.raises(ClusterError, match="released"):
+        blocks.gather([(first_inputs, report)], features=False)
+
+
+@pytest.mark.parametrize("its_worker", [True, False])
+def test_both_threads_survive_the_loss_of_a_worker(tmp_path, its_worker):
+    with threaded_cluster(2) as client:
+        blocks = numbered_blocks(client, 6)
+        with long_job(blocks, tmp_path) as (address, result):
+            workers = client.cluster.workers.values()
+            survivor, lost = sorted(workers, key=lambda it: (it.address == address) == its_worker)
+            expected = [(BLOCKS, 1, survivor.address)]
+            client.sync(lost.close, executor_wait=False)
+            assert blocks.gather([(first_inputs, report)] * 2) == expected * 2
+        assert result.result() == expected
+
+
+def test_jobs_share_the_free_threads_and_never_starve():
+    def take(count, idle=True):
+        slots = placement.take({"a": 8, "b": 4}, count, idle)
+        taken.extend(slots)
+        return sorted((slot.address, slot.threads) for slot in slots)
+
+    placement, taken = Placement(), []
+    assert take(1) == [("a", 8)]
+    assert take(2) == [("b", 2)] * 2
+    assert take(1, idle=False) == []
+    assert take(1) == [("a", 4)]
+    while taken:
+        placement.free(taken.pop())
+    assert take(20) == [("a", 1)] * 8 + [("b", 1)] * 4
+    assert take(20) == [("a", 1)]

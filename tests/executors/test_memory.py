@@ -10,7 +10,7 @@ from itl_dist._util.errors import InputError
 from itl_dist.executors import blocks, cache, memory
 from itl_dist.executors.base import add_siblings, add_up
 from itl_dist.executors.cluster import ClusterExecutor
-from itl_dist.executors.memory import Footprint, Plan, WorkerResources, free_disk
+from itl_dist.executors.memory import Footprint, Plan, WorkerResources, free_disk, within_memory
 from itl_dist.executors.objective import Sums
 from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.training import limits
@@ -105,6 +105,14 @@ def test_a_small_worker_is_told_a_size_that_fits():
     with pytest.raises(InputError, match=r"1 GB of memory is too small.*1\.4 GB, or fewer threads"):
         Plan.of(footprint, [WorkerResources(4, GB, GB, "")])
     assert Plan.of(footprint, [WorkerResources(4, 1_400_000_000, 20 * GB, "")]).place == "disk"
+
+
+def test_a_worker_uses_the_threads_that_it_has_memory_for():
+    worker = WorkerResources(16, 2 * GB, 20 * GB, "")
+    # Of the 1.3 GB below the pause, blocks take 0.2 a thread, and jobs 0.1 a thread and 0.1 more.
+    for count, threads in [(128, 6), (2, 10)]:
+        footprint = Footprint(10**8, count, 152, 216, 199_000_000, job=99_000_000)
+        assert within_memory(footprint, worker).threads == threads
 
 
 def test_a_pass_holds_few_gradients_and_adds_them_in_one_order():

@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 
+import pytest
 from typer.testing import CliRunner
 
 from itl_dist.cli.main import app
@@ -21,14 +22,24 @@ def test_a_fit_runs_on_the_threads_of_n_jobs(tmp_path, monkeypatch):
     assert started == [7]
 
 
-def test_n_jobs_sizes_a_local_cluster_unless_workers_does(monkeypatch):
-    sizes = []
+@pytest.mark.parametrize(
+    ("cores", "section", "shape"),
+    [
+        (1, {}, (1, 1)),
+        (7, {}, (1, 7)),
+        (9, {}, (3, 3)),
+        (64, {}, (8, 8)),
+        (16, {"memory_limit": "2GB"}, (4, 4)),
+        (7, {"workers": 3}, (3, 2)),
+        (2, {"workers": 3}, (3, 1)),
+    ],
+)
+def test_local_workers_share_the_threads_of_n_jobs(monkeypatch, cores, section, shape):
+    shapes = []
     monkeypatch.setattr(
         "itl_dist.executors.local_cluster.connect",
-        lambda scheduler, workers, memory: nullcontext(sizes.append(workers)),
+        lambda scheduler, workers, memory, threads: nullcontext(shapes.append((workers, threads))),
     )
     monkeypatch.setattr("itl_dist.executors.cluster.ClusterExecutor", lambda *_: None)
-    for section in ({}, {"workers": 3}):
-        with Config.read(None, model={"n_jobs": 7}, cluster=section).open_executor(True):
-            pass
-    assert sizes == [7, 3]
+    with Config.read(None, model={"n_jobs": cores}, cluster=section).open_executor(True):
+        assert shapes == [shape]

@@ -176,9 +176,12 @@ def _write(table: pa.Table, path: Path) -> _Summary:
 def _assemble_on_cluster(schemas: list[pa.Schema], cuts: Cuts, columns: list[str]) -> pa.Table:
     """Have the rows cut out where their partitions are, or where Dask computes those again."""
     from distributed import Client, Future, get_worker, rejoin, secede
+    from distributed.utils import thread_state
 
-    worker = get_worker()
-    secede()  # Or the task that is waited for might find no free thread.
+    # A scan reads in a task, and a pass on a thread that Dask does not count.
+    worker, in_task = get_worker(), hasattr(thread_state, "key")
+    if in_task:
+        secede()  # Or the task that is waited for might find no free thread.
     try:
         # `worker_client` would replace the default scheduler of a process that hosts workers.
         address, security = worker.scheduler.address, worker.security
@@ -193,7 +196,8 @@ def _assemble_on_cluster(schemas: list[pa.Schema], cuts: Cuts, columns: list[str
 
             return _assemble(schemas, [[here(*cut) for cut in group] for group in cuts], columns)
     finally:
-        rejoin()
+        if in_task:
+            rejoin()
 
 
 def _assemble(schemas: list[pa.Schema], cuts: Cuts, columns: list[str]) -> pa.Table:

@@ -50,14 +50,14 @@ def open_executor(
 ) -> Iterator[Executor]:
     """A Dask cluster if one is described or ``distributed`` is set, and else local threads.
 
-    ``n_jobs`` is the number of threads, or of local workers where the cluster gives none.
+    ``n_jobs`` is the number of threads, which local workers share.
     """
     if not (cluster.scheduler or cluster.workers or cluster.memory_limit or distributed):
         yield ThreadExecutor(thread_count(n_jobs))
         return
     from itl_dist.executors.cluster import ClusterExecutor
-    from itl_dist.executors.local_cluster import connect
+    from itl_dist.executors.local_cluster import connect, share_cores
 
-    workers = cluster.workers or thread_count(n_jobs)
-    with connect(cluster.scheduler, workers, cluster.memory_limit) as client:
+    workers, threads = share_cores(thread_count(n_jobs), cluster.workers, cluster.memory_limit)
+    with connect(cluster.scheduler, workers, cluster.memory_limit, threads) as client:
         yield ClusterExecutor(client, cluster.timeout)
