@@ -1,7 +1,6 @@
 """Finding a table's columns, and reading their values as numbers, text or days."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
@@ -12,17 +11,14 @@ import pyarrow.compute as pc
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
 from itl_dist.data.extents import PLAUSIBLE_DAYS, outside
-from itl_dist.data.privacy import UNNAMED
-from itl_dist.data.spelling import (
-    BOOLEANS,
-    MISSING,
-    match_names,
-)
+from itl_dist.data.spelling import BOOLEANS, MISSING, match_names
 
 Kind = Literal["number", "category", "timestamp"]
 
 MAX_COLUMNS = 10_000
-MAX_CATEGORIES = 100_000
+MAX_CATEGORIES = 10_000_000
+MAX_CODES = 100_000
+"""The most values of a column that have a code each. Any others share one."""
 DAY = 86_400e6
 
 _OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
@@ -172,31 +168,3 @@ def times_of(table: pa.Table, column: str) -> Array:
     if kind_of(column, table[column].type) == "number":
         return times
     return np.where(outside(times, PLAUSIBLE_DAYS), np.nan, times)
-
-
-def count_categories(table: pa.Table, names: Sequence[str]) -> dict[str, Counter[str]]:
-    """How often each value occurs, in each named column of up to `MAX_CATEGORIES` categories."""
-    counts = {}
-    for name in names:
-        if kind_of(name, table[name].type) == "category":
-            found = pc.value_counts(texts(table[name]).drop_null())
-            if len(found) <= MAX_CATEGORIES:
-                counts[name] = _counter(found)
-    return counts
-
-
-def count_repeated(name: str, values: pa.ChunkedArray) -> Counter[str]:
-    """The counts of a column of very many categories. Those that occur once are `UNNAMED`."""
-    found = pc.value_counts(texts(values).drop_null())
-    repeated = found.filter(pc.greater(found.field(1), 1))
-    if len(repeated) > MAX_CATEGORIES:
-        raise InputError(
-            f"column {name!r} has over {MAX_CATEGORIES:,} distinct values that repeat: drop it, "
-            "or group its values"
-        )
-    return _counter(repeated) + Counter({UNNAMED: len(found) - len(repeated)})
-
-
-def _counter(found: pa.StructArray) -> Counter[str]:
-    pairs = zip(found.field(0).to_pylist(), found.field(1).to_pylist(), strict=True)
-    return Counter({value: count for value, count in pairs if value.strip()})

@@ -1,7 +1,7 @@
 """From named, typed columns to the numeric matrix that the bases read."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from itl_dist._util.records import Array, record
 from itl_dist.data.calendar import month_days
 from itl_dist.data.columns import (
+    MAX_CODES,
     Kind,
     check_column_count,
     days,
@@ -22,17 +23,11 @@ from itl_dist.data.columns import (
     texts,
     words,
 )
+from itl_dist.data.counts import Counts
+from itl_dist.data.dictionary import Dictionary
 from itl_dist.data.extents import Extents, Strays, outside
-from itl_dist.data.privacy import UNNAMED, storable
-from itl_dist.data.spelling import (
-    BOOLEANS,
-    MISSING,
-    are_booleans,
-    are_case_variants,
-    tidy_counts,
-    twins,
-    value_matcher,
-)
+from itl_dist.data.privacy import storable
+from itl_dist.data.spelling import BOOLEANS, MISSING
 
 YEAR_DAYS = 365.2425
 RARE = "(rare or new)"
@@ -55,6 +50,22 @@ class Field:
     sign: int = 0
 
 
+@record("value_effects")
+class ValueEffects:
+    """All the stored ``values`` of a column, the most frequent first, and a summary of each.
+
+    A row of ``table`` holds a value's mean residual, shrunk towards 0, and the share by which it
+    was shrunk. One last row, (0, 1), is for what is new or missing.
+    """
+
+    values: Dictionary
+    table: Annotated[Array, "value value_summary"]
+
+    def __call__(self, positions: Array) -> list[Array]:
+        """The two fields, each (n,), for positions in ``values`` that may be NaN."""
+        return list(self.table[np.fmin(positions, len(self.values)).astype(np.intp)].T)
+
+
 @record("column")
 class Column:
     """An input column as it was in training.
@@ -63,7 +74,8 @@ class Column:
     ``codes`` is learned as a category as well, with those values in that order.
 
     ``rare_share`` of the values were too rare to be stored. If there were any, they make one last
-    category, which new values join.
+    category, which new values join. In a column with ``effects``, so do all but the first of those
+    values, and two more fields tell them apart.
     """
 
     name: str
@@ -76,32 +88,30 @@ class Column:
     monthly: bool = False
     steady: bool = False
     rare_share: float = 0.0
+    effects: ValueEffects | None = None
 
     @classmethod
-    def of_categories(cls, name: str, counts: Counter[str]) -> "Column":
-        """Rank the values by frequency. Those that look the same, and rare case variants, merge."""
-        ranked = list(_merged(counts))
-        present = [value for value in ranked if value not in MISSING]
-        if are_booleans(present):
+    def of_categories(cls, name: str, counts: Counts, kept: Counts | None = None) -> "Column":
+        """A code for each `Counts.merged` value, or for the first of those that are ``kept``."""
+        merged = counts.merged
+        if merged.booleans:
+            present = [value for value in merged.values.to_pylist() if value not in MISSING]
             spelled = {BOOLEANS[word.lower()]: word for word in reversed(present)}
             pair = [spelled.get(False, "false"), spelled.get(True, "true")]
             return cls(name, "category", np.array(pair, dtype=object), boolean=True)
-        return cls(name, "category", np.array(ranked, dtype=object))
+        kept = merged if kept is None else kept[:MAX_CODES]
+        rare_share = (merged.total - kept.total) / max(merged.total, 1)
+        return cls(name, "category", np.array(kept.values, object), rare_share=rare_share)
 
-    @classmethod
-    def of_common_categories(cls, name: str, counts: Counter[str]) -> "Column":
-        """`of_categories` for the values that are `storable`."""
-        merged = _merged(counts)
-        common, rare_share = storable(merged)
-        boolean = UNNAMED not in merged and are_booleans(merged.keys() - MISSING)
-        if boolean or not rare_share:
-            return cls.of_categories(name, counts)
-        return cls(name, "category", np.array(common, object), rare_share=rare_share)
+    @property
+    def has_rare(self) -> bool:
+        """Whether one last category stands for rare and new values."""
+        return self.rare_share > 0 or self.effects is not None
 
     @property
     def labels(self) -> Array | None:
         """The name of each code of a column of categories."""
-        if self.categories is None or not self.rare_share:
+        if self.categories is None or not self.has_rare:
             return self.categories
         return np.append(self.categories, RARE)
 
@@ -114,37 +124,40 @@ class Column:
         if self.kind != "timestamp":
             count = 0 if self.labels is None or self.boolean else len(self.labels)
             coded = [] if self.codes is None else [Field(self.name, len(self.codes))]
-            return [Field(self.name, count, steady=self.steady), *coded]
+            summary = [Field(self.name)] * (2 if self.effects else 0)
+            return [Field(self.name, count, steady=self.steady), *coded, *summary]
         cycles = [Field(self.name, period=24), Field(self.name, period=7)]
         season = [Field(self.name, period=YEAR_DAYS)] if self.seasonal else []
         month = [Field(self.name)] * (2 * self.monthly)
         return [*cycles, Field(self.name, trend=True, steady=self.steady), *season, *month]
 
-    @cached_property
-    def _known(self) -> pa.Array:
-        return pa.array(self.categories, pa.large_string())
+    @property
+    def known(self) -> Dictionary:
+        """Every stored value of a column of categories."""
+        return self.effects.values if self.effects else self._coded
 
     @cached_property
-    def _find(self) -> Callable[[str], int | None]:
-        return value_matcher(self._known.to_pylist())
+    def _coded(self) -> Dictionary:
+        return Dictionary.of(pa.array(self.categories, pa.large_string()))
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
-    def _codes(self, text: pa.ChunkedArray) -> tuple[Array, list[str]]:
-        codes = pc.index_in(text, self._known)
-        if codes.null_count == text.null_count:
-            return numbers(codes, self.name), []
-        if len(self._known):
-            others = pc.unique(text.filter(codes.is_null()).drop_null())
-            near = pa.array(map(self._find, others.to_pylist()), codes.type)
-            codes = pc.coalesce(codes, near.take(pc.index_in(text, others)))
-        found = numbers(codes, self.name)
-        new = np.isnan(found) & words(text).is_valid().to_numpy(zero_copy_only=False)
-        if self.rare_share:
-            found = np.where(new, len(self._known), found)
-            if new.sum() <= 3 * (self.rare_share * len(new) + 1):  # Training had about as many.
-                return found, []
+    def category_fields(self, positions: Array) -> list[Array]:
+        """The fields for positions in `known`. One past the last is new, and NaN is missing."""
+        if self.effects is None or self.categories is None:
+            return [positions]
+        return [np.minimum(positions, len(self.categories)), *self.effects(positions)]
+
+    def _positions(self, text: pa.ChunkedArray) -> tuple[Array, list[str]]:
+        found = self.known.find(text)
+        if np.count_nonzero(new := np.isnan(found)) == text.null_count:
+            return found, []
+        new &= words(text).is_valid().to_numpy(zero_copy_only=False)
+        if self.has_rare:
+            found = np.where(new, len(self.known), found)
+        if self.rare_share and new.sum() <= 3 * (self.rare_share * len(new) + 1):
+            return found, []  # Training had about as many.
         return found, text.filter(new).to_pylist()
 
     def _numbers(self, values: Array) -> tuple[list[Array], list[str]]:
@@ -161,8 +174,8 @@ class Column:
         if self.kind == "number":
             return self._numbers(numbers(values, what))
         if self.kind == "category":
-            codes, unseen_categories = self._codes(texts(values))
-            return [codes], unseen_categories
+            positions, unseen_categories = self._positions(texts(values))
+            return self.category_fields(positions), unseen_categories
         elapsed = days(values, what, self.zone)
         date = np.floor(elapsed)
         season = [date % YEAR_DAYS] if self.seasonal else []
@@ -180,7 +193,7 @@ class Encoder:
 
     @classmethod
     def learn(
-        cls, sample: pa.Table, names: Sequence[str], counts: Mapping[str, Counter[str]]
+        cls, sample: pa.Table, names: Sequence[str], counts: Mapping[str, Counts]
     ) -> "Encoder":
         """Take types from a sample of the rows, and categories from the counts over all."""
         check_column_count(len(names))
@@ -189,7 +202,8 @@ class Encoder:
             values = sample[name]
             kind = kind_of(name, values.type)
             if kind == "category":
-                columns.append(Column.of_common_categories(name, counts[name]))
+                kept = storable(counts[name].merged)
+                columns.append(Column.of_categories(name, counts[name], kept))
             elif kind == "timestamp":
                 elapsed = days(values, f"column {name!r}")
                 span = np.fmax.reduce(elapsed) - np.fmin.reduce(elapsed)
@@ -284,12 +298,3 @@ class Encoder:
             if unseen_categories:
                 unseen[column.name] = Counter(unseen_categories)
         return np.column_stack(arrays), unseen
-
-
-def _merged(counts: Counter[str]) -> dict[str, int]:
-    """The counts, the most frequent first, with the spellings of one value added up."""
-    merged = tidy_counts(counts)
-    for group in twins(merged):
-        if are_case_variants(group, merged):
-            merged[group[0]] += sum(merged.pop(variant) for variant in group[1:])
-    return tidy_counts(merged)

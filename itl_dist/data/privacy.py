@@ -1,43 +1,36 @@
 """Keeps the values that could identify a single row out of models, registries and reports."""
 
-from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from itl_dist._util.records import Array
 
+if TYPE_CHECKING:
+    from itl_dist.data.counts import Counts
+
 COMMON_ROWS = 5
 """A value that this many rows hold identifies none of them."""
-UNNAMED = ""
-"""In a column's counts, this may stand for all the values that occur once."""
+IDENTIFIER_SHARE = 0.8
+"""A column is an identifier if more of its rows than this have a value of their own."""
 
 _FEW_RARE_VALUES = 5
-_IDENTIFIER_SHARE = 0.8
 
 
-def is_identifier(counts: Mapping[str, int]) -> bool:
+def is_identifier(counts: "Counts") -> bool:
     """Whether nearly every row has a value that no other row has."""
-    once, rows = _seen_once(counts), sum(counts.values())
-    return once > max(_FEW_RARE_VALUES, _IDENTIFIER_SHARE * rows)
+    return counts.occurring(1) > max(_FEW_RARE_VALUES, IDENTIFIER_SHARE * counts.total)
 
 
-def storable(counts: Mapping[str, int]) -> tuple[list[str], float]:
-    """The values of a column that a model may hold, and the share of the rows that have others.
+def storable(counts: "Counts") -> "Counts":
+    """The values of a column that a model may hold, whatever the targets show.
 
     Values that occur once are left out, unless they are just a few, as a small table's rare
     categories are. So are an identifier's values that a few rows share.
     """
-    least = 1 if _seen_once(counts) <= _FEW_RARE_VALUES else 2
-    if is_identifier(counts):
-        least = COMMON_ROWS
-    kept = [value for value, count in counts.items() if count >= least and value != UNNAMED]
-    rows = sum(counts.values())
-    return kept, (rows - sum(counts[value] for value in kept)) / max(rows, 1)
-
-
-def _seen_once(counts: Mapping[str, int]) -> int:
-    return sum(count for value, count in counts.items() if count == 1 or value == UNNAMED)
+    least = 1 if counts.occurring(1) <= _FEW_RARE_VALUES else 2
+    return counts[counts.rows >= (COMMON_ROWS if is_identifier(counts) else least)]
 
 
 def blurred(points: ArrayLike, ordered: Array) -> Array:

@@ -3,10 +3,15 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from itl_dist._util.errors import InputError
+from itl_dist._util.records import Array
 
 NEVER_LABELS = frozenset(
     ["", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "NAN", "NaT", "\\N"]
@@ -43,6 +48,12 @@ BOOLEANS = dict.fromkeys(["true", "t", "yes", "y"], True) | dict.fromkeys(
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]\d{1,3})?", re.ASCII)
 _VARIANT_ODDS = 5
 _WORD = re.compile(r"[^\W\d_]{3}")
+_PLAIN = r"^[!-~]+( [!-~]+)*$"
+"""Text that is `tidy` as it stands, and that `fold` only lowers."""
+_SPECIAL = rf"^(\d*[-+.][-+.\de]*|\d+e[-+]\d+|{'|'.join(BOOLEANS)})$"
+"""Plain, lowered text that may be a boolean, or a number with more than digits."""
+_FEW_VALUES = 32
+"""Python handles so few values in less time than Arrow takes to start."""
 
 
 def are_booleans(words: Iterable[str]) -> bool:
@@ -62,24 +73,49 @@ def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def tidy_counts(counts: Mapping[str, int]) -> dict[str, int]:
-    """The counts of the `tidy` values, the most frequent first."""
-    merged: Counter[str] = Counter()
-    for value, count in counts.items():
-        merged[tidy(value)] += count
-    return dict(sorted(merged.items(), key=lambda item: (-item[1], item[0])))
+def tidy_all(values: pa.Array) -> pa.Array:
+    """`tidy` for an array of text."""
+    return _mended(values, values, pc.match_substring_regex(values, _PLAIN), tidy)
 
 
-def twins(values: Iterable[str]) -> list[list[str]]:
-    """The groups of values that `fold` makes equal, each in the order given."""
-    groups: dict[str, list[str]] = {}
-    for value in values:
-        groups.setdefault(fold(value), []).append(value)
-    return [group for group in groups.values() if len(group) > 1]
+def fold_all(values: pa.Array) -> pa.Array:
+    """`fold` for an array of text."""
+    return _mended(pc.ascii_lower(values), values, pc.match_substring_regex(values, _PLAIN), fold)
 
 
-def are_case_variants(group: Sequence[str], counts: Mapping[str, int]) -> bool:
-    """Whether the later `twins` are rare misspellings of the first, and not separate values.
+def loose_keys(values: pa.Array) -> Array:
+    """A string for each value, which is the same for any two that `value_matcher` may match."""
+    if len(values) <= _FEW_VALUES:
+        return np.array([*map(_loose_key, values.to_pylist())], object)
+    lowered = pc.ascii_lower(values)
+    plain, special = (pc.match_substring_regex(lowered, form) for form in (_PLAIN, _SPECIAL))
+    keys = _mended(pc.ascii_ltrim(lowered, "0"), values, pc.and_not(plain, special), _loose_key)
+    return np.asarray(keys.to_numpy(zero_copy_only=False))
+
+
+def _loose_key(text: str) -> str:
+    text = fold(text)
+    if text in BOOLEANS:
+        text = str(int(BOOLEANS[text]))
+    elif _NUMBER.fullmatch(text):
+        text = f"{Decimal(text) or Decimal(0):f}"
+        text = text.rstrip("0").rstrip(".") if "." in text else text
+    return text.lstrip("0")
+
+
+def _mended(
+    found: pa.Array, values: pa.Array, right: pa.Array, function: Callable[[str], str]
+) -> pa.Array:
+    """Arrow's results where they are ``right``, and elsewhere the function's of the values."""
+    if right.false_count == 0:
+        return found
+    wrong = pc.invert(right)
+    mended = pa.array(map(function, values.filter(wrong).to_pylist()), found.type)
+    return pc.replace_with_mask(found, wrong, mended)
+
+
+def are_case_variants(group: Sequence[str], rows: Array) -> bool:
+    """Whether later values that `fold` makes equal are rare misspellings of the first.
 
     Case can have a meaning, as in mW and MW, or AaBb and aaBB.
     """
@@ -88,7 +124,7 @@ def are_case_variants(group: Sequence[str], counts: Mapping[str, int]) -> bool:
         variant in (variant.lower(), variant.upper(), variant.title(), variant.capitalize())
         for variant in others
     )
-    rare = all(_VARIANT_ODDS * counts[variant] <= counts[usual] for variant in others)
+    rare = bool(_VARIANT_ODDS * rows[1:].max() <= rows[0])
     return plain and rare and _WORD.search(fold(usual)) is not None
 
 
@@ -117,19 +153,23 @@ def match_names(present: Sequence[str], needed: Iterable[str]) -> dict[str, str]
 
 def match_values(known: Sequence[str], values: Sequence[str]) -> list[int | None]:
     """The position in ``known`` of each value, or None. See `value_matcher`."""
-    return list(map(value_matcher(known), values))
+    return list(map(value_matcher(known, can_be_booleans(known)), values))
 
 
-def value_matcher(known: Sequence[str]) -> Callable[[str], int | None]:
-    """A function that finds a value in ``known``: as it is, by `fold`, or as a number or boolean.
+def can_be_booleans(known: Iterable[str]) -> bool:
+    """Whether the values are all booleans, 0, 1 or words for missing."""
+    return {fold(value) for value in known if value not in MISSING} <= {*BOOLEANS, "0", "1"}
 
-    A value that is equally close to two known ones matches neither.
+
+def value_matcher(known: Sequence[str], booleans: bool) -> Callable[[str], int | None]:
+    """A function that finds a value in ``known``: as it is, by `fold`, or as a number.
+
+    With ``booleans``, such words are 0 and 1. What is equally close to two values matches neither.
     """
-    truths = {fold(value) for value in known if value not in MISSING} <= {*BOOLEANS, "0", "1"}
 
     def meaning(text: str) -> object:
         text = fold(text)
-        if truths and text in BOOLEANS:
+        if booleans and text in BOOLEANS:
             return Decimal(BOOLEANS[text])
         return Decimal(text) if _NUMBER.fullmatch(text) else text
 

@@ -43,7 +43,7 @@ def _notices(
     encoder: Encoder, strays: Strays, unseen: Mapping[str, Counter[str]]
 ) -> Iterator[Notice]:
     for name, values in unseen.items():
-        read_as = "rare" if encoder.column(name).rare_share else "missing"
+        read_as = "rare" if encoder.column(name).has_rare else "missing"
         template = _UNSEEN + ": {count:,} rows read as " + read_as
         yield Notice("unseen_values", template, name, values.total(), values=values)
     for k in strays.columns:
@@ -58,6 +58,6 @@ def _notices(
         kept = "answered by extrapolation"
         yield Notice.of("far_values", _FAR, name, strays.far[k], span=span, outcome=kept)
         # New categories that are encoded as missing were reported above.
-        as_missing = column.kind == "category" and not column.rare_share
+        as_missing = column.kind == "category" and not column.has_rare
         new = sum(unseen.get(name, {}).values()) * as_missing
         yield Notice("missing_values", _MISSING, name, max(strays.missing[k] - new, 0))

@@ -63,7 +63,7 @@ class TableColumns:
         parts = []
         for column in self.series:
             codes = pa.array(column.encode(table[column.name])[0][0], from_pandas=True)
-            usual = pa.array(column.categories, pa.large_string()).take(codes.cast(pa.int64()))
+            usual = column.known.values.take(codes.cast(pa.int64()))
             parts.append(pc.coalesce(usual, pc.utf8_trim_whitespace(texts(table[column.name]))))
         if not parts:
             return np.array([""], object), np.zeros(len(table), np.intp)

@@ -82,7 +82,8 @@ def _values_to_try(
         frequent = np.argsort(-shares, kind="stable")[:categories]
         frequent = frequent[np.argsort(labels[points[frequent].astype(np.intp)])]
         points, shares = points[frequent], shares[frequent]
-        shown, fields = labels[points.astype(np.intp)], [points]
+        shown, rare = labels[points.astype(np.intp)], points == len(labels) - column.has_rare
+        fields = column.category_fields(np.where(rare, len(column.known), points))
     elif column.kind == "timestamp":
         shown = as_times(points)
         fields = column.encode(pa.chunked_array([pa.array(shown)]))[0]

@@ -40,6 +40,9 @@ class ServedModel:
         levels = np.atleast_1d(check_levels(model, None)[0])
         for rows in (1, 2):
             predictor.answer(np.ones((rows, len(predictor.model.encoder.fields))), levels)
+        for column in model.inputs.columns:
+            if column.effects:  # The first search builds the index of its values.
+                column.known.find(column.known.values[:1])
         return cls(predictor, version)
 
     def predict(self, asked: request.PredictionRequest) -> Answers:
@@ -83,7 +86,7 @@ class ServedModel:
 def _describe(column: Column, rows: int) -> InputColumn:
     described: InputColumn = {"name": column.name, "kind": column.kind}
     most = min(MOST_LISTED, rows / LEAST_ROWS_EACH)
-    if column.categories is not None and len(column.categories) <= most and not column.rare_share:
+    if column.categories is not None and len(column.categories) <= most and not column.has_rare:
         described["categories"] = column.categories.tolist()
     return described
 

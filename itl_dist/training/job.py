@@ -30,6 +30,8 @@ class Job:
     mean_count: float | None = None
     """If the source's rows are pieces of counted rows, the observations in one, on average."""
     checks_periods: bool = True
+    shares_targets: bool = False
+    """Whether several rows have one observed target, as a forecaster's do at several horizons."""
 
     def check_settings(self) -> None:
         """Refuse wrong names in the settings, which takes no row."""

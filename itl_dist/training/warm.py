@@ -17,9 +17,8 @@ from threadpoolctl import threadpool_limits
 from itl_dist._util.errors import InputError
 from itl_dist._util.progress import TimeBudget
 from itl_dist.calibration.evidence import HeldOut
-from itl_dist.data.columns import kind_of
+from itl_dist.data.columns import kind_of, words
 from itl_dist.data.rows import Rows
-from itl_dist.data.spelling import MISSING, value_matcher
 from itl_dist.model.fitted import Model
 from itl_dist.model.kernel_model import KernelModel
 from itl_dist.settings import Settings
@@ -158,12 +157,12 @@ def _check_columns(previous: Model, found: Survey) -> None:
     for column in previous.encoder.columns:
         if kind_of(column.name, found.sample[column.name].type) != column.kind:
             raise _ColdError(f"column {column.name!r} is no longer a {column.kind}")
+        if column.effects:  # They hold the old rows' targets, so those rows cannot be fitted again.
+            raise _ColdError(f"the effects of the many values of {column.name!r} are learned anew")
         if column.categories is not None:
-            find, counts = value_matcher(list(column.categories)), found.categories[column.name]
-            unseen_categories = (
-                value for value in counts if find(value) is None and value.strip() not in MISSING
-            )
-            share = sum(counts[value] for value in unseen_categories) / found.rows
+            counts = found.categories[column.name]
+            present = words(counts.values).is_valid().to_numpy(zero_copy_only=False)
+            share = counts[present & np.isnan(column.known.find(counts.values))].total / found.rows
             if share > MAX_UNSEEN_SHARE + column.rare_share:
                 raise _ColdError(f"{share:.0%} of the rows have a new category in {column.name!r}")
 

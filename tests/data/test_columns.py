@@ -10,7 +10,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from itl_dist._util.errors import InputError
-from itl_dist.data.columns import count_categories, count_repeated, numbers
+from itl_dist.data.columns import numbers
+from itl_dist.data.counts import count_categories
 from itl_dist.data.encoder import Encoder
 from itl_dist.data.spelling import match_names, match_values
 from itl_dist.training.sampling.column_notices import column_notices
@@ -129,8 +130,3 @@ def test_only_rare_slips_of_case_join_the_usual_spelling(values, categories):
     assert list(encoder.columns[0].categories) == categories
     X, unseen = encoder.encode(pa.table({"name": values}))
     assert (len(np.unique(X)), unseen) == (len(categories), {})
-
-
-def test_too_many_categories_that_repeat_are_refused():
-    with pytest.raises(InputError, match="'key' has over 100,000 distinct values that repeat"):
-        count_repeated("key", pa.chunked_array([range(100_001)] * 2).cast(pa.string()))

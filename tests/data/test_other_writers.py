@@ -15,7 +15,7 @@ from moto.server import ThreadedMotoServer
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.locations import filesystem
-from itl_dist.data.columns import count_categories
+from itl_dist.data.counts import count_categories
 from itl_dist.data.encoder import Encoder
 from itl_dist.data.sources.memory import to_table
 from tests.fixtures.lake import Delta, rows_of, sales

@@ -76,8 +76,8 @@ def test_a_networks_knots_keep_only_the_values_that_repeat():
     assert np.sort(values)[-2] < knots[-1] < values.max()
 
 
-def test_more_identifiers_than_the_limit_on_categories(monkeypatch, tmp_path):
-    monkeypatch.setattr("itl_dist.data.columns.MAX_CATEGORIES", 100)
+def test_more_identifiers_than_the_survey_counts(monkeypatch, tmp_path):
+    monkeypatch.setattr("itl_dist.data.counts.MAX_CODES", 100)
     X, y = staff(600)
     X.loc[:49, "email"], X.loc[50:51, "email"] = "unknown", "twice@corp.example"
     model = fit(InfiniteQuantileRegressor(**CHEAP), X, y)

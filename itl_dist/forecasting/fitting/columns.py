@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from itl_dist._util.errors import InputError
-from itl_dist.data.columns import MAX_CATEGORIES, count_categories, match_columns, texts
+from itl_dist.data.columns import MAX_CODES, match_columns, texts
+from itl_dist.data.counts import Counts, Tally, count_categories
 from itl_dist.data.encoder import Column, Encoder
 from itl_dist.data.rows import Roles
 from itl_dist.forecasting.clock import Clock
@@ -31,16 +32,16 @@ def learn_columns(job: Job, series_settings: SeriesSettings, found: Survey) -> T
             f"column {twice[0]!r} is named twice in time_column, series_columns and past_columns"
         )
     look = functools.partial(_look, job.roles, job.task, time, series)
-    times, counts = [], {name: Counter[str]() for name in series}
+    times, counts = [], {name: Tally() for name in series}
     for distinct, block_counts in job.executor.scan(job.source, job.roles.columns, look):
         times.append(distinct)
         for name in series:
             if name not in block_counts:
-                raise InputError(f"series column {name!r} has over {MAX_CATEGORIES:,} values")
-            counts[name].update(block_counts[name])
+                raise InputError(f"series column {name!r} has over {MAX_CODES:,} values")
+            counts[name].add(block_counts[name])
     return TableColumns(
         Clock.find(time, pa.chunked_array([pc.unique(pa.chunked_array(times))])),
-        tuple(Column.of_categories(name, counts[name]) for name in series),
+        tuple(Column.of_categories(name, counts[name].sum()) for name in series),
         tuple(_key_type(found.sample[name].type) for name in series),
         _encoder(job, found, [name for name in inputs if name not in (time, *series, *past)]),
         _encoder(job, found, past),
@@ -71,7 +72,7 @@ def _key_type(dtype: pa.DataType) -> str:
 
 def _look(
     roles: Roles, task: Task, time: str, series: Sequence[str], table: pa.Table, start: int
-) -> tuple[pa.Array, dict[str, Counter[str]]]:
+) -> tuple[pa.Array, dict[str, Counts]]:
     table = table.filter(roles.weights(table, task)[0] > 0)
     keys = pa.table({name: texts(table[name]) for name in series})
     return pc.unique(without_placeholders(table, time)).drop_null(), count_categories(keys, series)

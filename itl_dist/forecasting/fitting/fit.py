@@ -79,6 +79,7 @@ def fit_forecaster(job: Job, series_settings: SeriesSettings) -> Forecaster:
         settings=replace(job.settings, time_column=PERIOD, trend_steps=1, random_state=seed),
         monitor=_Relay(job.monitor),
         checks_periods=False,
+        shares_targets=True,
     )
     with threadpool_limits(1, "blas"):
         solved = solve(job_of_examples)

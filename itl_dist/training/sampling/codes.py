@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from itl_dist._util.records import Array
-from itl_dist.data.columns import MAX_CATEGORIES
+from itl_dist.data.columns import MAX_CODES
 from itl_dist.training.sampling.residuals import Residuals
 
 _FEWEST_CODES = 16
@@ -60,4 +60,4 @@ def are_codes(X: Array, field: int, residuals: Residuals, held_out: Array) -> bo
 def ranked_codes(x: Array) -> Array:
     """The distinct values, the most frequent first."""
     values, counts = np.unique(x[~np.isnan(x)], return_counts=True)
-    return np.asarray(values[np.argsort(-counts, kind="stable")][:MAX_CATEGORIES])
+    return np.asarray(values[np.argsort(-counts, kind="stable")][:MAX_CODES])

@@ -1,14 +1,14 @@
 """Categories that occur once are stored only where the targets show that they are worth it."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from itl_dist._util.records import Array
+from itl_dist.data.counts import Counts
 from itl_dist.data.encoder import Column, Encoder
-from itl_dist.data.privacy import UNNAMED, is_identifier
+from itl_dist.data.privacy import is_identifier
 from itl_dist.data.rows import Rows
 from itl_dist.training.sampling.residuals import Residuals
 
@@ -20,15 +20,12 @@ _LEAST_GAIN = 0.001
 """The share of the squared error on new rows that storing the values must save."""
 
 
-def with_useful_rare_values(
-    encoder: Encoder, rows: Rows, counts: Mapping[str, Counter[str]]
-) -> Encoder:
+def with_useful_rare_values(encoder: Encoder, rows: Rows, counts: Mapping[str, Counts]) -> Encoder:
     """The encoder with all the categories of each column whose rare ones predict the target."""
     candidates = [
         k
         for k, column in enumerate(encoder.columns)
-        if column.rare_share and UNNAMED not in counts[column.name]
-        if not is_identifier(counts[column.name])
+        if column.rare_share and may_store_all(counts[column.name])
     ]
     if not candidates or np.ptp(rows.y) == 0:
         return encoder
@@ -39,11 +36,21 @@ def with_useful_rare_values(
         codes = rows.X[:, field]
         named = codes < encoder.fields[field].categories - 1
         agreement = _agreement(codes[named].astype(np.intp), residuals.with_effect(field)[named])
-        # Good and Turing's estimate of the share of new rows whose value has occurred just once.
-        returning = 2 * Counter(counts[name].values())[2] / counts[name].total()
-        if returning * agreement**2 > _LEAST_GAIN:
-            columns[k] = Column.of_categories(name, counts[name])
+        if are_worth_storing(counts[name], agreement):
+            columns[k] = Column.of_categories(name, counts[name], counts[name].merged)
     return replace(encoder, columns=tuple(columns))
+
+
+def may_store_all(counts: Counts) -> bool:
+    """Whether the values that occur once have names, and are not an identifier's."""
+    return not (counts.unnamed or is_identifier(counts.merged))
+
+
+def are_worth_storing(counts: Counts, agreement: float) -> bool:
+    """Whether the values that occur once pay, if two rows of one value correlate this much."""
+    # Good and Turing's estimate of the share of new rows whose value has occurred just once.
+    returning = 2 * counts.occurring(2) / counts.total
+    return returning * agreement**2 > _LEAST_GAIN
 
 
 def _agreement(codes: Array, residuals: Array) -> float:

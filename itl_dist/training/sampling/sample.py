@@ -11,8 +11,8 @@ from itl_dist._util.notices import Notice
 from itl_dist._util.records import Array
 from itl_dist.data.columns import listing
 from itl_dist.data.encoder import Encoder, Field
-from itl_dist.data.extents import Limits, outside
-from itl_dist.data.rows import Roles, Rows
+from itl_dist.data.extents import Limits
+from itl_dist.data.rows import Rows
 from itl_dist.executors.arrays import encoded_array
 from itl_dist.executors.blocks import ROW_FIELDS, row_matrix
 from itl_dist.model.tasks import Task
@@ -23,19 +23,22 @@ from itl_dist.training.sampling.column_notices import column_notices
 from itl_dist.training.sampling.discovery import discover
 from itl_dist.training.sampling.holdout import Holdout
 from itl_dist.training.sampling.rare_values import with_useful_rare_values
+from itl_dist.training.sampling.reader import RowReader
 from itl_dist.training.sampling.repeats import find_repeats
 from itl_dist.training.sampling.survey import Survey
+from itl_dist.training.sampling.value_effects import LeaveOneOut, learn_value_effects
 from itl_dist.training.sampling.wild_values import screened, with_extents, without_wild_targets
 
 if TYPE_CHECKING:
     import dask.array as da
 
-_SLICE_CELLS = 2**20
-
 
 @dataclass(frozen=True)
 class Sample:
-    """Rows in random order, with their numbers and folds, and the counts of all rows."""
+    """Rows in random order, with their numbers and folds, and the counts of all rows.
+
+    ``encoder`` is for new rows. With ``leave_one_out``, it must not read those of the fit.
+    """
 
     rows: Rows
     numbers: Array
@@ -48,6 +51,7 @@ class Sample:
     total: int
     dropped: int
     target_limits: Limits
+    leave_one_out: LeaveOneOut | None = None
 
     @classmethod
     def draw(cls, job: Job, found: Survey, seed: int) -> "Sample":
@@ -73,9 +77,27 @@ class Sample:
         if encoder.fields != useful.fields:
             rows = Rows.of(found.sample, roles, encoder, task)
         unit = float(rows.weight.mean())
-        rows = replace(rows, weight=rows.weight / unit)
         counts = found.rows, found.dropped, found.target_limits
-        return cls(rows, found.numbers, folds, cutoffs, holdout, encoder, task, unit, *counts)
+        sample = cls(rows, found.numbers, folds, cutoffs, holdout, encoder, task, unit, *counts)
+        sample = replace(sample, rows=replace(rows, weight=rows.weight / unit))
+        return sample._with_value_effects(job, found)
+
+    def _with_value_effects(self, job: Job, found: Survey) -> "Sample":
+        held = self.folds < min(len(self.cutoffs), 1)
+        reader = self._reader(job)
+        encoder, others = learn_value_effects(job, reader, found.sample, found.categories, held)
+        if others is None:
+            return self
+        rows = others(
+            self.numbers, replace(self.rows, X=others.encoder.encode(found.sample)[0]), held
+        )
+        return replace(self, rows=rows, encoder=encoder, leave_one_out=others)
+
+    def _reader(self, job: Job) -> RowReader:
+        cutoff = self.cutoffs[0] if len(self.cutoffs) else -np.inf
+        encoder = (self.leave_one_out or self).encoder
+        limits = cutoff, self.weight_unit, self.target_limits
+        return RowReader(job.roles, encoder, self.task, self.holdout, *limits)
 
     @cached_property
     def fields(self) -> list[Field]:
@@ -97,17 +119,8 @@ class Sample:
 
     def encoded(self, job: Job, task: Task) -> "da.Array":
         """The lazy row matrix of every row of the source, with the first fold held out."""
-        cutoff = self.cutoffs[0] if len(self.cutoffs) else -np.inf
-        encode = _Encode(
-            job.roles,
-            self.encoder,
-            task,
-            self.holdout,
-            cutoff,
-            self.weight_unit,
-            self.target_limits,
-        )
         width = len(self.encoder.fields) + ROW_FIELDS
+        encode = _Encode(self._reader(job), self.leave_one_out, task, width)
         return encoded_array(job.source, job.roles.columns, encode, width)
 
 
@@ -115,28 +128,19 @@ class Sample:
 class _Encode:
     """A block's row matrix. Rows that are left out stay in it, with no weight."""
 
-    roles: Roles
-    encoder: Encoder
+    reader: RowReader
+    leave_one_out: LeaveOneOut | None
     task: Task
-    holdout: Holdout
-    cutoff: float
-    weight_unit: float
-    target_limits: Limits
+    width: int
 
     def __call__(self, table: pa.Table, start: int) -> Array:
-        matrix = np.zeros((len(table), len(self.encoder.fields) + ROW_FIELDS))
-        step = max(_SLICE_CELLS // matrix.shape[1], 4096)  # Encoding makes several copies.
-        for k in range(0, len(table), step):
-            self._fill(matrix[k : k + step], table.slice(k, step), start + k)
+        matrix = np.zeros((len(table), self.width))
+        for numbers, rows, held in self.reader.slices(table, start):
+            if self.leave_one_out:
+                rows = self.leave_one_out(numbers, rows, held)
+            matrix[numbers - start] = row_matrix(rows, self.task)
+            matrix[numbers - start, -1] = held
         return matrix
-
-    def _fill(self, matrix: Array, table: pa.Table, start: int) -> None:
-        weight, _ = self.roles.weights(table, self.task)
-        table, used = table.filter(weight > 0), np.flatnonzero(weight > 0)
-        X, y = self.encoder.encode(table)[0], self.roles.targets(table, self.task)
-        matrix[used] = row_matrix(Rows(X, y, weight[used] / self.weight_unit), self.task)
-        matrix[used, -1] = self.holdout.keys(table, start + used) <= self.cutoff
-        matrix[used[outside(y, self.target_limits)]] = 0
 
 
 def _holdout(job: Job, found: Survey, seed: int) -> Holdout:

@@ -1,7 +1,6 @@
 """One pass over the source: check and count its rows, and draw the driver's sample."""
 
 import functools
-from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,21 +8,15 @@ import pyarrow as pa
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
-from itl_dist.data.columns import (
-    MAX_CATEGORIES,
-    count_categories,
-    count_repeated,
-    days,
-    kind_of,
-    numbers,
-    require,
-)
+from itl_dist.data.columns import MAX_CODES, days, kind_of, numbers, require
+from itl_dist.data.counts import Counts, Tally, count_categories
 from itl_dist.data.extents import UNLIMITED, Limits
 from itl_dist.data.rows import Roles
 from itl_dist.data.weights.pieces import random_keys
 from itl_dist.model.tasks import Task
 from itl_dist.training.defaults import SAMPLE_CELLS, SAMPLE_ROWS
 from itl_dist.training.job import Job
+from itl_dist.training.sampling.many_values import count_many_values
 
 
 @dataclass(frozen=True)
@@ -33,12 +26,12 @@ class Survey:
     The sample is in the order of `random_keys`, so that any leading part of it is a sample too.
     If it is not all rows, ``ranges`` has the least and greatest of each number or date in them,
     and ``incomplete`` names those with gaps. Rows beyond ``target_limits`` are not usable.
-    A column with too many ``categories`` to count in all rows has the counts of the sample.
+    A column of very many ``categories`` that hardly repeat has the counts of the sample.
     """
 
     rows: int
     dropped: int
-    categories: dict[str, Counter[str]]
+    categories: dict[str, Counts]
     sample: pa.Table
     numbers: Array
     ranges: dict[str, Limits] = field(default_factory=dict)
@@ -61,13 +54,16 @@ def survey(job: Job, seed: int) -> Survey:
     if found.rows == 0:
         cause = "has a target" if found.dropped == total else "has both a target and some weight"
         raise InputError(f"none of the {total:,} rows {cause}: all weights are zero or unusable")
+    for name in job.roles.inputs:
+        if name not in found.categories and kind_of(name, found.sample[name].type) == "category":
+            found.categories[name] = count_many_values(job, name, found.sample[name], found.rows)
     return found
 
 
 def _scan(job: Job, seed: int, share: float) -> Survey:
     look = functools.partial(_look, job.roles, job.task, seed, share)
     rows = dropped = 0
-    categories = {name: Counter[str]() for name in job.roles.inputs}
+    tallies = {name: Tally() for name in job.roles.inputs}
     ranges: dict[str, Limits] = {}
     tables, row_numbers, incomplete = [], [], set[str]()
     for block in job.executor.scan(job.source, job.roles.columns, look):
@@ -78,16 +74,16 @@ def _scan(job: Job, seed: int, share: float) -> Survey:
         for name, (low, high) in block.ranges.items():
             least, greatest = ranges.get(name, (low, high))
             ranges[name] = min(low, least), max(high, greatest)
-        for name in list(categories):
-            categories[name].update(block.categories.get(name))
-            if name not in block.categories or len(categories[name]) > MAX_CATEGORIES:
-                del categories[name]
+        for name in list(tallies):
+            if name in block.categories and len(tallies[name]) <= MAX_CODES:
+                tallies[name].add(block.categories[name])
+            else:
+                del tallies[name]
+    sums = ((name, tally.sum()) for name, tally in tallies.items())
+    categories = {name: counts for name, counts in sums if len(counts) <= MAX_CODES}
     sample, drawn = pa.concat_tables(tables), np.concatenate(row_numbers)
     order = np.argsort(random_keys(sample, drawn, seed))
     sample = sample.take(order)
-    for name in job.roles.inputs:
-        if name not in categories and kind_of(name, sample[name].type) == "category":
-            categories[name] = count_repeated(name, sample[name])
     return Survey(rows, dropped, categories, sample, drawn[order], ranges, incomplete)
 
 

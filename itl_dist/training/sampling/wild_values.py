@@ -72,7 +72,7 @@ def with_extents(job: Job, found: Survey, encoder: Encoder, X: Array) -> Encoder
             complete[k] = False
         elif column.kind == "category":
             extents.append(Extent())
-            complete[k] &= found.categories[column.name].total() >= found.rows
+            complete[k] &= found.categories[column.name].total >= found.rows
         else:
             extents.append(Extent.of(X[:, field], NUMBERS if column.kind == "number" else DATES))
             complete[k] &= column.name not in found.incomplete

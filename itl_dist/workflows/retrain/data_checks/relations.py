@@ -14,7 +14,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.stats import rankdata
 
 from itl_dist._util.records import Array
-from itl_dist.data.columns import MAX_CATEGORIES, days, kind_of, numbers, texts
+from itl_dist.data.columns import MAX_CODES, days, kind_of, numbers, texts
 from itl_dist.storage.registry.layout import Fault
 from itl_dist.training.sampling.input_changes import FEWEST_REFERENCES, target_numbers
 from itl_dist.workflows.retrain.data_checks.faults import agreement_fault
@@ -127,7 +127,7 @@ class Relations:
         New labels alone, such as a shop that opens, are no fault. Nor is it if labels often turn
         over, as identifiers do, or if a batch has only one, such as the name of its month.
         """
-        if len(self._labels[name]) > MAX_CATEGORIES:
+        if len(self._labels[name]) > MAX_CODES:
             return None
         before = np.array([self._counts(name, at) for at in self._recent])
         present, counts = before > 0, self._counts(name, position)
