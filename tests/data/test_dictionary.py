@@ -34,7 +34,7 @@ def test_a_dictionary_finds_what_the_matcher_does(known):
 
 
 def test_offsets_that_leave_the_text_are_refused():
-    with pytest.raises(ValueError, match="(?i)offset"):
+    with pytest.raises(ValueError, match=r"(?i)offset"):
         Dictionary(np.zeros(3, np.uint8), np.array([0, 9, 3]))
 
 

@@ -88,7 +88,7 @@ def test_explanations_credit_the_column(model):
     rates = model.rate_table(X, 0.5).set_index("value")["q0.5"]
     for label, value in (("c0", "c0"), ("(rare or new)", "nobody")):
         assert_allclose(rates[label], model.predict(X.assign(id=value)).mean(), atol=0.05)
-    assert list(model.explain(X[:3]).values.shape) == [3, 2]
+    assert np.corrcoef(model.explain(X[:60]).id, EFFECTS[customers(300, 2)[1][:60]])[0, 1] > 0.7
 
 
 def test_workers_fit_the_same_model(model, client):
