@@ -1,10 +1,12 @@
 """What more rows and more workers buy, on simulated rows whose quantiles are known.
 
     python -m benchmarks.scale DATA --runs normal:3e6:1 normal:3e6 thorough:3e6 lightgbm:3e6
+    python -m benchmarks.scale DATA --runs normal:1e8 --memory-limit 6GB
 
 A run is METHOD:ROWS, or METHOD:ROWS:WORKERS with other than two workers, in a process of its own.
 A method is an effort, or lightgbm. DATA holds simulated.py, whose ``World().rows(n, seed)`` gives
-X, y and the true quantiles. Results are merged into the output file, and drawn beside it.
+X, y and the true quantiles. Results are merged into the output file, and drawn beside it. The
+largest run is projected to a billion rows. `benchmarks.cores` times real sets on more cores.
 """
 
 import argparse
@@ -20,20 +22,20 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks import cluster_costs, peers, suite
-from benchmarks.cluster_costs import Figures
+from benchmarks import cluster_fit, peers, suite
+from benchmarks.cluster_fit import Figures
 from benchmarks.paper.markdown import header, row
 from itl_dist import load
-from itl_dist.training import defaults
 
 FILE_ROWS = 1_000_000
-DISK_BYTES_A_ROW = 1000
+DISK_BYTES_A_ROW = 150
 PEER_MEMORY = 16 * 2**30
 LINES = {
     "Loss over the truth's": ("loss", "{:.3f}", 1),
     "Fit, s": ("seconds", "{:.0f}", 1),
-    "Of which growing trees and the network": ("jobs", "{:.0f}", 1),
-    "Of which passes, with building features": ("passes", "{:.0f}", 1),
+    "Workers' CPU on trees, s": ("trees", "{:.0f}", 1),
+    "Workers' CPU on the network, s": ("network", "{:.0f}", 1),
+    "Workers' CPU on scans, passes and draws, s": ("row_work", "{:.0f}", 1),
     "Serial share": ("serial_share", "{:.0%}", 1),
     "Rounds of trees": ("rounds", "{}", 1),
     "Passes": ("pass_count", "{}", 1),
@@ -64,7 +66,7 @@ def measure(data: Path, method: str, rows: int, workers: int, memory_limit: str)
             found["seconds"], quantiles = outcome.fit_seconds, outcome.quantiles
         else:
             out = f"{folder}/model.zarr"
-            found = cluster_costs.measure(str(source), out, method, workers, memory_limit)
+            found = cluster_fit.measure(str(source), out, method, workers, memory_limit)
             quantiles = load(out).predict(X_test, suite.LEVELS)
     losses = [suite.pinball(y_test, each) for each in (quantiles, truth(suite.LEVELS))]
     return found | {"loss": losses[0] / losses[1]}
@@ -77,26 +79,25 @@ def report(results: dict[str, Figures]) -> None:
         row(name, *(form.format(it[key] * unit) if key in it else "" for it in results.values()))
 
 
-def project(run: Figures) -> None:
-    """Passes scale with the rows a core. Jobs are few, and their rows are bounded or sampled.
+def project(run: Figures, replicas: int | None) -> None:
+    """A billion rows on 64 workers, if all measured CPU time grows in proportion to the rows.
 
-    The jobs' measured time is charged as if all of it grew with the rows, and as if only as many
-    cores as a network has replicas could share it. The driver's time stays as measured.
+    Scans, passes and draws use every core. Trees and the network run side by side, each job on all
+    threads of one worker, with no more jobs at once than were measured, or ``replicas`` of the
+    network. Threads are taken to lose nothing, disks and the network to add no delay, and the
+    driver's time to stay as it is.
     """
-    title = f"A billion rows, from {run['effort']} on {run['rows']:,}"
-    header(title, "Workers of one core", "Features on each, GB", "Fit, minutes", "Serial share")
-    growth = 1e9 / run["rows"] * run["workers"]
-    for cores in (16, 64, 256):
-        shared = (run["scan"] + run["passes"]) / cores + run["jobs"] / min(
-            cores, defaults.replicas(10**9)
-        )
-        total = run["serial"] + growth * shared
-        row(
-            cores,
-            f"{run['row_bytes'] / cores:.1f}",
-            f"{total / 60:.0f}",
-            f"{run['serial'] / total:.0%}",
-        )
+    title = f"A projection, not a measurement: 1B rows from {run['effort']} on {run['rows']:,}"
+    columns = "Features on each, GB", "Rows' work, min", "Jobs, min", "Driver, min", "Fit, min"
+    header(title, "Workers", "Threads of each", *columns)
+    growth, workers = 1e9 / run["rows"], 64
+    widths = {"trees": run["tree_jobs"], "network": replicas or run["replicas"]}
+    for threads in (1, 8):
+        longest = max(run[kind] / max(width, 1) for kind, width in widths.items())
+        jobs = max(longest, (run["trees"] + run["network"]) / workers)
+        parts = growth * run["row_work"] / workers / threads, growth * jobs / threads, run["serial"]
+        minutes = (f"{seconds / 60:.1f}" for seconds in (*parts, sum(parts)))
+        row(workers, threads, f"{run['row_bytes'] / workers:.1f}", *minutes)
 
 
 def plot(runs: pd.DataFrame, picture: Path) -> None:
@@ -126,6 +127,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--runs", nargs="*", default=["normal:3e6:1", "normal:3e6"])
     parser.add_argument("--memory-limit", default="3GB")
+    parser.add_argument("--replicas", type=int, help="of a network, on a billion rows")
     parser.add_argument("--out", type=Path, default=Path("build/scale.json"))
     args = parser.parse_args()
     results = json.loads(args.out.read_text()) if args.out.exists() else {}
@@ -137,8 +139,8 @@ def main() -> None:
             results[name] = pool.submit(measure, *run).result()
         args.out.write_text(json.dumps(results, indent=1))
     report(results)
-    if profiled := [run for run in results.values() if "serial" in run]:
-        project(max(profiled, key=lambda run: run["rows"]))
+    if profiled := [run for run in results.values() if "row_work" in run]:
+        project(max(profiled, key=lambda run: run["rows"]), args.replicas)
     plot(pd.DataFrame(results.values()), args.out.with_suffix(".png"))
 
 
