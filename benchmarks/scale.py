@@ -79,19 +79,19 @@ def report(results: dict[str, Figures]) -> None:
         row(name, *(form.format(it[key] * unit) if key in it else "" for it in results.values()))
 
 
-def project(run: Figures, replicas: int | None) -> None:
+def project(run: Figures, tree_jobs: int | None, replicas: int | None) -> None:
     """A billion rows on 64 workers, if all measured CPU time grows in proportion to the rows.
 
     Scans, passes and draws use every core. Trees and the network run side by side, each job on all
-    threads of one worker, with no more jobs at once than were measured, or ``replicas`` of the
-    network. Threads are taken to lose nothing, disks and the network to add no delay, and the
+    threads of one worker, with no more jobs at once than were measured, or than ``tree_jobs`` and
+    ``replicas``. Threads are taken to lose nothing, disks and traffic to add no delay, and the
     driver's time to stay as it is.
     """
     title = f"A projection, not a measurement: 1B rows from {run['effort']} on {run['rows']:,}"
     columns = "Features on each, GB", "Rows' work, min", "Jobs, min", "Driver, min", "Fit, min"
     header(title, "Workers", "Threads of each", *columns)
     growth, workers = 1e9 / run["rows"], 64
-    widths = {"trees": run["tree_jobs"], "network": replicas or run["replicas"]}
+    widths = {"trees": tree_jobs or run["tree_jobs"], "network": replicas or run["replicas"]}
     for threads in (1, 8):
         longest = max(run[kind] / max(width, 1) for kind, width in widths.items())
         jobs = max(longest, (run["trees"] + run["network"]) / workers)
@@ -127,6 +127,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--runs", nargs="*", default=["normal:3e6:1", "normal:3e6"])
     parser.add_argument("--memory-limit", default="3GB")
+    parser.add_argument("--tree-jobs", type=int, help="of a round, on a billion rows")
     parser.add_argument("--replicas", type=int, help="of a network, on a billion rows")
     parser.add_argument("--out", type=Path, default=Path("build/scale.json"))
     args = parser.parse_args()
@@ -140,7 +141,7 @@ def main() -> None:
         args.out.write_text(json.dumps(results, indent=1))
     report(results)
     if profiled := [run for run in results.values() if "row_work" in run]:
-        project(max(profiled, key=lambda run: run["rows"]), args.replicas)
+        project(max(profiled, key=lambda run: run["rows"]), args.tree_jobs, args.replicas)
     plot(pd.DataFrame(results.values()), args.out.with_suffix(".png"))
 
 
