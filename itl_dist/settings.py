@@ -58,7 +58,7 @@ class Settings:
         The seed, or None for a fresh one.
     kernel : str
         Parts joined by "+", from partition, spread, category, laplace, gaussian, matern, chi2,
-        linear, trend and, for level sets, isolation.
+        linear, trend and, for level sets, isolation. ``monotonic_cst`` adds the part monotone.
     kernel_weights : list of float
         One weight for each part, in the same order. In rounds, a tree part's is an upper limit.
     basis : {"nystrom", "exact", "fourier"}

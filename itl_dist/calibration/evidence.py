@@ -1,6 +1,7 @@
 """The rows from which output steps are fitted."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from itl_dist.model.fitted import chunks
 from itl_dist.model.kernel_model import KernelModel
 from itl_dist.model.steps.base import CurveStep, Pipeline, Step, adjust
 
-_MOST_CURVES, _FEWEST_ROWS = 100_000, 500
+_SOME_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,6 @@ class HeldOut:
 
     def __len__(self) -> int:
         return len(self.rows)
-
-    def affordable(self, cost: int) -> "HeldOut":
-        """Fewer of the rows, if each answer takes this many curves of the kernel model."""
-        return self[: max(_MOST_CURVES // cost, _FEWEST_ROWS)]
 
     def through(self, pipeline: Pipeline) -> Curves:
         """The held-out curves after the steps of a model, which may since have learned the rows."""
@@ -86,6 +83,11 @@ class Evidence:
     """Whether the held-out rows are the newest, and the model is for later times."""
     group_field: int | None = None
     """The encoded field whose groups are calibrated apart."""
+
+    @property
+    def some_inputs(self) -> Array:
+        """A few encoded rows, of the sample or else of those held out."""
+        return (self.sample or cast(HeldOut, self.held_out).rows).X[:_SOME_ROWS]
 
     def kept(self, stage: str) -> tuple[Step, ...]:
         """The previous steps of one stage."""

@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import ndtr
 
 from itl_dist._util.records import Array
-from itl_dist.calibration.levels import CALIBRATORS, Calibrator, trusted_positions
+from itl_dist.calibration.levels import CALIBRATORS, Calibrator, largest_stretch, trusted_positions
 from itl_dist.data.rows import Rows
 from itl_dist.model.curves import Curves
 from itl_dist.model.steps.base import CurveStep
@@ -31,7 +31,8 @@ def fit_expectiles(task: Task, curves: Curves, rows: Rows) -> tuple[CurveStep, .
             [(derivative * reach).sum(), (derivative @ z).sum()]
         )
 
-    best = minimize(loss, [1.0, 0.0], jac=True, bounds=[(0, 10)] * 2, options={"maxfun": 12}).x
+    bounds = [(0, largest_stretch(task)), (0, 10)]
+    best = minimize(loss, [1.0, 0.0], jac=True, bounds=bounds, options={"maxfun": 12}).x
     return (Stretch(float(best[0]), float(best[1] * unit)),)
 
 

@@ -17,9 +17,9 @@ from itl_dist.model.fitted import Model, chunks
 from itl_dist.model.steps.base import Groups, Pipeline, Step
 from itl_dist.model.steps.compound import CompoundPoisson, amount_grid, spread
 from itl_dist.model.steps.exposure import Exposure, RiskMeasures
-from itl_dist.model.steps.monotone import Monotone
+from itl_dist.model.steps.typical import TypicalValues
 from itl_dist.model.target_scale import TargetScale
-from itl_dist.model.tasks.columns import exposure_field
+from itl_dist.model.tasks.columns import exposure_field, signs_by_field
 
 _ROWS = 40_000
 """The most rows with a claim, and the most without, that stand for the training rows."""
@@ -53,9 +53,9 @@ class Risks:
     @classmethod
     def of_held_out(cls, exposure: Exposure, earlier: Pipeline, held_out: HeldOut) -> "Risks":
         """The measures without what the model learned from these very rows."""
-        rows, unconstrained = held_out.rows, earlier.without(Monotone)
-        seen = np.vstack([exposure.measures(unconstrained(X)) for X in chunks(rows.X)])
-        moves = exposure.measures(held_out.through(unconstrained)) - seen
+        rows = held_out.rows
+        seen = np.vstack([exposure.measures(earlier(X)) for X in chunks(rows.X)])
+        moves = exposure.measures(held_out.through(earlier)) - seen
         risks = cls.of(exposure, earlier, rows)
         return cls(rows, risks.of_mean + moves, risks.of_size + moves)
 
@@ -123,9 +123,11 @@ def _blank(model: Model, field: int, rows: Rows, cuts: Array) -> Exposure:
     reference = float(weighted.quantile(exposures, rows.weight * exposures, 0.5))
     claims = CompoundPoisson(np.arange(2.0), np.arange(2.0), True)
     column, size_slope = model.encoder.fields[field].column, float(not scale.step)
-    return Exposure(
+    blank = Exposure(
         column, field, reference, measures, 1.0, (0.0, 1.0), 1.0, size_slope, claims, scale
     )
+    constrained = [j for j in signs_by_field(model.task.monotonic_cst, model.encoder) if j != field]
+    return replace(blank, typical=TypicalValues.of(rows.X, constrained) if constrained else None)
 
 
 def _totalled(exposure: Exposure, risks: Risks) -> Exposure:

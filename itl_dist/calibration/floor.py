@@ -1,7 +1,7 @@
 """The chance of a target above a floor that holds most targets, as zero does most claims."""
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import LinearConstraint, minimize
 from scipy.special import log_ndtr
 
 from itl_dist._util.records import Array
@@ -35,6 +35,12 @@ def fit_floor(model: Model, held_out: HeldOut) -> tuple[FloorShift, ...]:
         slope = sign * np.exp(-(margin**2) / 2 - likelihood) / np.sqrt(2 * np.pi)
         return prior @ shifts / 2 - weight @ likelihood, prior - hats @ (weight * slope)
 
-    best = minimize(loss, np.zeros(len(knots)), jac=True, method="L-BFGS-B")
+    # Higher curves leave the floor sooner, so shifts that rise with the exit keep curves in order.
+    rising = LinearConstraint(np.diff(np.eye(len(knots)), axis=0), 0)
+    if model.task.constrained and len(knots) > 1:
+        best = minimize(loss, np.zeros(len(knots)), jac=True, constraints=rising)
+        best.x = np.maximum.accumulate(best.x)
+    else:
+        best = minimize(loss, np.zeros(len(knots)), jac=True, method="L-BFGS-B")
     gain = loss(np.zeros(len(knots)))[0] - best.fun
     return (FloorShift(floor, knots, best.x),) if gain > _LEAST_EVIDENCE else ()

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from itl_dist._util.records import Array
-from itl_dist._util.weighted import clear_gain
 from itl_dist.calibration.evidence import Evidence, HeldOut
 from itl_dist.calibration.stages import held_out_fitter
 from itl_dist.data.rows import Rows
@@ -14,7 +13,6 @@ from itl_dist.model.curves import Curves
 from itl_dist.model.fitted import Model
 from itl_dist.model.steps.base import CurveStep, Groups, Step
 from itl_dist.model.steps.levels import GroupMaps
-from itl_dist.model.steps.monotone import Monotone, SharedTails
 from itl_dist.model.tasks import Task
 
 _TRUST_ROWS = 15
@@ -50,28 +48,23 @@ def fit_levels(model: Model, held_out: HeldOut, evidence: Evidence) -> tuple[Ste
 
 @held_out_fitter("groups")
 def fit_groups(model: Model, held_out: HeldOut, evidence: Evidence) -> tuple[Step, ...]:
-    """A map that makes up for any constraints, and from there one for each group.
-
-    A fit takes the first only if its rows contradict the constraints so much that it clearly helps.
-    """
-    task, constraints, in_fit = model.task, model.curves.find(Monotone), evidence.sample is not None
-    if evidence.group_field is None and constraints is None:
+    """A map of the levels for each group. Rows of no group stay as they are."""
+    if evidence.group_field is None:
         return ()
-    held_out = held_out.affordable(model.cost) if in_fit else held_out
-    match, rows = CALIBRATORS[str(task.calibration)].match, held_out.rows
-    curves = held_out.through(model.curves)
-    grid = whole = curves.grid
-    if constraints is not None:
-        whole, before = match(task, curves, rows), task.criterion(curves, rows.y)
-        curves = Curves(grid, curves.at(whole))
-        if in_fit and not clear_gain(before, task.criterion(curves, rows.y), rows.weight, 3.0):
-            return ()
-    groups, positions = Groups.of(rows.X, evidence.group_field), []
+    task, rows, curves = model.task, held_out.rows, held_out.through(model.curves)
+    match, groups = (
+        CALIBRATORS[str(task.calibration)].match,
+        Groups.of(rows.X, evidence.group_field),
+    )
     numbers = groups(rows.X)
-    for members in (numbers == k for k in range(len(groups.values))):
-        positions.append(Curves(grid, whole[None]).at(match(task, curves[members], rows[members])))
-    maps = GroupMaps(np.vstack([*positions, whole]), groups)
-    return (maps,) if constraints is None else (maps, SharedTails())
+    members = (numbers == k for k in range(len(groups.values)))
+    positions = [match(task, curves[chosen], rows[chosen]) for chosen in members]
+    return (GroupMaps(np.vstack([*positions, curves.grid]), groups),)
+
+
+def largest_stretch(task: Task) -> float:
+    """The limit on a `Stretch`'s factor. Constrained curves must get wider by other means."""
+    return 1.0 if task.constrained else 10.0
 
 
 def trusted_positions(grid: Array, levels: Array, wanted: Array, weight: Array) -> Array:

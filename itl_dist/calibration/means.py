@@ -15,13 +15,11 @@ from itl_dist.model.curves import Curves
 from itl_dist.model.fitted import Model
 from itl_dist.model.steps.base import Step
 from itl_dist.model.steps.means import MeanCorrection
-from itl_dist.model.steps.monotone import Monotone
 from itl_dist.model.tasks import Task
 
 FEWEST_ROWS = 1000
 """The total of fewer targets is too noisy to aim at."""
 _ROWS = 16_000
-_CONSTRAINED_ROWS = 1000
 _CLOSE_ENOUGH = 0.005
 """A mean may miss by this share of the targets' mean size."""
 _LARGEST_AMOUNT = 0.4
@@ -41,25 +39,21 @@ def fit_mean(model: Model, evidence: Evidence) -> tuple[Step, ...]:
     former, and its means would seem to vary too little on them. So how the amount varies from low
     answers to high ones is learned on held-out rows alone.
     """
-    task, held_out, unconstrained = model.task, evidence.held_out, model.curves.without(Monotone)
+    task, held_out = model.task, evidence.held_out
     if held_out is None and (evidence.by_time or evidence.kept("groups")):
         return evidence.kept("mean")  # The training total says nothing of the rows that set it.
     rows = evidence.sample or cast(HeldOut, held_out).rows
-    if len(rows) < FEWEST_ROWS or not unconstrained.steps:
+    if len(rows) < FEWEST_ROWS or all(step.stage == "constraints" for step in model.steps):
         return ()
     some = rows[: min(_ROWS, max(len(rows) // 4, 2 * FEWEST_ROWS))]
-    curves = unconstrained(some.X)
+    curves = model.curves(some.X)
     means, judges = _means(task, curves), HeldOut(some, curves)
     gap = _gap(means, some, rows)
     if held_out is not None:
-        judges = HeldOut(held_out.rows[:_ROWS], held_out[:_ROWS].through(unconstrained))
+        judges = HeldOut(held_out.rows[:_ROWS], held_out[:_ROWS].through(model.curves))
     if evidence.by_time:
         deviation = weighted.mean_and_deviation(some.y - means, some.weight)[1]
         gap = _gap_after_drift(task, gap, deviation, judges)
-    if model.curves.find(Monotone):
-        few = some[:_CONSTRAINED_ROWS]
-        moves = _means(task, model.curves(few.X)) - means[: len(few)]
-        gap -= float(np.average(moves, weights=few.weight))
     tolerance = _CLOSE_ENOUGH * np.average(np.abs(rows.y), weights=rows.weight)
     if not abs(gap) > tolerance:
         return ()
@@ -137,12 +131,19 @@ def _forms(task: Task, curves: Curves) -> list[MeanCorrection]:
     heights, scale = np.quantile(curves.at(np.ones(1)), 0.5 + 0.4 * _TILT), task.scale
     if "distribution" not in task.answers:
         floor = float(scale.last(np.zeros(1))[0]) if scale.low == 0 else None
+        if task.constrained and floor is not None:
+            return [MeanCorrection(heights, np.zeros(len(_TILT)), floor, False, pivot=floor)]
         return [MeanCorrection(heights, np.zeros(len(_TILT)), floor, True)]
     # Counts gain their mean by coming more often, and amounts by being larger.
     stretch = MeanCorrection(
         heights, np.zeros(len(_TILT)), None if scale.step else scale.floor, False
     )
-    return [stretch, replace(stretch, along_levels=True)]
+    along_levels = replace(stretch, along_levels=True)
+    if not task.constrained:
+        return [stretch, along_levels]
+    middle = float(np.median(curves.at(np.zeros(1))))
+    pivot = middle if stretch.floor is None else max(middle, stretch.floor)
+    return [replace(stretch, pivot=pivot), along_levels, replace(stretch, floor=None, shifts=True)]
 
 
 def _tilted(task: Task, neutral: MeanCorrection, curves: Curves, rows: Rows) -> MeanCorrection:
@@ -158,5 +159,6 @@ def _tilted(task: Task, neutral: MeanCorrection, curves: Curves, rows: Rows) -> 
     if terms.sum() ** 2 <= 2 * (terms @ terms):
         return neutral
     trust = 1 - 2 * (terms @ terms) / terms.sum() ** 2
-    slope = np.clip(trust * terms.sum() / (lever @ (gains * tilt)), -0.25, 0.25)
+    least = 0.0 if task.constrained else -0.25
+    slope = np.clip(trust * terms.sum() / (lever @ (gains * tilt)), least, 0.25)
     return replace(neutral, amounts=slope * (_TILT - center))

@@ -1,5 +1,6 @@
 """Calibration of quantile curves on held-out targets u."""
 
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.special import ndtr, ndtri
 from itl_dist._util import weighted
 from itl_dist._util.hashing import even_offsets
 from itl_dist._util.records import Array
-from itl_dist.calibration.levels import CALIBRATORS, Calibrator, trusted_positions
+from itl_dist.calibration.levels import CALIBRATORS, Calibrator, largest_stretch, trusted_positions
 from itl_dist.data.rows import Rows
 from itl_dist.model.curves import Curves
 from itl_dist.model.steps.base import CurveStep
@@ -27,12 +28,16 @@ def fit_quantiles(task: Task, curves: Curves, rows: Rows) -> tuple[CurveStep, ..
         _cells(task, rows.y),
         rows.weight,
     )
-    stretch = fit_stretch(curves, middle + width * (2 * offsets - 1), weight, task.score_levels)
+    placed, most = middle + width * (2 * offsets - 1), largest_stretch(task)
+    stretch = fit_stretch(curves, placed, weight, task.score_levels, most)
     if len(np.unique(rows.y)) <= 5 and (width > 0).all():
         stretch = rescale_for_cells(stretch, curves, cells, weight)
+        if task.constrained:
+            stretch = replace(stretch, factor=min(stretch.factor, most))
     curves = stretch(curves)
     u = place_in_cells(curves, cells, offsets)
-    return stretch, fit_local_map(curves, u, weight) or fit_level_map(curves, u, weight)
+    local = None if task.constrained else fit_local_map(curves, u, weight)
+    return stretch, local or fit_level_map(curves, u, weight)
 
 
 def match_quantiles(task: Task, curves: Curves, rows: Rows) -> Array:
@@ -53,8 +58,10 @@ def _cells(task: Task, y: Array) -> tuple[Array, Array]:
     return cells, even_offsets(len(y) + 1)[1:]
 
 
-def fit_stretch(curves: Curves, u: Array, weight: Array, levels: Array) -> Stretch:
-    """The factor and the added slope with the least pinball loss at ``levels``."""
+def fit_stretch(
+    curves: Curves, u: Array, weight: Array, levels: Array, most: float = 10.0
+) -> Stretch:
+    """The factor, up to ``most``, and the added slope with the least pinball loss at ``levels``."""
     curves, u, weight = curves[:_STRETCH_ROWS], u[:_STRETCH_ROWS], weight[:_STRETCH_ROWS]
     z = ndtri(levels)
     middle = curves.at(np.zeros(1))
@@ -70,7 +77,7 @@ def fit_stretch(curves: Curves, u: Array, weight: Array, levels: Array) -> Stret
         )
 
     # The least slope keeps every curve rising, so that each target has a position on it.
-    bounds = [(0.0, 10.0), (1e-3, 10.0)]
+    bounds = [(0.0, most), (1e-3, 10.0)]
     best = minimize(loss, [1.0, 0.1], jac=True, bounds=bounds, options={"maxfun": 12}).x
     return Stretch(float(best[0]), float(best[1] * unit))
 

@@ -24,15 +24,17 @@ def held_out_scores(model: Model, held_out: HeldOut, time_field: int | None) -> 
     so that the two together would meet every level whatever happened.
     """
     task = model.task
-    stages = [stage for stage in task.output_stages if stage in _CROSS_FITTED]
-    others = tuple(step for step in model.steps if step.stage not in _CROSS_FITTED)
-    frozen = others == model.steps or any(step.freezes_earlier_steps for step in others)
+    refitted = "constraints", *_CROSS_FITTED
+    stages = [stage for stage in task.output_stages if stage in refitted]
+    others = tuple(step for step in model.steps if step.stage not in refitted)
+    calibrated = any(step.stage in _CROSS_FITTED for step in model.steps)
+    frozen = not calibrated or any(step.freezes_earlier_steps for step in others)
     if frozen or len(held_out) < 2 * _FEWEST_HALF_ROWS:
-        return _totals(model, held_out.affordable(model.cost)).scores(task)
+        return _totals(model, held_out).scores(task)
 
     def totals(seen: HeldOut, new: HeldOut) -> Totals:
-        steps = fit_steps(model, Evidence(seen), stages).steps
-        return _totals(replace(model, steps=steps + others), new.affordable(2 * model.cost))
+        steps = fit_steps(model, Evidence(seen, previous=model.steps), stages).steps
+        return _totals(replace(model, steps=steps + others), new)
 
     order = np.arange(len(held_out))
     if time_field is not None:

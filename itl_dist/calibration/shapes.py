@@ -15,6 +15,8 @@ from itl_dist.model.curves import Curves
 from itl_dist.model.fitted import Model
 from itl_dist.model.steps.base import Step, adjust
 from itl_dist.model.steps.shapes import ShapeMap
+from itl_dist.model.steps.typical import TypicalShape, TypicalValues
+from itl_dist.model.tasks.columns import signs_by_field
 
 _SHAPE_ROWS = 10_000
 _FEWEST_SHAPE_ROWS = 500
@@ -51,7 +53,21 @@ def _fit_modes(model: Model, held_out: HeldOut) -> tuple[Step, ...]:
     def loss(steps: tuple[ShapeMap, ...]) -> float:
         return float(rows.weight @ task.criterion(adjust(curves, steps), rows.y))
 
-    return min([(), *options], key=loss)
+    best = min([(), *options], key=loss)
+    return _in_order(model, held_out[:_SHAPE_ROWS], *best) if best and task.constrained else best
+
+
+def _in_order(model: Model, held_out: HeldOut, shape: ShapeMap) -> tuple[Step, ...]:
+    """The map in a form that keeps order in x, and the levels after it, if that still pays."""
+    task, rows = model.task, held_out.rows
+    typical = TypicalValues.of(rows.X, signs_by_field(task.monotonic_cst, model.encoder))
+    step = TypicalShape(shape, typical)
+    curves = held_out.through(model.with_steps(step).curves)
+    positions = match_quantiles(task, curves, rows).clip(*curves.grid[[0, -1]])
+    before = task.criterion(held_out.through(model.curves), rows.y)
+    after = task.criterion(Curves(curves.grid, curves.at(positions)), rows.y)
+    pays = weighted.clear_gain(before, after, rows.weight, 1.0)
+    return (replace(step, positions=positions),) if pays else ()
 
 
 def _shape_map(curves: Curves, u: Array, weight: Array, reach: float) -> ShapeMap | None:

@@ -8,7 +8,7 @@ from itl_dist.calibration.evidence import Evidence, HeldOut
 from itl_dist.calibration.levels import level_steps
 from itl_dist.calibration.stages import held_out_fitter
 from itl_dist.model.fitted import Model
-from itl_dist.model.steps.base import Step, adjust
+from itl_dist.model.steps.base import Promise, Step, adjust
 from itl_dist.model.steps.levels import Shift
 
 _ROWS = 10_000
@@ -21,7 +21,8 @@ def fit_shift(model: Model, held_out: HeldOut, evidence: Evidence) -> tuple[Step
     """An offset, or a line in the old middle, if it clearly adds to what the levels can do."""
     if evidence.sample is not None:
         return ()
-    task, rows, curves = model.task, held_out.rows[:_ROWS], held_out.curves[:_ROWS]
+    task, rows = model.task, held_out.rows[:_ROWS]
+    curves = held_out[:_ROWS].through(model.curves)
     middle = curves.at(np.zeros(1))[:, 0]
     residuals = task.encode(rows.y)[0] - middle
     mean, root = float(np.average(residuals, weights=rows.weight)), np.sqrt(rows.weight)
@@ -33,10 +34,10 @@ def fit_shift(model: Model, held_out: HeldOut, evidence: Evidence) -> tuple[Step
         return task.criterion(adjust(moved, level_steps(task, moved, rows)), rows.y)
 
     offsets = {shift: losses(shift) for shift in (Shift(mean, 0.0), Shift(median, 0.0))}
-    offset, sloped = (
-        min(offsets, key=lambda it: rows.weight @ offsets[it]),
-        Shift(*map(float, line)),
-    )
+    offset = min(offsets, key=lambda it: rows.weight @ offsets[it])
+    sloped = Shift(float(line[0]), float(line[1]))
+    if Promise.INPUT_ORDER not in sloped.keeps and task.constrained:
+        sloped = Shift(sloped.offset, max(sloped.slope, -1.0), pointwise=True)
     best, least = tuple[Step, ...](), losses()
     for shift, found in ((offset, offsets[offset]), (sloped, losses(sloped))):
         if weighted.clear_gain(least, found, rows.weight, _ERRORS):

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from itl_dist.calibration.evidence import Evidence, HeldOut
 from itl_dist.model.fitted import Model
-from itl_dist.model.steps.base import Step
+from itl_dist.model.steps.base import Promise, Step
+from itl_dist.model.steps.parallel_tails import ParallelTails
 from itl_dist.model.tasks import Task
 
 Fitter = Callable[[Model, Evidence], Sequence[Step]]
@@ -48,6 +49,10 @@ def fit_steps(model: Model, evidence: Evidence, stages: Iterable[str] | None = N
     model = replace(model, steps=())
     for stage in stages_of(model.task) if stages is None else stages:
         model = model.with_steps(*FITTERS[stage](model, evidence))
+        unused = tuple(step for step in evidence.previous if step not in model.steps)
+        evidence = replace(evidence, previous=unused)
+        if Promise.INPUT_ORDER in model.promises and model.steps[-1].tilts_tails:
+            model = model.with_steps(ParallelTails.like(stage, model.curves(evidence.some_inputs)))
     return model
 
 

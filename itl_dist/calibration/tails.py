@@ -14,8 +14,8 @@ from itl_dist.data.rows import Rows
 from itl_dist.model.curves import Curves
 from itl_dist.model.fitted import Model
 from itl_dist.model.steps.base import Step
-from itl_dist.model.steps.tails import INNER_SHARE, ParetoTail, Side
-from itl_dist.model.target_scale import TargetScale
+from itl_dist.model.steps.tails import INNER_SHARE, ParetoTail, Side, tail_units
+from itl_dist.model.tasks import Task
 
 _TRAINING_ROWS = 16_000
 _FEWEST_FRESH_ROWS = 2000
@@ -41,18 +41,16 @@ def fit_tails(model: Model, held_out: HeldOut, evidence: Evidence) -> tuple[Step
     above = np.flatnonzero(seen.y > scale.low)
     if scale.floor is not None and 0 < len(above) < len(seen) / 2:
         rows = seen[above[:_TRAINING_ROWS]]
-        return _heavy_tails(scale, model.curves(rows.X), rows, seen.y)
-    return _heavy_tails(scale, held_out.through(model.curves), rows, seen.y)
+        return _heavy_tails(model.task, model.curves(rows.X), rows, seen.y)
+    return _heavy_tails(model.task, held_out.through(model.curves), rows, seen.y)
 
 
-def _heavy_tails(
-    scale: TargetScale, curves: Curves, rows: Rows, seen: Array
-) -> tuple[ParetoTail, ...]:
+def _heavy_tails(task: Task, curves: Curves, rows: Rows, seen: Array) -> tuple[ParetoTail, ...]:
     """A tail for each side on which the targets' is heavy. ``seen`` has all known targets.
 
     Rows on a floor say nothing of the tail, and may be left out.
     """
-    floor = scale.floor
+    scale, floor = task.scale, task.scale.floor
     if (scale.y[1:][np.diff(scale.y) == 0] > scale.low).any() and not scale.step:
         return ()  # A smooth tail would pass over the other point masses.
     side, chance = Side(curves, scale, 1, floor), 1.0
@@ -60,15 +58,21 @@ def _heavy_tails(
         above, chance = rows.y > scale.low, float(np.mean(seen > scale.low))
         side, rows = Side(curves[above], scale, 1, floor), rows[above]
     sides = [side] if floor is not None else [side, Side(curves, scale, -1, None)]
-    return tuple(tail for side in sides if (tail := _fit_tail(side, rows, seen, chance)))
+    tails = (_fit_tail(side, rows, seen, chance, task.constrained) for side in sides)
+    return tuple(filter(None, tails))
 
 
-def _fit_tail(side: Side, rows: Rows, seen: Array, chance: float) -> ParetoTail | None:
+def _fit_tail(
+    side: Side, rows: Rows, seen: Array, chance: float, ordered: bool
+) -> ParetoTail | None:
     if len(rows) < _FEWEST_EXCESSES:
         return None
     share = float(np.clip(_EXCESSES / len(rows), 0.02, 0.1))
-    inner, threshold = side.at(side.chance() * [INNER_SHARE * share, share]).T
-    unit = threshold - inner
+    # An ordered tail starts at one level in all rows, whatever their chance to pass the floor.
+    placed, factor = (replace(side, floor=None), chance) if ordered else (side, 1.0)
+    inner, threshold = placed.at(placed.chance() * factor * [INNER_SHARE * share, share]).T
+    line = _unit_line(side, inner, threshold) if ordered else None
+    unit = tail_units(inner, threshold, line)
     offsets = even_offsets(len(rows)) - 0.5  # Spreads ties on a lattice.
     excess = side.sign * rows.y + side.scale.step * offsets - threshold
     beyond = (excess > 0) & (unit > 0)
@@ -79,17 +83,27 @@ def _fit_tail(side: Side, rows: Rows, seen: Array, chance: float) -> ParetoTail 
         return None
     start = min(share, _LAST_SUPPORTED / chance)
     limit = _NO_LIMIT if side.scale.step else upper_limit(side.sign * seen)
-    tail = ParetoTail(side.scale, side.sign, side.floor, share, start, shape, size, limit)
-    return None if _does_harm(tail, side, rows) else tail
+    shares = factor * share, factor * start
+    tail = ParetoTail(side.scale, side.sign, placed.floor, *shares, shape, size, limit, line)
+    return None if _does_harm(tail, start, side, rows) else tail
 
 
-def _does_harm(tail: ParetoTail, side: Side, rows: Rows) -> bool:
+def _unit_line(side: Side, inner: Array, threshold: Array) -> tuple[float, float]:
+    """The line in the threshold, never falling, that is nearest to the curves' usual units."""
+    if side.floor is not None:  # A curve that is still on the floor must stay there.
+        return -side.scale.low, 1.0
+    moments = np.cov(threshold, threshold - inner)
+    slope = float(np.clip(moments[0, 1] / (moments[0, 0] or 1.0), 0, 1))
+    return float(np.mean(threshold - inner - slope * threshold)), slope
+
+
+def _does_harm(tail: ParetoTail, start: float, side: Side, rows: Rows) -> bool:
     """Whether the tail clearly raises the pinball loss at levels within it.
 
     A target with a hard limit has excesses of very mixed sizes, which can look like a heavy tail.
     """
     side, rows = replace(side, curves=side.curves[:_CHECKED_ROWS]), rows[:_CHECKED_ROWS]
-    shares = tail.start * np.array([0.3, 0.1])
+    shares = start * np.array([0.3, 0.1])
 
     def losses(curves: Curves) -> Array:
         excess = side.sign * rows.y[:, None] - replace(side, curves=curves).at(

@@ -32,7 +32,7 @@ class InfiniteCostClassifier(LevelScoreMixin, ClassifierMixin, InfiniteEstimator
     positive_class : label
         The class of the rows that are costly to miss; by default the larger label.
     monotonic_cst : dict or list
-        Up to 4 columns with which answers rise (1) or fall (-1).
+        The columns with which answers rise (1) or fall (-1).
     """
 
     task_type: ClassVar[type[CostTask]] = CostTask

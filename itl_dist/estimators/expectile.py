@@ -23,7 +23,7 @@ class InfiniteExpectileRegressor(LevelScoreMixin, RegressorMixin, InfiniteEstima
         Limits on the answers; either may be None. By default, a target that is never negative
         gets no negative answer.
     monotonic_cst : dict or list
-        Up to 4 columns with which answers rise (1) or fall (-1).
+        The columns with which answers rise (1) or fall (-1).
     """
 
     task_type: ClassVar[type[ExpectileTask]] = ExpectileTask

@@ -34,7 +34,7 @@ class InfiniteQuantileRegressor(LevelScoreMixin, RegressorMixin, InfiniteEstimat
     huber : bool
         Fit M-quantiles. They are not calibrated, and give no intervals, means or samples.
     monotonic_cst : dict or list
-        Up to 4 columns with which answers rise (1) or fall (-1).
+        The columns with which answers rise (1) or fall (-1).
     exposure_column : str or int
         The input that says how long each row was at risk.
     """

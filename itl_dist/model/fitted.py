@@ -99,13 +99,12 @@ class Model:
         return None if grouped is None else self.encoder.fields[grouped].column
 
     def with_steps(self, *added: Step) -> "Model":
-        """The model with more steps. One that would break an order in x goes before its cause."""
-        steps = list(self.steps)
+        """The model with more steps, but for any that would break its order in x."""
+        model = self
         for step in added:
-            ordering = [k for k, other in enumerate(steps) if Promise.INPUT_ORDER in other.ensures]
-            breaks = ordering and Promise.INPUT_ORDER not in step.keeps
-            steps.insert(ordering[0] if breaks else len(steps), step)
-        return replace(self, steps=tuple(steps))
+            if Promise.INPUT_ORDER in step.keeps or Promise.INPUT_ORDER not in model.promises:
+                model = replace(model, steps=(*model.steps, step))
+        return model
 
     # The members of `Fitted`.
 

@@ -6,9 +6,10 @@ from typing import Annotated
 import numpy as np
 
 from itl_dist._util.records import Array, record
-from itl_dist.compute.products import product
+from itl_dist.compute.products import aligned, gather, multiply, product
 from itl_dist.model.bases.base import Features, SumBasis
 from itl_dist.model.bases.levels import LevelBasis
+from itl_dist.model.bases.order import Ordered
 from itl_dist.model.curves import Curves
 from itl_dist.model.tasks import Task
 
@@ -90,12 +91,43 @@ class KernelModel:
     def curves_from(self, features: Features) -> Curves:
         """`curves` for rows whose features Φ are already computed."""
         level_features, bias = self._on_grid
-        h = product(features.times(self.coefficients), level_features)
+        if self.constrained:
+            h = self._ordered_product(features)
+        else:
+            h = product(features.times(self.coefficients), level_features)
         return self.task.curves(self.anchors.grid, h, bias)
 
     def constant_curves(self, rows: int) -> Curves:
         """The curves of the model that ignores the inputs."""
         return Curves(self.anchors.grid, np.tile(self.constant, (rows, 1)))
+
+    @cached_property
+    def constrained(self) -> bool:
+        """Whether some parts keep order in some fields."""
+        return any(isinstance(part, Ordered) and part.constrained for part in self.basis.parts)
+
+    def _ordered_product(self, features: Features) -> Array:
+        """ΦWΨᵀ on the grid, summed so that rounding cannot undo the order of the leaves.
+
+        Leaves are summed in float64, whose errors are far below their least rise. Dense terms may
+        be of any size, so they come last: adding one number to two others keeps their order.
+        """
+        level_features, table = self._on_grid[0], self._leaf_table
+        shape = len(features.dense), table.shape[1]
+        gather(features.leaves, features.offsets, table, latent := np.zeros(shape))
+        h = product(latent, level_features)
+        if features.dense.shape[1]:
+            latent = np.zeros(shape, self.coefficients.dtype)
+            multiply(features.dense, self.coefficients[len(table) :], latent)
+            h += product(latent, level_features)
+        return h
+
+    @cached_property
+    def _leaf_table(self) -> Array:
+        leaves = sum(part.size for part in self.basis.parts if part.sparse)
+        table = aligned((leaves, self.coefficients.shape[1]), np.dtype(np.float64))
+        table[:] = self.coefficients[:leaves]
+        return table
 
     @cached_property
     def _on_grid(self) -> tuple[Array, Array]:

@@ -13,7 +13,7 @@ from itl_dist.model.kernel_model import KernelModel
 from itl_dist.model.steps.base import Groups, Step
 from itl_dist.model.steps.exposure import Exposure
 from itl_dist.model.steps.levels import GroupMaps
-from itl_dist.model.steps.monotone import SharedTails
+from itl_dist.model.steps.tabulated import SharedTails
 
 
 def _model(

@@ -11,6 +11,7 @@ from itl_dist.model.kernel_model import KernelModel
 from itl_dist.model.steps.base import Step
 from itl_dist.training.job import Job
 from itl_dist.training.sampling.sample import Sample
+from itl_dist.training.solver.order import in_order
 from itl_dist.training.solver.solver import Solution, Solver
 
 
@@ -33,7 +34,8 @@ class Solved:
         calibrates = self.job.settings.calibration and self.kernel.task.calibration is not None
         if held_out is not None and calibrates and by_time:
             held_out = held_out.shifted_to(self.kernel)
-        model = Model(self.sample.encoder, self.kernel, summary=self.summary)
+        # Averaging and pruning come after the solves, and may leave leaves slightly out of order.
+        model = Model(self.sample.encoder, in_order(self.kernel), summary=self.summary)
         stages = [stage for stage in stages_of(model.task) if stage != skipped]
         return fit_steps(model, Evidence(held_out, rows, previous, calibrates, by_time), stages)
 

@@ -125,6 +125,8 @@ class Setup:
     def _allows_network(self) -> bool:
         if self.anchors.basis.rank > OUTPUTS or self.job.roles.target is None:
             return False
+        if all(field.sign for field in self.sample.fields):  # It reads only the free fields.
+            return False
         # No trend can be taken from labels, and a network would level it off.
         return not (self.task.tree_objective == "binary" and self.candidates[0].first(TrendPart))
 

@@ -52,6 +52,9 @@ class Spec:
             parts = [
                 replace(part, **{weight: value}) for part, value in zip(parts, given, strict=True)
             ]
+        if "monotone" not in names and PARTS["monotone"].suits(fields, rows):
+            # Dense parts leave out the constrained fields, so every kernel needs this one.
+            parts.append(_part("monotone", settings, task, False, rows))
         return cls(
             tuple(sorted(parts, key=lambda part: not part.sparse)),
             settings.regularization or 0.0,

@@ -98,6 +98,8 @@ def _check_job(job: Job, previous: Model) -> None:
             raise _ColdError(f"the setting {name} has changed")
     if job.settings.basis == "exact":
         raise _ColdError("the exact basis needs every row as a centre")
+    if previous.task.constrained and not previous.kernel.constrained:
+        raise _ColdError("an earlier release fitted the kernel without its constraints")
     if summary.get("warm", {}).get("generation", 0) >= MAX_GENERATIONS:
         raise _ColdError(f"the bases have served {MAX_GENERATIONS} warm starts")
 

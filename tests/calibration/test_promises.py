@@ -14,6 +14,7 @@ from itl_dist.estimators.base import sample_rows
 from itl_dist.inference.answers import quantity
 from itl_dist.inference.metrics import Totals
 from itl_dist.model.steps.base import Promise, Step
+from itl_dist.model.steps.parallel_tails import ParallelTails
 
 pytestmark = pytest.mark.filterwarnings("ignore::itl_dist.ItlWarning")
 
@@ -125,7 +126,17 @@ def test_held_out_scores_feel_a_constraint_that_the_data_contradicts():
     np.testing.assert_allclose(below.mean(axis=0), [0.05, 0.25, 0.75, 0.95], atol=0.04)
 
 
+@pytest.mark.parametrize(
+    ("family", "stage"), [("skewed", "tails"), ("modes", "shape"), ("claims", "tails")]
+)
+def test_a_true_constraint_keeps_the_shape_and_the_tails(family, stage):
+    free, bound = (estimator_for(family, option, "fitted") for option in ("plain", "monotone"))
+    assert stage in {step.stage for step in bound._model.steps}
+    losses = [scores_on_test_rows(each, family)["pinball"] for each in (free, bound)]
+    assert losses[1] < 1.02 * losses[0]
+
+
 def test_the_battery_meets_every_stage():
     stages = {step.stage for case in CASES for step in estimator_for(*case)._model.steps}
     steps = [kind for kind in RECORDS.values() if issubclass(kind, Step)]
-    assert stages == {kind.stage for kind in steps} - {"forecast"}
+    assert stages == {kind.stage for kind in steps if kind is not ParallelTails} - {"forecast"}

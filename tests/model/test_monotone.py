@@ -1,6 +1,8 @@
 """``monotonic_cst`` holds exactly, for every answer, and after all that can be done to a model."""
 
 import copy
+import tarfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,8 +24,12 @@ from itl_dist.compute.isotonic import pool_violators
 from itl_dist.data.sources.memory import TableSource, to_table
 from itl_dist.estimators.base import model_of
 from itl_dist.executors.threads import ThreadExecutor
+from itl_dist.model.bases.dense import LinearBasis
+from itl_dist.model.bases.embedding import Embedding
+from itl_dist.training.builders.linear import LinearPart
 from itl_dist.workflows.config.file import Config
 from itl_dist.workflows.train import plan, train
+from tests.released.freeze import simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore::itl_dist.ItlWarning")
 
@@ -69,11 +75,14 @@ def models(tmp_path_factory):
     assert "warm" in warm.summary_
     assert_array_equal(load(path).predict(X[:9], LEVELS), calibrated.predict(X[:9], LEVELS))
     counts = np.random.default_rng(0).poisson(np.exp(np.minimum(y, 4) * 1.2))
-    one = {**CHEAP, "monotonic_cst": {"up": 1}}
+    one, both = {**CHEAP, "monotonic_cst": {"up": 1}}, {**CHEAP, "monotonic_cst": SIGNS}
     return {
         "fitted": fitted,
         "calibrated and saved": load(path),
         "warm": warm,
+        "shrunk": copy.copy(fitted).calibrate(fresh, 0.3 * truth + 2),
+        "members": InfiniteQuantileRegressor(**both, n_members=2, network_share=0.5).fit(X, y),
+        "rounds": InfiniteQuantileRegressor(**both, n_rounds=3).fit(*policies(3000, 0)),
         "counts": InfiniteQuantileRegressor(**one).fit(X, counts),
         "zeros": InfiniteQuantileRegressor(**one).fit(X, np.maximum(y - 1, 0)),
         "expectiles": InfiniteExpectileRegressor(**one).fit(X, y).calibrate(fresh, truth),
@@ -121,7 +130,19 @@ rows = st.fixed_dictionaries(
 
 
 @pytest.mark.parametrize(
-    "name", ["fitted", "calibrated and saved", "warm", "counts", "zeros", "expectiles", "costs"]
+    "name",
+    [
+        "fitted",
+        "calibrated and saved",
+        "warm",
+        "shrunk",
+        "members",
+        "rounds",
+        "counts",
+        "zeros",
+        "expectiles",
+        "costs",
+    ],
 )
 @settings(max_examples=5, derandomize=True, deadline=None, database=None)
 @given(row=rows)
@@ -134,8 +155,67 @@ def test_no_answer_breaks_a_constraint(models, name, row):
 
 def test_the_same_rows_break_the_order_without_a_constraint(models):
     X = along({"up": 0, "down": 0.1, "other": 0.5, "region": "n"}, "up")
-    assert (np.diff(models["fitted"].predict_raw(X, 0.5)) < -0.01).any()
+    free = InfiniteQuantileRegressor(**CHEAP).fit(*policies(700, 0))
+    assert (np.diff(free.predict(X)) < -0.01).any()
     assert np.ptp(models["fitted"].predict(X)) > 0.5
+
+
+@pytest.mark.parametrize(
+    ("rows", "settings"),
+    [
+        (150, {}),
+        (1200, {"effort": "fast", "n_rounds": 2, "network_share": 0.5}),
+        (150, {"kernel": "laplace+linear", "basis": "exact", "validation_fraction": 0}),
+        (150, {"anchors": [0.1, 0.5, 0.9], "level_kernel": "identity", "effort": "fast"}),
+    ],
+)
+def test_every_one_of_eight_columns_can_be_constrained(rows, settings):
+    random, signs = np.random.default_rng(0), np.array([1, -1] * 4)
+    X, new = random.random((2, rows, 8))
+    y = X**2 @ signs + 0.1 * random.normal(size=rows)
+    model = InfiniteQuantileRegressor(monotonic_cst=signs.tolist(), n_jobs=1, **settings).fit(X, y)
+    assert np.abs(model.predict(new) - new**2 @ signs).mean() < 0.2 * y.std()
+    levels = settings.get("anchors", LEVELS)
+    raised = new + signs * random.random(new.shape) * (random.random(new.shape) < 0.15)
+    assert (model.predict(raised, levels) >= model.predict(new, levels)).all()
+
+
+def test_a_constrained_fit_is_the_same_on_two_threads_and_from_its_choices():
+    (X, y), given = policies(500, 0), {"monotonic_cst": SIGNS, "effort": "fast"}
+    first = InfiniteQuantileRegressor(**given, n_jobs=1).fit(X, y)
+    second = InfiniteQuantileRegressor(**given, n_jobs=2).fit(X, y)
+    assert_array_equal(first.predict(X, LEVELS), second.predict(X, LEVELS))
+    again = InfiniteQuantileRegressor(**given | first.summary_["chosen"]).fit(X, y)
+    assert again.summary_["chosen"]["kernel"].split("+").count("monotone") == 1
+    assert_allclose(again.predict(X), first.predict(X), atol=0.2 * y.std())
+
+
+def test_a_part_that_ignores_a_constraint_is_refused(monkeypatch):
+    def every_field(self, context):
+        axes = Embedding.learn(context.rows.X, context.rows.weight, context.fields, "standard")
+        return LinearBasis(axes, axes(context.rows.X[:1]).shape[1])
+
+    monkeypatch.setattr(LinearPart, "build", every_field)
+    model = InfiniteQuantileRegressor(
+        kernel="linear", validation_fraction=0, monotonic_cst={"up": -1}
+    )
+    with pytest.raises(ItlError, match="cannot keep order in 'up'"):
+        model.fit(*policies(200, 0, 0))
+
+
+def test_a_tabulated_model_keeps_its_order_when_it_is_renewed(tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "released" / "0.4.0.tar.xz") as archive:
+        files = [member for member in archive if member.name.startswith("./monotone/")]
+        archive.extractall(tmp_path, files, filter="data")
+    stored, (X, y), (new, truth) = load(tmp_path / "monotone"), simulate(600, 7), simulate(600, 8)
+    calibrated = copy.copy(stored).calibrate(X, y + 3, by="shop").calibrate(X, y + 5, by="shop")
+    covered = (truth[:, None] + 5 <= calibrated.predict(new, [0.2, 0.8])).mean(axis=0)
+    assert_allclose(covered, [0.2, 0.8], atol=0.06)
+    refitted = warm_started(stored, *simulate(6000, 5))
+    assert model_of(refitted).cost == 1 < model_of(stored).cost
+    line = X.iloc[[0] * 80].assign(x=np.linspace(-5, 5, 80))
+    for model in (calibrated, refitted):
+        assert (np.diff(rising_answers(model, line), axis=0) >= 0).all()
 
 
 def test_a_row_gets_the_same_answer_alone_and_among_others(models):
@@ -183,7 +263,6 @@ def test_a_new_constraint_forces_a_cold_fit():
         ({"up": 2}, "monotonic_cst={'up': 2}"),
         ({"up": 1, "UP": -1}, "'up' twice|no column 'UP'"),
         ([1, 0], "2 entries for 5"),
-        ([1] * 5, "5 columns, and the limit is 4"),
     ],
 )
 def test_bad_constraints_are_refused_by_name(signs, message):

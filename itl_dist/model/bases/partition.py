@@ -8,19 +8,25 @@ from typing import Annotated, ClassVar
 import numpy as np
 
 from itl_dist._util.records import Array, record
+from itl_dist.compute.order import neighbors
 from itl_dist.compute.trees import assign_bins, collect_contrasts, spread_contrasts, walk
 from itl_dist.data.encoder import Field
+from itl_dist.model.bases.order import LeafOrder
 
 MAX_BINS = 1024
 
 
 @record("bins")
 class Bins:
-    """Each field's values as small integers. Bin 0 holds what is missing, unseen or rare."""
+    """Each field's values as small integers. Bin 0 holds what is missing, unseen or rare.
+
+    ``signs`` are those of the fields, if any is constrained.
+    """
 
     edges: Annotated[Array, "edge"]
     starts: Annotated[Array, "field_boundary"]
     missing: Annotated[Array, "field"]
+    signs: tuple[int, ...] = ()
 
     @classmethod
     def learn(cls, X: Array, fields: Sequence[Field], counts: Sequence[int]) -> "Bins":
@@ -39,7 +45,13 @@ class Bins:
             edges.append(below / 2 + distinct[np.searchsorted(distinct, below) + 1] / 2)
             if len(values) == len(X):  # No gap was ever seen, so one is read as the median.
                 missing[j] = 1 + np.searchsorted(edges[-1], values[len(values) // 2])
-        return cls(np.concatenate(edges), np.cumsum([0, *map(len, edges)]), missing)
+        signs, starts = tuple(field.sign for field in fields), np.cumsum([0, *map(len, edges)])
+        return cls(np.concatenate(edges), starts, missing, signs if any(signs) else ())
+
+    @property
+    def counts(self) -> Array:
+        """The number of bins of each field."""
+        return np.diff(self.starts) + 2
 
     def __call__(self, X: Array) -> Array:
         """Bins (n, fields) for encoded rows."""
@@ -102,6 +114,22 @@ class PartitionBasis:
         return ContrastWhitening(
             children, steps.astype(dtype), spectrum / total, leaf_shares, overlap
         )
+
+    @property
+    def constrained(self) -> bool:
+        """Whether any field has a sign."""
+        return bool(self.bins.signs)
+
+    def order(self) -> LeafOrder:
+        """Leaves that touch across a split of a constrained field, and divide its stiffness."""
+        # Arrays that crossed the network are read-only, and Numba would compile again for those.
+        trees = self.splits.copy(), self.starts.copy(), self.masks.copy()
+        found = neighbors(*trees, self.bins.counts, np.array(self.bins.signs))
+        contrasts, split = self.whitening(np.empty(0), "float64"), found[:, 2]
+        mass = self.shares.prod(axis=1) / self.shares.sum(axis=1)
+        stiffness = np.c_[mass * contrasts.overlap, mass / contrasts.spectrum][split]
+        stiffness /= np.bincount(split)[split, None]
+        return LeafOrder(found[:, :2].copy(), stiffness, contrasts.leaf_shares)
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,11 @@ class Promise(Flag):
     """Means, or probabilities, add up to the actual total."""
 
 
+def input_order_if(condition: bool | np.bool_) -> Promise:
+    """`Promise.INPUT_ORDER`, for a step that keeps it only with some values of its fields."""
+    return Promise.INPUT_ORDER if condition else Promise(0)
+
+
 @record("groups")
 class Groups:
     """A group for each of the increasing ``values`` of a field, and a last one for the rest."""
@@ -55,12 +60,10 @@ class Groups:
 class Step(ABC):
     """One step from the kernel model's curves to a model's. A subclass is a record."""
 
-    stage: ClassVar[str]
+    stage: str
     """The stage of calibration that fits it, as tasks name it in ``output_stages``."""
-    ensures: ClassVar[Promise] = Promise(0)
-    """What holds after this step, whether or not it did before."""
-    keeps: ClassVar[Promise] = Promise.LEVEL_ORDER
-    """What still holds after this step, if it did before."""
+    tilts_tails: ClassVar[bool] = True
+    """Whether curves whose ends were parallel may no longer be, so that they would cross."""
     freezes_earlier_steps: ClassVar[bool] = False
     """Whether it was fitted so closely to the steps before it that fresh rows cannot move those."""
     groups: Groups | None = None
@@ -69,6 +72,16 @@ class Step(ABC):
     @abstractmethod
     def apply(self, earlier: "Pipeline", X: Array) -> Curves:
         """The curves of encoded rows. ``earlier`` gives those of any rows before this step."""
+
+    @property
+    def ensures(self) -> Promise:
+        """What holds after this step, whether or not it did before."""
+        return Promise(0)
+
+    @property
+    def keeps(self) -> Promise:
+        """What still holds after this step, if it did before."""
+        return Promise.LEVEL_ORDER
 
     @property
     def cost(self) -> int:

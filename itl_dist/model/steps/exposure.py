@@ -14,7 +14,8 @@ from itl_dist._util.records import Array, record
 from itl_dist.model.curves import Curves
 from itl_dist.model.steps.base import Groups, Pipeline, Promise, Step
 from itl_dist.model.steps.compound import GRID, CompoundPoisson
-from itl_dist.model.steps.monotone import Monotone
+from itl_dist.model.steps.tabulated import Monotone
+from itl_dist.model.steps.typical import TypicalValues
 from itl_dist.model.target_scale import TargetScale
 
 
@@ -53,13 +54,15 @@ class Exposure(Step):
     For `RiskMeasures` (a, b), the mean for unit exposure is ``rate`` × exp(``slopes`` · (a, b)),
     and the amounts of ``claims`` are in units of ``size`` × exp(``size_slope`` (b - a)). Once a
     model is calibrated, ``factors`` multiply the mean in each of its ``groups``. Curves are in the
-    target's units, and ``scale`` only rounds and bounds them.
+    target's units, and ``scale`` only rounds and bounds them. Sizes are read at the
+    ``typical`` values of any constrained fields.
     """
 
     stage = "exposure"
     ensures = Promise.TOTALS
     keeps = Promise.LEVEL_ORDER | Promise.INPUT_ORDER
     freezes_earlier_steps = True
+    tilts_tails = False
 
     column: str
     field: int
@@ -73,6 +76,7 @@ class Exposure(Step):
     scale: TargetScale
     factors: Annotated[Array | None, "group_factor"] = None
     groups: Groups | None = None
+    typical: TypicalValues | None = None
 
     def apply(self, earlier: Pipeline, X: Array) -> Curves:
         of_mean, of_size = self.risks(earlier, X)
@@ -91,10 +95,12 @@ class Exposure(Step):
         """
         X = X.copy()
         X[:, self.field] = self.reference
-        risks, constraints = self.measures(earlier(X)), earlier.find(Monotone)
-        if constraints is None or not self.size_slope:
-            return risks, risks
-        return risks, self.measures(earlier.without(Monotone)(constraints.at_typical_values(X)))
+        risks, table = self.measures(earlier(X)), earlier.find(Monotone)
+        if self.size_slope and self.typical:
+            return risks, self.measures(earlier(self.typical(X)))
+        if self.size_slope and table:
+            return risks, self.measures(earlier.without(Monotone)(table.at_typical_values(X)))
+        return risks, risks
 
     def means(self, X: Array, risks: Array) -> Array:
         """The mean (n,) of each encoded row, whose measures are ``risks`` (n, 2)."""

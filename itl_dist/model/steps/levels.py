@@ -6,7 +6,7 @@ import numpy as np
 
 from itl_dist._util.records import Array, record
 from itl_dist.model.curves import Curves
-from itl_dist.model.steps.base import CurveStep, Groups, Pipeline, Promise, Step
+from itl_dist.model.steps.base import CurveStep, Groups, Pipeline, Promise, Step, input_order_if
 
 
 @record("level_map")
@@ -50,6 +50,11 @@ class Stretch(CurveStep):
     factor: float
     slope: float
 
+    @property
+    def keeps(self) -> Promise:
+        """With a factor above 1, a curve whose middle alone rises would fall elsewhere."""
+        return Promise.LEVEL_ORDER | input_order_if(self.factor <= 1)
+
     def __call__(self, curves: Curves) -> Curves:
         middle = curves.at(np.zeros(1))
         values = curves.values - middle
@@ -61,14 +66,24 @@ class Stretch(CurveStep):
 
 @record("shift")
 class Shift(CurveStep):
-    """Add ``offset``, and ``slope`` times the curve's value at z = 0, to each curve."""
+    """Add ``offset``, and ``slope`` times the curve's value at z = 0, to each curve.
+
+    With ``pointwise``, the slope is that of each value itself.
+    """
 
     stage = "shift"
 
     offset: float
     slope: float
+    pointwise: bool = False
+
+    @property
+    def keeps(self) -> Promise:
+        return Promise.LEVEL_ORDER | input_order_if(self.slope >= (-1 if self.pointwise else 0))
 
     def __call__(self, curves: Curves) -> Curves:
+        if self.pointwise:
+            return Curves(curves.grid, self.offset + (1 + self.slope) * curves.values)
         moves = self.offset + self.slope * curves.at(np.zeros(1))
         return Curves(curves.grid, curves.values + moves)
 

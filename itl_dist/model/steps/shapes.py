@@ -7,7 +7,7 @@ import numpy as np
 from itl_dist._util.records import Array, record
 from itl_dist.compute.interpolation import interpolate
 from itl_dist.model.curves import Curves
-from itl_dist.model.steps.base import CurveStep, Promise
+from itl_dist.model.steps.base import CurveStep, Promise, input_order_if
 
 
 @record("floor_shift")
@@ -18,11 +18,15 @@ class FloorShift(CurveStep):
     """
 
     stage = "shape"
-    keeps = Promise.LEVEL_ORDER | Promise.COVERAGE
 
     floor: float
     exits: Annotated[Array, "exit"]
     shifts: Annotated[Array, "exit"]
+
+    @property
+    def keeps(self) -> Promise:
+        ordered = (np.diff(self.shifts) >= 0).all()
+        return Promise.LEVEL_ORDER | Promise.COVERAGE | input_order_if(ordered)
 
     def __call__(self, curves: Curves) -> Curves:
         shift = np.interp(curves.floor_exit(self.floor), self.exits, self.shifts)

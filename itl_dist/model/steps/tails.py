@@ -7,7 +7,7 @@ from scipy.special import exprel, log_ndtr, ndtr, ndtri
 
 from itl_dist._util.records import Array, record
 from itl_dist.model.curves import Curves
-from itl_dist.model.steps.base import CurveStep, Promise
+from itl_dist.model.steps.base import CurveStep, Promise, input_order_if
 from itl_dist.model.target_scale import TargetScale
 
 _FAR_GRID = np.r_[np.arange(1.5, 5, 0.25), 5, 5.5, 6, 7]
@@ -39,16 +39,23 @@ class Side:
         return self.sign * self.scale.unrounded(self.curves.at(-self.sign * ndtri(shares)))
 
 
+def tail_units(inner: Array, threshold: Array, line: tuple[float, float] | None) -> Array:
+    """The units of a `ParetoTail`, for curves with these values at its two shares."""
+    return threshold - inner if line is None else np.maximum(line[0] + line[1] * threshold, 0)
+
+
 @record("pareto_tail")
 class ParetoTail(CurveStep):
     """A generalised Pareto tail on one `Side`, in the target's units.
 
     The excess with a share p beyond it is ``size`` ((``share`` / p)^ξ - 1) / ξ units, for
     ξ = ``shape``. Its rise takes over from the curve's at p = ``start``, and stops at ``limit``.
+
+    The usual unit is a rise of the curve, which a higher curve may have less of. With ``unit_line``
+    (a, b), it is a + b × the threshold instead, and the tail never lies inside the curve.
     """
 
     stage = "tails"
-    keeps = Promise.LEVEL_ORDER | Promise.COVERAGE
 
     scale: TargetScale
     sign: int
@@ -58,6 +65,12 @@ class ParetoTail(CurveStep):
     shape: float
     size: float
     limit: float
+    unit_line: tuple[float, float] | None = None
+
+    @property
+    def keeps(self) -> Promise:
+        ordered = self.floor is None and self.unit_line is not None and self.unit_line[1] >= 0
+        return Promise.LEVEL_ORDER | Promise.COVERAGE | input_order_if(ordered)
 
     def __call__(self, curves: Curves) -> Curves:
         z = np.sort(self.sign * curves.grid)
@@ -68,10 +81,13 @@ class ParetoTail(CurveStep):
         start, (inner, threshold, base) = shares[:, 2:], side.at(shares).T[:, :, None]
         first = z.searchsorted(-ndtri(start.max(initial=0.0)))
         depth = np.log(start) - log_ndtr(-z[first:])
-        size = self.size * (self.share / self.start) ** self.shape * (threshold - inner)
+        unit = tail_units(inner, threshold, self.unit_line)
+        size = self.size * (self.share / self.start) ** self.shape * unit
         y = base + size * (depth * exprel(self.shape * depth))
         y = self.sign * np.minimum(y, np.maximum(base, self.limit))
         u = self.scale.last(y.ravel()).reshape(y.shape)
+        if self.unit_line is not None:
+            u = (np.maximum if self.sign > 0 else np.minimum)(u, values[:, first:])
         values[:, first:] = np.where(depth > 0, u, values[:, first:])
         # The way from u to y and back may lose a last digit, and with it the order.
         outer = values[:, max(first - 1, 0) :]

@@ -67,6 +67,12 @@ class Task(ABC):
     exposure_column: str | int | None = None
     """The input that says how long each row was at risk. An option of quantiles."""
 
+    @property
+    def constrained(self) -> bool:
+        """Whether ``monotonic_cst`` gives any column a sign."""
+        signs = self.monotonic_cst or []
+        return any(signs.values() if isinstance(signs, dict) else signs)
+
     # How reports name and draw things.
 
     level_label: ClassVar[str] = "level"
@@ -240,7 +246,7 @@ class Task(ABC):
     @property
     def output_stages(self) -> tuple[str, ...]:
         """The stages of calibration that fit a model's output steps, in order."""
-        return "levels", "constraints", "groups"
+        return "constraints", "levels", "groups"
 
     # Scores.
 

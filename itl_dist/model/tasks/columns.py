@@ -12,9 +12,6 @@ from itl_dist.model.steps.exposure import check_exposures
 Sign = Literal[-1, 0, 1]
 Signs = dict[str | int, Sign] | list[Sign]
 
-MOST_KNOTS = {1: 12, 2: 7, 3: 5, 4: 4}
-"""Knots a column, by the number of constrained columns. Scoring costs their product."""
-
 
 def signs_by_name(signs: Signs | None, inputs: Sequence[str]) -> dict[str, int]:
     """+1 or -1 for each of the ``inputs`` that is constrained, in their order."""
@@ -34,13 +31,7 @@ def signs_by_name(signs: Signs | None, inputs: Sequence[str]) -> dict[str, int]:
     given = dict(zip(names, signs.values(), strict=True))
     if len(given) < len(signs):
         raise InputError(f"monotonic_cst names the column {max(names, key=names.count)!r} twice")
-    found: dict[str, int] = {name: given[name] for name in inputs if given.get(name)}
-    if len(found) > max(MOST_KNOTS):
-        raise InputError(
-            f"monotonic_cst constrains {len(found)} columns, and the limit is {max(MOST_KNOTS)}, "
-            "since each multiplies the cost of a prediction"
-        )
-    return found
+    return {name: given[name] for name in inputs if given.get(name)}
 
 
 def signs_by_field(signs: Signs | None, encoder: Encoder) -> dict[int, int]:

@@ -60,6 +60,7 @@ class OddsMap(CurveStep):
     stage = "levels"
     ensures = Promise.TOTALS
     keeps = Promise.LEVEL_ORDER | Promise.INPUT_ORDER
+    tilts_tails = False
 
     factor: float
     shift: float

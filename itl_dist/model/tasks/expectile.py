@@ -73,7 +73,7 @@ class ExpectileTask(RegressionTask):
 
     @property
     def output_stages(self) -> tuple[str, ...]:
-        return "shift", "levels", "constraints", "mean", "groups"
+        return "constraints", "shift", "levels", "mean", "groups"
 
     def constant(self, grid: Array, y: Array, weight: Array) -> Array:
         """Each value is the expectile at the level given by the share of |u - value| below it."""

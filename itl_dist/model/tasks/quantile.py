@@ -129,8 +129,8 @@ class QuantileTask(RegressionTask):
         if self.huber:
             return super().output_stages
         if self.exposure_column is not None:
-            return "levels", "shape", "constraints", "exposure"
-        return "shift", "levels", "shape", "tails", "constraints", "mean", "groups"
+            return "constraints", "levels", "shape", "exposure"
+        return "constraints", "shift", "levels", "shape", "tails", "mean", "groups"
 
     def constant(self, grid: Array, y: Array, weight: Array) -> Array:
         return self.encode(weighted.quantile(y, weight, ndtr(grid)))[0]

@@ -74,7 +74,7 @@ class RegressionTask(Task):
 
     @property
     def output_stages(self) -> tuple[str, ...]:
-        return "shift", "constraints"
+        return "constraints", "shift"
 
     def statistics(self, curves: Curves, y: Array) -> dict[str, Array]:
         answers = self.answer(curves, self.score_levels)

@@ -2,13 +2,14 @@
 
 from itl_dist._util.errors import InputError
 from itl_dist.settings import kernel_names
-from itl_dist.training.builders import category, isolation, linear, smooth, trees, trend
+from itl_dist.training.builders import category, isolation, linear, monotone, smooth, trees, trend
 from itl_dist.training.builders.base import Part
 
 PARTS: dict[str, type[Part]] = {
     "partition": trees.PartitionPart,
     "spread": trees.SpreadPart,
     "category": category.CategoryPart,
+    "monotone": monotone.MonotonePart,
     "laplace": smooth.SmoothPart,
     "gaussian": smooth.SmoothPart,
     "matern": smooth.SmoothPart,

@@ -50,9 +50,19 @@ class Grower:
             params=self._common,
         )
 
-    def boost(self, data: Any, trees: int, validation: Any = None, **options: Any) -> Any:
-        """At most ``trees`` trees: fewer, if time is short or a ``validation`` loss levels off."""
+    def boost(
+        self, data: Any, trees: int, validation: Any = None, free_only: bool = False, **options: Any
+    ) -> Any:
+        """At most ``trees`` trees: fewer, if time is short or a ``validation`` loss levels off.
+
+        They keep order in the constrained fields, or with ``free_only`` never split on those.
+        """
         share = 0.7 if len(self.fields) > 2 else 1.0
+        if self.bins.signs and free_only:
+            options["feature_contri"] = [float(not sign) for sign in self.bins.signs]
+        elif self.bins.signs:
+            options["monotone_constraints"] = list(self.bins.signs)
+            options["monotone_constraints_method"] = "intermediate"
         booster = _lightgbm().Booster(self._common | {"feature_fraction": share} | options, data)
         if validation is not None:
             booster.add_valid(validation, "validation")

@@ -1,7 +1,9 @@
 """The linear part, which follows trends beyond the training rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from itl_dist.data.encoder import Field
 from itl_dist.model.bases.dense import LinearBasis
 from itl_dist.settings import Metric
 from itl_dist.training.builders.base import BuildContext, Part
@@ -13,6 +15,10 @@ class LinearPart(Part):
     """The columns themselves, standardised unless ``metric`` is raw."""
 
     metric: Metric | None = None
+
+    @classmethod
+    def suits(cls, columns: Sequence[Field], rows: int) -> bool:
+        return not all(column.sign for column in columns)
 
     def build(self, context: BuildContext) -> LinearBasis:
         # A line in the logarithm of the target is exponential in the target. Taking the

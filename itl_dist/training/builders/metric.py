@@ -3,7 +3,9 @@
 from dataclasses import replace
 from typing import cast
 
-from itl_dist.model.bases.embedding import Embedding, Scaling
+import numpy as np
+
+from itl_dist.model.bases.embedding import Embedding, NumberAxis, Scaling
 from itl_dist.training import defaults
 from itl_dist.training.builders.base import BuildContext
 from itl_dist.training.builders.ridge import learn_metric
@@ -19,6 +21,8 @@ def embedding(context: BuildContext, metric: str) -> Embedding:
             rows = context.rows[: defaults.EMBEDDING_ROWS]
             most = defaults.DENSE_FIELDS if context.screens else len(context.fields)
             chosen = strongest_fields(context, most).tolist()
+            if not chosen:  # Every field is constrained, so all rows are one point.
+                return Embedding((NumberAxis(0, np.arange(2.0), np.zeros(2), 0.0, False),))
             fields = [context.fields[j] for j in chosen]
             axes = Embedding.learn(
                 rows.X[:, chosen], rows.weight, fields, cast(Scaling, metric)

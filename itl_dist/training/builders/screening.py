@@ -1,5 +1,7 @@
 """The fields of a wide table that are worth the cost of dense features."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from itl_dist._util.records import Array
@@ -10,15 +12,24 @@ _CELLS = 2**22
 
 
 def strongest_fields(context: BuildContext, most: int) -> Array:
-    """All fields in their order, or of more than ``most``, those that say most about the target.
+    """The free fields in their order, or of more than ``most``, those that say most of the target.
 
+    Dense features keep no order, so a constrained field is never among them, and there may be none.
     Categories and trends come first. Trees are not limited in this way, so a number that acts
     only together with others is still found by them.
     """
-    if len(context.fields) <= most:
-        return np.arange(len(context.fields))
+    free = np.flatnonzero([not field.sign for field in context.fields])
+    if len(free) <= most:
+        return free
     strength = context.cached("field strength", lambda: _strength(context))
-    return np.sort(np.argsort(-strength, kind="stable")[:most])
+    return np.sort(free[np.argsort(-strength[free], kind="stable")[:most]])
+
+
+def unconstrained(context: BuildContext) -> BuildContext:
+    """The context with every field free, for a quick model that only measures the noise."""
+    if not any(field.sign for field in context.fields):
+        return context
+    return replace(context, fields=[replace(field, sign=0) for field in context.fields], _cache={})
 
 
 def _strength(context: BuildContext) -> Array:

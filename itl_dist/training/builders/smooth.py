@@ -1,11 +1,12 @@
 """The parts whose kernel decays with distance."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
+from itl_dist.data.encoder import Field
 from itl_dist.model.bases.base import Basis
 from itl_dist.model.bases.dense import FourierBasis, NystromBasis
 from itl_dist.model.kernels import Kernel
@@ -27,6 +28,10 @@ class SmoothPart(Part):
     metric: Metric | None = None
     bandwidth: float | None = None
     n_centers: int | None = None
+
+    @classmethod
+    def suits(cls, columns: Sequence[Field], rows: int) -> bool:
+        return not all(column.sign for column in columns)
 
     def with_defaults(self, rows: int, by_time: bool) -> Self:
         return replace(self, n_centers=self.n_centers or defaults.centers(rows))

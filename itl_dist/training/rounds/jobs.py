@@ -33,10 +33,11 @@ class GrownTrees:
 
 @dataclass(frozen=True)
 class Booster:
-    """A number of trees, and their leaves over all regions."""
+    """A number of trees, and their leaves over all regions. `Grower.boost` explains the flag."""
 
     trees: int
     leaves: int
+    free_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ class TreeJobs:
                 learning_rate=min(defaults.ROUND_STEP / booster.trees, 0.4),
                 min_data_in_leaf=self.leaf_rows,
                 boost_from_average=False,
+                free_only=booster.free_only,
             )
             grown.append(grower.partition_and_values(boosted))
         return grown

@@ -32,8 +32,11 @@ class Regions:
     def halving(cls, bins: Array, count: int, preferred: Sequence[int]) -> "Regions":
         """``count`` regions, a power of two, with about as many of these binned rows each.
 
-        Each level cuts the next of the ``preferred`` fields that can be cut evenly.
+        Each level cuts the next of the ``preferred`` fields that can be cut evenly. With no such
+        field, there is one region.
         """
+        if not len(preferred):
+            return cls(np.empty(0, int), np.empty(0, int), np.ones(1))
         nodes, fields, cuts = [bins[:, preferred]], [], []
         for k in range(count - 1):
             counts = [np.bincount(column, minlength=MAX_BINS) for column in nodes[k].T]

@@ -33,7 +33,8 @@ def booster_for(part: TreePart, size: float = 1.0) -> Booster:
     """A round's trees for a part, with this share of the most leaves that they may have."""
     trees, leaves = part.n_trees or 1, int(size * (part.n_leaves or 2))
     if isinstance(part, SpreadPart):  # The spread is noisier than the height, and matters less.
-        return Booster(max(trees // 5, 1), leaves // 6)
+        # A tilt raises some levels and lowers others, so it cannot follow a constrained field.
+        return Booster(max(trees // 5, 1), leaves // 6, free_only=True)
     return Booster(trees, leaves)
 
 
@@ -117,7 +118,9 @@ class TreeRound:
         targets = self._validation_targets[: len(rows), 0].copy()
         data = grower.binned_dataset(grower.bins(rows.X), targets, rows.weight)
         splits = grower.partition(grower.boost(data, 4, num_leaves=31, learning_rate=0.3)).splits
-        ranked = np.argsort(-np.bincount(splits[:, 0], minlength=count), kind="stable")[:8]
+        ranked = np.argsort(-np.bincount(splits[:, 0], minlength=count), kind="stable")
+        # Regions' trees grow apart, so they would not keep order across a constrained field's cut.
+        ranked = ranked[[not self.context.fields[j].sign for j in ranked]][:8]
         return [*np.roll(ranked[:3], -self.number).tolist(), *ranked[3:].tolist()]
 
     def _judged(self, grown: GrownTrees, part: int) -> tuple[PartitionBasis, Array, float]:

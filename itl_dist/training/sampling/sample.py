@@ -101,8 +101,11 @@ class Sample:
 
     @cached_property
     def fields(self) -> list[Field]:
-        """What each column of the encoded rows holds."""
-        return self.encoder.fields_with_time(self.holdout.time_column)
+        """What each column of the encoded rows holds. A constrained one is never a steady trend."""
+        fields = self.encoder.fields_with_time(self.holdout.time_column)
+        for j, sign in signs_by_field(self.task.monotonic_cst, self.encoder).items():
+            fields[j] = replace(fields[j], sign=sign, steady=False)
+        return fields
 
     @property
     def effective_rows(self) -> float:

@@ -13,6 +13,7 @@ from itl_dist.executors.blocks import Block
 from itl_dist.executors.objective import Query, Sums, block_sums
 from itl_dist.model.bases.base import Whitening
 from itl_dist.model.kernel_model import KernelModel, Penalty
+from itl_dist.training.solver.order import OrderPenalty, in_order, order_of
 
 
 @record("point")
@@ -82,9 +83,10 @@ class Problem:
         return Point(np.vstack([model.coefficients[:0], *found]).astype(self.dtype), model.bias)
 
     def model_at(self, point: Point, penalty: Penalty) -> KernelModel:
-        """The model with these coordinates."""
+        """The model with these coordinates, moved into the order of any constraints."""
         coefficients = self.expand(point.coordinates)
-        return replace(self.model, coefficients=coefficients, bias=point.bias, penalty=penalty)
+        model = replace(self.model, coefficients=coefficients, bias=point.bias, penalty=penalty)
+        return in_order(model)
 
     def query(self, coefficients: Array, bias: Array, penalty: Penalty, with_held: bool) -> Query:
         """What the workers need for W and for b's values and slopes at the anchors."""
@@ -147,13 +149,22 @@ class Objective:
         ridges, bias_ridge = problem.model.task.ridges(penalty.regularization, spectrum)
         ridges = np.maximum(ridges, 1e-12 * ridges.max())
         rotations, scales = [], []
-        for whitening, weight, level_weight in zip(
-            problem.whitenings, penalty.weights, penalty.level_weights, strict=True
+        self.order_penalties: list[tuple[slice, OrderPenalty]] = []
+        at_anchors = psi[: len(anchors.weights)], curvature[: len(anchors.weights)]
+        for part, (whitening, _, w), weight, level_weight in zip(
+            problem.model.basis.parts,
+            problem.parts,
+            penalty.weights,
+            penalty.level_weights,
+            strict=True,
         ):
             prior = weight / ridges * np.where(np.arange(len(ridges)), level_weight, 1.0)
             rotation, values = _diagonalize(psi, curvature, prior)
             rotations.append(rotation.astype(problem.dtype))
             scales.append((np.outer(whitening.overlap * whitening.spectrum, values) + 1) ** -0.5)
+            if (order := order_of(part)) is not None:
+                falls = OrderPenalty.of(order, *at_anchors, prior, problem.dtype)
+                self.order_penalties.append((w, falls))
         self.rotations, self.scale = rotations, np.vstack([psi[:0], *scales]).astype(problem.dtype)
         prior = np.full(self.bias_features.shape[1], 1 / bias_ridge)
         self.bias_rotation, values = _diagonalize(self.bias_features, curvature, prior)
@@ -183,7 +194,13 @@ class Objective:
         norm = float(np.vdot(unit, unit)) + bias_unit @ bias_unit
         value = sums.loss / sums.weight + self.linear_term @ bias + norm / 2
 
-        in_v, gradient = problem.contract(sums.gradient), np.empty_like(x)
+        in_w = sums.gradient
+        if self.order_penalties:
+            in_w = np.zeros_like(query.coefficients)
+            value += sum(falls(query.coefficients[w], in_w[w]) for w, falls in self.order_penalties)
+            in_w = float(sums.weight) * in_w + sums.gradient
+
+        in_v, gradient = problem.contract(in_w), np.empty_like(x)
         for (_, v, _), rotation in zip(problem.parts, self.rotations, strict=True):
             unit[v] += in_v[v] @ (rotation / float(sums.weight))
         np.multiply(unit.ravel(), self.scale.ravel(), out=gradient[: unit.size])

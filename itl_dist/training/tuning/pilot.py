@@ -23,6 +23,7 @@ from itl_dist.training.builders.category import CategoryPart
 from itl_dist.training.builders.linear import LinearPart
 from itl_dist.training.builders.metric import embedding
 from itl_dist.training.builders.ridge import Ridge, RidgeFit, typical_distance
+from itl_dist.training.builders.screening import unconstrained
 from itl_dist.training.builders.smooth import SmoothPart
 from itl_dist.training.builders.trees import PartitionPart
 from itl_dist.training.effort import Effort
@@ -68,7 +69,7 @@ class Pilot:
             residuals = _boosted_residuals(replace(context, rows=rest), validation, variants)
         else:
             validation = rows[:_RIDGE_VALIDATION_ROWS]
-            points = embedding(context, plain)(validation.X)
+            points = embedding(unconstrained(context), plain)(validation.X)
             kernel = Kernel(smooth.name, smooth.bandwidth or typical_distance(points))
             ridge = Ridge(kernel, points, defaults.RIDGE_CENTERS, validation.weight)
             residuals = [ridge.fit(task.encode(validation.y)[0]).residuals for task in variants]

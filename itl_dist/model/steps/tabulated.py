@@ -1,4 +1,4 @@
-"""Curves that keep order in chosen columns, made from any curves that need not.
+"""The steps by which stored models of releases up to 0.4.0 keep order. No fit makes them now.
 
 A row's curves are computed at every combination of the constrained columns' knots, with its other
 columns as they are. Isotonic regression along each column puts that table in order, and the row's
@@ -55,13 +55,10 @@ class Constraint:
 
 @record("monotone")
 class Monotone(Step):
-    """Constraints, and the ``slopes`` in z of every curve below and above the grid.
-
-    Curves that went on at different slopes would cross those of other rows. Totals are kept
-    because the step that corrects the means comes earlier, and is fitted through this one.
-    """
+    """Constraints, and the ``slopes`` in z of every curve below and above the grid."""
 
     stage = "constraints"
+    tilts_tails = False
     ensures = Promise.INPUT_ORDER
     keeps = Promise.LEVEL_ORDER | Promise.TOTALS
 
@@ -124,6 +121,7 @@ class SharedTails(Step):
     """Give constrained curves their shared slopes again, after their levels have moved."""
 
     stage = "groups"
+    tilts_tails = False
     keeps = Promise.LEVEL_ORDER | Promise.INPUT_ORDER | Promise.COVERAGE
 
     def apply(self, earlier: Pipeline, X: Array) -> Curves:
