@@ -14,6 +14,8 @@ from itl_dist.data.extents import Strays
 _UNSEEN = "column {column!r} has values that training never saw, such as {examples}"
 _FAR = "column {column!r} has {count:,} value{s} far outside its training range, {span}: {outcome}"
 _MISSING = "column {column!r} has {count:,} missing value{s}, and had none in training"
+_MOST_EXAMPLES = 100
+"""Notices add up over blocks, and would otherwise come to hold every new value."""
 
 
 def encode_with_notices(
@@ -45,7 +47,8 @@ def _notices(
     for name, values in unseen.items():
         read_as = "rare" if encoder.column(name).has_rare else "missing"
         template = _UNSEEN + ": {count:,} rows read as " + read_as
-        yield Notice("unseen_values", template, name, values.total(), values=values)
+        examples = Counter(dict(values.most_common(_MOST_EXAMPLES)))
+        yield Notice("unseen_values", template, name, values.total(), values=examples)
     for k in strays.columns:
         column, ends = encoder.columns[k], encoder.extents.ranges[k] if encoder.extents else ()
         name, dated = column.name, column.kind == "timestamp"

@@ -130,6 +130,22 @@ def test_each_of_several_columns_is_judged_apart():
     assert_array_equal(sample.rows.X[:, -1], frame.x.values[sample.numbers])
 
 
+def test_subjects_that_are_held_out_whole_keep_their_effects():
+    random = np.random.default_rng(0)
+    who, age = np.arange(ROWS) % VALUES, random.uniform(20, 80, VALUES)
+    frame = pd.DataFrame({"id": [f"c{k}" for k in who], "age": age[who], "x": random.random(ROWS)})
+    sample = sample_of(frame.assign(y=EFFECTS[who] + random.normal(size=ROWS)))[0]
+    assert sample.holdout.repeats == ("age", "id")
+    effects = sample.encoder.encode(pa.table(frame[:VALUES]))[0][:, 1]
+    assert np.corrcoef(effects, EFFECTS)[0, 1] > 0.88  # Five rows each allow √(5/6).
+    assert not sample.split(0)[1].X[:, 1].any()
+
+
+def test_copies_of_rows_are_not_taken_for_effects():
+    frame = customers(ROWS, 1, size=0)[0]
+    assert sample_of(pd.concat([frame, frame]))[0].encoder.column("id").effects is None
+
+
 def test_a_warm_start_gives_way_to_a_cold_fit():
     config, job = job_of(customers(ROWS // 2, 1)[0], n_trees=2)
     assert "warm" not in train(config, job, previous=train(config, job)).summary

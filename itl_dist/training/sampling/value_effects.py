@@ -11,15 +11,16 @@ the kernel learns how far to trust an effect and how wide to answer. A value tha
 keeps a code instead, and is learned as any category is.
 """
 
-import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from itl_dist._util.hashing import uniform
 from itl_dist._util.records import Array
+from itl_dist.data.columns import texts
 from itl_dist.data.counts import Counts
 from itl_dist.data.dictionary import Dictionary
 from itl_dist.data.encoder import Column, Encoder, ValueEffects
@@ -36,7 +37,10 @@ CODED_ROWS = 64
 """From so many rows on, a value's own coefficients need little shrinking, and can show a shape."""
 _HIDDEN_SHARE = 0.02
 """Training rows that are told nothing of their value, so that new values are always learned."""
+_HIDDEN_SUBJECTS_SHARE = 0.5
+"""The same where rows are held out by subject, so that new subjects matter as much as old ones."""
 _JUDGING_SHARE = 0.1
+"""Training rows that choose k, where no held-out row can."""
 _PRIORS = np.geomspace(0.02, 2000, 34)
 _ERRORS = 2.5
 _UNIT = 2.0**-12
@@ -55,12 +59,13 @@ class LeaveOneOut:
     baseline: Baseline
     sums: Mapping[str, Array]
     priors: Mapping[str, float]
+    hidden_share: float
     seed: int
 
     def __call__(self, numbers: Array, rows: Rows, held: Array) -> Rows:
         """Rows of `encoder`, which have these numbers, as the kernel is to see them."""
         own, X = _terms(self.baseline, rows) * ~held[:, None], rows.X.copy()
-        hidden = (uniform(numbers, self.seed + 1) < _HIDDEN_SHARE) & ~held
+        hidden = (uniform(numbers, self.seed + 1) < self.hidden_share) & ~held
         for name, sums in self.sums.items():
             field = _position_field(self.encoder, name)
             position, uncoded = rows.X[:, field].astype(np.intp), rows.X[:, field + 1, None]
@@ -77,19 +82,24 @@ def learn_value_effects(
 
     ``held`` says which rows of the ``sample`` are held out.
     """
-    encoder, seed = reader.encoder, reader.holdout.seed
+    encoder, seed, repeats = reader.encoder, reader.holdout.seed, reader.holdout.repeats
     many = [name for name in encoder.names if name in counts and _are_many(counts[name])]
-    if not many or not _suits(job, reader):
+    # Leaving one row out is no use if it has copies, and the category kernel reads only codes.
+    subjects = any(_names_subjects(sample[name], held) for name in {*many} & {*repeats})
+    copies = job.shares_targets or (repeats and not subjects)
+    if not many or copies or not job.task.supervised or job.settings.kernel == "category":
         return encoder, None
+    judging_share = _JUDGING_SHARE if subjects or not held.any() else 0.0
     located = _with(encoder, [_locating(name, counts[name].merged) for name in many])
     training = Rows.of(sample.filter(~held)[:BASELINE_ROWS], job.roles, located, reader.task)
     if np.ptp(training.y) == 0:
         return encoder, None
     baseline = Baseline.fit(_without_positions(located, training), located.fields, seed)
     columns, sums, priors = [], {}, {}
-    for name, found in _add_up(job, replace(reader, encoder=located), baseline).items():
+    block_sums = _BlockSums(replace(reader, encoder=located), baseline, many, judging_share)
+    for name, found in _add_up(job, block_sums).items():
         column, merged = located.column(name), counts[name].merged
-        if (prior := _best_prior(found)) is None:
+        if (prior := _best_prior(found[:, 0], found[:, 1 if judging_share else 2])) is None:
             columns.append(Column.of_categories(name, counts[name], merged[: _coded_count(merged)]))
             continue
         values, kept = column.known, merged[: len(column.known)]
@@ -97,24 +107,25 @@ def learn_value_effects(
             kept = storable(merged)
             values = Dictionary.of(kept.values)
         found, rare_share = found[: len(kept)], 1 - kept.total / merged.total
-        total = found[:, :2] + found[:, 2:]
-        table = np.vstack([_summary(total, prior), [0, 1]], dtype=np.float32)
+        table = np.vstack([_summary(found.sum(axis=1), prior), [0, 1]], dtype=np.float32)
         table[: _coded_count(merged)] = 0
         columns.append(replace(column, rare_share=rare_share, effects=ValueEffects(values, table)))
-        sums[name], priors[name] = (found[:, :2].copy() if held.any() else total), prior
+        sums[name], priors[name] = found[:, 0] + found[:, 1], prior
     dropped = [_position_field(located, name) + k for name in {*many} - {*sums} for k in (0, 1)]
     fields = np.delete(np.arange(len(located.fields)), dropped)
-    return _with(encoder, columns), LeaveOneOut(located, fields, baseline, sums, priors, seed)
+    hidden = _HIDDEN_SUBJECTS_SHARE if subjects else _HIDDEN_SHARE
+    others = LeaveOneOut(located, fields, baseline, sums, priors, hidden, seed)
+    return _with(encoder, columns), others
 
 
 def _are_many(counts: Counts) -> bool:
     return len(counts) > MOST_CODED and len(storable(counts.merged)) > MOST_CODED
 
 
-def _suits(job: Job, reader: RowReader) -> bool:
-    """Leaving one row out is no use if it has twins, and the category kernel reads only codes."""
-    twins = job.shares_targets or reader.holdout.repeats
-    return job.task.supervised and not twins and job.settings.kernel != "category"
+def _names_subjects(values: pa.ChunkedArray, held: Array) -> bool:
+    """Whether hardly any held-out row has a value that a training row has."""
+    known = pc.is_in(texts(values.filter(held)), pc.unique(texts(values.filter(~held))))
+    return bool(known.to_numpy().sum() <= 0.05 * len(known))
 
 
 def _coded_count(merged: Counts) -> int:
@@ -159,40 +170,48 @@ def _summary(sums: Array, prior: float) -> Array:
     return np.asarray(np.c_[sums[:, 1] / weights, prior / weights])
 
 
-def _add_up(job: Job, reader: RowReader, baseline: Baseline) -> dict[str, Array]:
-    """By column, each value's (n, s) over the training rows and over those that judge: (m, 4)."""
-    columns = [column for column in reader.encoder.columns if column.effects]
-    sums = {column.name: np.zeros((len(column.known), 4), np.float32) for column in columns}
-    add = functools.partial(_block_sums, reader, baseline, list(sums))
-    for block in job.executor.scan(job.source, job.roles.columns, add):
+@dataclass(frozen=True)
+class _BlockSums:
+    """Each value's (n, s) over most training rows, the judging ones and the held-out ones."""
+
+    reader: RowReader
+    baseline: Baseline
+    names: list[str]
+    judging_share: float
+
+    def __call__(self, table: pa.Table, start: int) -> list[tuple[Array, Array]]:
+        """For each column, the positions (m,) of the values with no code, and sums (m, 3, 2)."""
+        encoder, parts, found = self.reader.encoder, [], []
+        fields = [_position_field(encoder, name) for name in self.names]
+        for numbers, rows, held in self.reader.slices(table, start):
+            judging = uniform(numbers, self.reader.holdout.seed + 2) < self.judging_share
+            sets = np.where(held, 2, judging)
+            parts.append((rows.X[:, fields], sets, _terms(self.baseline, rows)))
+        located, sets, terms = map(np.concatenate, zip(*parts, strict=True))
+        for column, positions in zip(map(encoder.column, self.names), located.T, strict=True):
+            coded = column.fields[0].categories - 1
+            summed = (coded <= positions) & (positions < len(column.known))
+            distinct, place = np.unique(positions[summed].astype(np.int32), return_inverse=True)
+            cells = 3 * place + sets[summed]
+            sums = [np.bincount(cells, term, 3 * len(distinct)) for term in terms[summed].T]
+            found.append((distinct, np.stack(sums, 1, dtype=np.float32).reshape(-1, 3, 2)))
+        return found
+
+
+def _add_up(job: Job, block_sums: _BlockSums) -> dict[str, Array]:
+    """By column, the sums (values, 3, 2) over all blocks."""
+    columns = map(block_sums.reader.encoder.column, block_sums.names)
+    sums = {column.name: np.zeros((len(column.known), 3, 2), np.float32) for column in columns}
+    for block in job.executor.scan(job.source, job.roles.columns, block_sums):
         for total, (positions, found) in zip(sums.values(), block, strict=True):
             total[positions] += found
     return sums
 
 
-def _block_sums(
-    reader: RowReader, baseline: Baseline, names: list[str], table: pa.Table, start: int
-) -> list[tuple[Array, Array]]:
-    """For each column, the positions of the block's stored values with no code, and their sums."""
-    fields, parts = [_position_field(reader.encoder, name) for name in names], []
-    for numbers, rows, held in reader.slices(table, start):
-        if reader.cutoff == -np.inf:
-            held = uniform(numbers, reader.holdout.seed + 2) < _JUDGING_SHARE
-        terms = _terms(baseline, rows)
-        parts.append((rows.X[:, fields].T, np.vstack([terms.T * ~held, terms.T * held])))
-    (located, terms), found = map(np.hstack, zip(*parts, strict=True)), []
-    for name, positions in zip(names, located, strict=True):
-        column = reader.encoder.column(name)
-        summed = (column.fields[0].categories - 1 <= positions) & (positions < len(column.known))
-        distinct, place = np.unique(positions[summed].astype(np.int32), return_inverse=True)
-        sums = [np.bincount(place, term[summed]) for term in terms]
-        found.append((distinct, np.array(sums, np.float32).T))
-    return found
-
-
-def _best_prior(sums: Array) -> float | None:
+def _best_prior(training: Array, judging: Array) -> float | None:
     """The k with the least squared error on the judging rows, or None if effects show no gain."""
-    weight, total, asked, truth = sums[(sums[:, 0] > 0) & (sums[:, 2] > 0)].T.astype(np.float64)
+    both = (training[:, 0] > 0) & (judging[:, 0] > 0)
+    weight, total, asked, truth = np.c_[training[both], judging[both]].T.astype(np.float64)
 
     def error(prior: float) -> float:
         effects = total / (weight + prior)
