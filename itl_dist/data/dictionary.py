@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from itl_dist._util.records import Array, record
 from itl_dist.data.spelling import can_be_booleans, loose_keys, value_matcher
 
-_FEW = 1024
+_FEW = 8192
 """Arrow builds a hash table in every search, which is quickest only for so few values."""
 _SLICE = 2**16
 

@@ -75,12 +75,12 @@ def fold(text: str) -> str:
 
 def tidy_all(values: pa.Array) -> pa.Array:
     """`tidy` for an array of text."""
-    return _mended(values, values, pc.match_substring_regex(values, _PLAIN), tidy)
+    return _mended(values, values, _known_plain(values), tidy)
 
 
 def fold_all(values: pa.Array) -> pa.Array:
     """`fold` for an array of text."""
-    return _mended(pc.ascii_lower(values), values, pc.match_substring_regex(values, _PLAIN), fold)
+    return _mended(pc.ascii_lower(values), values, _known_plain(values), fold)
 
 
 def loose_keys(values: pa.Array) -> Array:
@@ -101,6 +101,12 @@ def _loose_key(text: str) -> str:
         text = f"{Decimal(text) or Decimal(0):f}"
         text = text.rstrip("0").rstrip(".") if "." in text else text
     return text.lstrip("0")
+
+
+def _known_plain(values: pa.Array) -> pa.Array:
+    if len(values) <= _FEW_VALUES:
+        return pa.array(np.zeros(len(values), bool))
+    return pc.match_substring_regex(values, _PLAIN)
 
 
 def _mended(

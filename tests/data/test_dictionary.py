@@ -23,7 +23,8 @@ def spellings(count, seed):
 @pytest.mark.parametrize(
     "known", [[], ["false", "true"], ["1", "2"], spellings(200, 0), spellings(4000, 0)], ids=len
 )
-def test_a_dictionary_finds_what_the_matcher_does(known):
+def test_a_dictionary_finds_what_the_matcher_does(known, monkeypatch):
+    monkeypatch.setattr("itl_dist.data.dictionary._FEW", 1000)
     known, asked = list(dict.fromkeys(known)), spellings(4000, 1)
     expected = np.array([*match_values(known, asked), None], float)
     dictionary = pickle.loads(pickle.dumps(Dictionary.of(pa.array(["x", *known])[1:])))

@@ -32,6 +32,7 @@ EFFECTS = np.random.default_rng(0).normal(size=VALUES)
 def few_codes():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("itl_dist.training.sampling.value_effects.MOST_CODED", 100)
+        patch.setattr("itl_dist.data.dictionary._FEW", 100)
         yield
 
 
