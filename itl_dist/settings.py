@@ -75,13 +75,16 @@ class Settings:
     trend_steps : int
         The most periods into which trees may cut time. 1 hides the trend from them.
     n_rounds : int
-        Grow the tree parts on the workers, in this many rounds of ``n_trees`` each. By default,
-        a large set has rounds until the held-out loss stops improving.
+        Grow the tree parts in this many rounds of ``n_trees`` each. By default, a large set has
+        rounds until the held-out loss stops improving.
     n_members : int
         Average this many kernel models, each with different trees and centres.
     network_share : float
-        The networks' share of the average, below 1; 0 for no network. In rounds, any positive
-        value adds the network, and the solver weighs it.
+        The networks' share of the average, from 0 for no network to 1 for nothing else. A round
+        that follows them may weigh them again.
+    network_training : float
+        Train the networks this many times as long as at first. By default they go on for longer
+        the more they have lowered the held-out loss.
     regularization : float
         λ, the weight of the squared norm.
     smoothing : float
@@ -122,7 +125,8 @@ class Settings:
     effort: EffortName = "normal"
     n_rounds: Annotated[int, Field(ge=1, le=100)] | None = None
     n_members: Annotated[int, Field(ge=1, le=32)] | None = None
-    network_share: Annotated[float, Field(ge=0, lt=1)] | None = None
+    network_share: Annotated[float, Field(ge=0, le=1)] | None = None
+    network_training: Annotated[float, Field(ge=1, le=100)] | None = None
 
     regularization: Positive | None = None
     smoothing: Positive | None = None

@@ -78,6 +78,16 @@ splat, splat_wide = _splatter(WIDTH), _splatter(WIDE)
 
 
 @intrinsic
+def zeros_wide(_: Any, array: Any) -> Any:
+    """Zeros of the array's type."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return ir.Constant(context.get_value_type(signature.return_type), None)
+
+    return Lanes(array.dtype, WIDE)(array), emit
+
+
+@intrinsic
 def store(_: Any, array: Any, position: Any, value: Any) -> Any:
     """Overwrite the elements that start at ``position``."""
 

@@ -16,10 +16,10 @@ _ITERATIONS = 3
 
 
 @fast_jit
-def adam(state: Array, gradient: Array, start: int, stop: int, rate: float, decay: float) -> None:
-    """One AdamW step on a slice of ``state`` (3, parameters): values and two moments."""
-    values, first, second = state[0, start:stop], state[1, start:stop], state[2, start:stop]
-    grad, step, shrink = gradient[start:stop], np.float32(rate), np.float32(1 - rate * decay)
+def adam(state: Array, start: int, grad: Array, rate: float, decay: float) -> None:
+    """One AdamW step on ``state`` (3, parameters), values and two moments, from ``start`` on."""
+    values, first, second = state[0, start:], state[1, start:], state[2, start:]
+    step, shrink = np.float32(rate), np.float32(1 - rate * decay)
     for k in range(len(grad)):
         first[k] += np.float32(1 - MOMENTUM) * (grad[k] + np.float32(_FLOOR) - first[k])
         second[k] += np.float32(1 - _SECOND_MOMENT) * (
@@ -29,25 +29,26 @@ def adam(state: Array, gradient: Array, start: int, stop: int, rate: float, deca
 
 
 @fast_jit
-def muon(values: Array, momentum: Array, gradient: Array, rate: float, shrink: float) -> None:
-    """One Muon step on each half of a gated layer's W, by about ``rate`` in each weight.
+def muon(
+    values: Array, momentum: Array, start: int, gradient: Array, rate: float, shrink: float
+) -> None:
+    """One Muon step on the columns of a W from ``start`` on, by about ``rate`` in each weight.
 
     The momentum is orthogonalized, so the step has the same size along each singular vector.
+    ``gradient`` has just those columns, and is overwritten.
     """
-    rows, width = len(values), values.shape[1] // 2
+    rows, width = gradient.shape
     step, lag = np.float32(rate * max(rows, width) ** 0.5), np.float32(1 - MATRIX_MOMENTUM)
-    lookahead = np.empty((rows, width), np.float32)
-    for start in (0, width):
-        for i in range(rows):
-            mean, grad, out = momentum[i, start:], gradient[i, start:], lookahead[i]
-            for k in range(width):
-                mean[k] += lag * (grad[k] + np.float32(_FLOOR) - mean[k])
-                out[k] = mean[k] + lag * (grad[k] - mean[k])
-        direction = orthogonalized(lookahead)
-        for i in range(rows):
-            row, move = values[i, start:], direction[i]
-            for k in range(width):
-                row[k] = np.float32(shrink) * row[k] - step * move[k]
+    for i in range(rows):
+        mean, grad = momentum[i, start:], gradient[i]
+        for k in range(width):
+            mean[k] += lag * (grad[k] + np.float32(_FLOOR) - mean[k])
+            grad[k] = mean[k] + lag * (grad[k] - mean[k])
+    direction = orthogonalized(gradient)
+    for i in range(rows):
+        row, move = values[i, start:], direction[i]
+        for k in range(width):
+            row[k] = np.float32(shrink) * row[k] - step * move[k]
 
 
 @fast_jit
@@ -56,8 +57,8 @@ def orthogonalized(x: Array) -> Array:
     size = x.shape[1]
     x = x * np.float32(_inverse_norm(x))
     for iteration in range(_ITERATIONS):
-        gram = np.zeros((size, size), np.float32)
-        matmul(x, 1, size, x, gram)
+        gram = np.empty((size, size), np.float32)
+        matmul(x, 1, size, x, gram, False)
         factor = times(gram, gram)
         # The norm of (xᵀx)² bounds the largest singular value far more closely than that of x.
         scale = _inverse_norm(factor) ** 0.25 if iteration == 0 else 1.0

@@ -12,6 +12,7 @@ from itl_dist.compute.jit import jit
 from itl_dist.compute.lanes import WIDTH, add, load, multiply_add, splat, store
 
 _BATCH = 1024
+_WALKED_CELLS = 2**16
 
 
 @jit
@@ -50,12 +51,14 @@ def walk(bins: Array, splits: Array, starts: Array, masks: Array) -> Array:
     """
     count, width = len(bins), np.uintp(bins.shape[1])
     leaves = np.empty((len(starts) - 1, count), np.uint16)
-    row, node = np.empty(_BATCH, np.uint32), np.empty(_BATCH, np.uint32)
+    # As many rows as the cache holds, so that each large tree is read from memory seldom.
+    batch = min(max(_BATCH, _WALKED_CELLS // bins.shape[1]), max(count, 1))
+    row, node = np.empty(batch, np.uint32), np.empty(batch, np.uint32)
     cells, entries = bins.ravel(), splits.ravel()
-    for start in range(0, count, _BATCH):
+    for start in range(0, count, batch):
         for t in range(len(leaves)):
             tree, found = entries[4 * starts[t] : 4 * starts[t + 1]], leaves[t]
-            active = min(_BATCH, count - start)
+            active = min(batch, count - start)
             for k in range(active):
                 row[k], node[k] = start + k, 0
             while active:

@@ -14,7 +14,6 @@ import numpy as np
 from itl_dist._util.records import Array
 from itl_dist.data.rows import Rows
 from itl_dist.model.bases.base import Features, SumBasis
-from itl_dist.model.fitted import chunks
 from itl_dist.model.tasks import Task
 
 ROW_FIELDS = 4
@@ -22,6 +21,8 @@ ROW_FIELDS = 4
 
 _BLOCK_CELLS = 2**24
 _DENSE_BYTES = 2**28
+_CHUNK_BYTES = 2**23
+_CHUNK_ROWS = 2**13, 2**16
 
 
 def row_matrix(rows: Rows, task: Task) -> Array:
@@ -35,6 +36,12 @@ def boundaries(rows: int, columns: int) -> list[tuple[int, int]]:
     while rows / count > min(2**20, _BLOCK_CELLS / columns):
         count *= 2
     return [(k * rows // count, (k + 1) * rows // count) for k in range(count)]
+
+
+def chunk_rows(columns: int, basis: SumBasis) -> int:
+    """The rows of a chunk. A pass reads every tree's leaves from memory once a chunk, so many."""
+    row_bytes = 8 * columns + 2 * len(basis.offsets) + dense_bytes(basis)
+    return int(np.clip(_CHUNK_BYTES // row_bytes, *_CHUNK_ROWS))
 
 
 Arrays = tuple[Array, ...]
@@ -106,6 +113,8 @@ class Block:
         if lean is None:
             lean = len(matrix) * dense_bytes(basis) > _DENSE_BYTES
 
+        size = chunk_rows(matrix.shape[1], basis)
+
         def arrays(index: Array) -> Arrays:
             part = matrix[index]
             X, rows = part[:, :-ROW_FIELDS].copy(), part[:, -ROW_FIELDS:-1].T.copy()
@@ -120,7 +129,7 @@ class Block:
                     keep(arrays(part)) if keep else functools.partial(arrays, part),
                     len(part),
                 )
-                for part in chunks(index)
+                for part in (index[k : k + size] for k in range(0, len(index), size))
             ]
 
         return cls(chunks_of(matrix[:, -1] == 0), chunks_of(matrix[:, -1] != 0))

@@ -81,7 +81,7 @@ def _join(basis: SumBasis, features: Sequence[_PartFeatures], index: int, chunk:
     leaves, dense = [no_leaves], [np.empty((chunk.rows, 0), basis.dtype)]
     for part, part_features in zip(basis.parts, features, strict=True):
         (leaves if part.sparse else dense).append(part_features.fetch(index, chunk))
-    return rows, np.vstack(leaves), np.hstack(dense)
+    return rows, np.vstack(leaves), dense[-1] if len(dense) < 3 else np.hstack(dense)
 
 
 def shuffled(rows: "da.Array") -> "da.Array":
@@ -95,14 +95,21 @@ def _shuffle(matrix: Array) -> Array:
 
 @dataclass(frozen=True)
 class RowRange:
-    """The training rows from the share ``start`` of each block on, wrapping round at its end."""
+    """The training rows from the share ``start`` of each block on, wrapping round at its end.
+
+    ``with_held`` adds the same range of the held-out rows.
+    """
 
     start: float
     share: float
+    with_held: bool = False
 
     def of(self, block: Chunked) -> list[tuple[Chunk, slice]]:
         """The chunks that hold some of those rows, and which."""
-        chunks = block.chunks(False)
+        training = block.chunks(False)
+        return self._among(training) + self._among(block.chunks(self.with_held)[len(training) :])
+
+    def _among(self, chunks: list[Chunk]) -> list[tuple[Chunk, slice]]:
         total = sum(chunk.rows for chunk in chunks)
         first = round(self.start % 1 * total)
         last, found = first + round(min(self.share, 1) * total), []

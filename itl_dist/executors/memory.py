@@ -11,9 +11,8 @@ from typing import Literal
 import psutil
 
 from itl_dist._util.errors import InputError
-from itl_dist.executors.blocks import ROW_FIELDS, dense_bytes
+from itl_dist.executors.blocks import ROW_FIELDS, chunk_rows, dense_bytes
 from itl_dist.model.bases.base import SumBasis
-from itl_dist.model.fitted import CHUNK_ROWS
 
 LIBRARIES = 300_000_000
 """The bytes that a worker holds before it has any rows."""
@@ -107,7 +106,7 @@ class Footprint:
         full, lean = common + dense_bytes(basis), common + 8 * (width - ROW_FIELDS)
         # A block's table and row matrix, a chunk's features, and the gradients in the tree.
         gradients = _gradient_bytes(blocks, basis.size)
-        working = 16 * longest * width + 2 * min(longest, CHUNK_ROWS) * full + gradients
+        working = 16 * longest * width + 2 * min(longest, chunk_rows(width, basis)) * full + gradients
         return cls(rows, blocks, full, lean, working)
 
     @classmethod

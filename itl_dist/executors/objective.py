@@ -11,7 +11,6 @@ from itl_dist.compute.products import aligned
 from itl_dist.executors.blocks import Chunk, Chunked
 from itl_dist.model import losses
 from itl_dist.model.bases.base import Features
-from itl_dist.model.fitted import CHUNK_ROWS
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class _Pass:
         shared = query.coefficients, query.level_features, query.anchors
         w, psi, anchors = (array if array.flags.writeable else array.copy() for array in shared)
         self._arguments = w, psi, anchors, addresses, query.smoothing
-        self.latent = aligned((CHUNK_ROWS + TILE, rank), dtype)
+        self.latent = aligned((0, rank), dtype)
         self.gradient, self.bias_gradient = (
             aligned((size, rank), dtype),
             np.zeros(len(query.anchors)),
@@ -66,6 +65,8 @@ class _Pass:
 
     def add(self, rows: Array, features: Features) -> float:
         """The rows' loss. ``latent`` is left with each row's weighted gradient in ΦW."""
+        if len(self.latent) < rows.shape[1] + TILE:
+            self.latent = aligned((rows.shape[1] + TILE, self.latent.shape[1]), self.latent.dtype)
         inputs = features.leaves, features.offsets, features.dense, rows
         arguments = *inputs, *self._arguments, self.latent, self.gradient, self.bias_gradient
         return fused_pass(*arguments)

@@ -5,11 +5,11 @@ import operator
 import tempfile
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 
-from itl_dist._util.threads import ordered_map
+from itl_dist._util.threads import fair_share, ordered_map, sharing_threads
 from itl_dist.data.rows import Source
 from itl_dist.executors.arrays import chunk_readers, table_tasks
 from itl_dist.executors.base import A, GatherJob, add_up
@@ -58,16 +58,21 @@ class LocalGrowingBlocks:
         return add_up(((0, k), result) for k, result in enumerate(results))
 
     def gather(self, jobs: Sequence[GatherJob[T]], features: bool = True) -> list[T]:
+        def drawn(draw: Callable[[Chunked], list[Any]]) -> list[Any]:
+            if features:
+                return self.reduce(draw)
+            each = ordered_map(lambda block: draw(block.rows()), self.blocks, self.threads)
+            return [item for items in each for item in items]
+
         done = []
-        drawn_from = (
-            self if features else LocalBlocks([b.rows() for b in self.blocks], self.threads)
-        )
         for start in range(0, len(jobs), self.threads):
-            ready = [
-                functools.partial(work, drawn_from.reduce(draw), max(self.threads // len(jobs), 1))
-                for draw, work in jobs[start : start + self.threads]
-            ]
-            done += list(ordered_map(operator.call, ready, self.threads))
+            wave = jobs[start : start + self.threads]
+            with sharing_threads(len(wave)):
+                ready = [functools.partial(work, drawn(draw)) for draw, work in wave]
+                threads = fair_share(self.threads)
+                done += list(
+                    ordered_map(operator.methodcaller("__call__", threads), ready, self.threads)
+                )
         return done
 
     def release(self) -> None:

@@ -5,6 +5,7 @@ is cut short therefore harms no earlier one, and is never read.
 """
 
 import re
+import threading
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -46,6 +47,7 @@ class Checkpoints(Journal):
         self._replaceable: list[Folder] = []
         self._count, self._warned = 0, False
         self._due = time.monotonic() + PAUSE_SECONDS
+        self._lock = threading.RLock()  # Networks train beside the other steps.
         self._read()
 
     def recall(self, key: str) -> Any:
@@ -53,14 +55,18 @@ class Checkpoints(Journal):
 
     def keep(self, key: str, value: Any, final: bool = True) -> None:
         """Values wait in memory until a write is due."""
-        self._running = {} if final else {key: value}
-        if final:
-            self._done[key] = value
-        if time.monotonic() >= self._due:
-            self.flush()
+        with self._lock:
+            self._running.pop(key, None)
+            (self._done if final else self._running)[key] = value
+            if time.monotonic() >= self._due:
+                self.flush()
 
     def flush(self) -> None:
         """Write what is waiting. A failure costs the checkpoint, never the fit."""
+        with self._lock:
+            self._flush()
+
+    def _flush(self) -> None:
         started = time.monotonic()
         try:
             if self._done:
@@ -68,7 +74,7 @@ class Checkpoints(Journal):
                 self._done = {}
             if self._running:
                 older = self._replaceable
-                self._replaceable, self._running = [self._write(self._running, "running")], {}
+                self._replaceable = [self._write(self._running, "running")]
                 for folder in older:
                     folder.remove()
         except OSError as error:

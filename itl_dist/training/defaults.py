@@ -3,11 +3,14 @@
 They depend on the shape of the data alone. docs/background/method.md describes their effect.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from itl_dist._util.records import Array
+from itl_dist.compute.backpropagation import MICRO_BATCH
+from itl_dist.data.encoder import Field
 
 # The driver's sample.
 
@@ -94,6 +97,9 @@ DENSE_FIELDS = 64
 """Of a wider table, a default kernel's dense parts see only the fields that say most."""
 
 
+FEWEST_CENTERS = 24
+
+
 def centers(rows: int) -> int:
     """Fewer on many rows, where dense features take most of the time of a pass."""
     return min(max(8 * int(64 * (50_000 / rows) ** 0.5), 256), 512)
@@ -120,11 +126,6 @@ def round_leaves(rows: int) -> int:
     return int(np.clip(rows // 400, leaves(rows), 6144))
 
 
-def round_trees(rows: int, fewest: int) -> int:
-    """On fewer rows trees are cheaper and noisier, so a round has more, with smaller steps."""
-    return round(fewest * float(np.clip((2.5e6 / rows) ** 0.35, 1, 2.5)))
-
-
 def tree_jobs(rows: int, fields: int) -> tuple[int, float]:
     """How many jobs grow a round's trees side by side, and the share of rows that they take."""
     most = min(TREE_ROWS, _JOB_CELLS / fields)
@@ -136,8 +137,15 @@ def tree_jobs(rows: int, fields: int) -> tuple[int, float]:
 
 FEWEST_NETWORK_ROWS = 1000
 """On fewer rows a network seldom adds to the smooth kernel."""
-NETWORK_FIELDS = 48
-"""The first layer costs as much for each field as a quarter of a hidden layer does."""
+FEW_FIELDS = 16
+"""A network also takes the numbers of a wider table as they are, which costs a sixteenth as much."""
+
+
+def embedded_fields(fields: Sequence[Field]) -> int:
+    """An embedding costs a quarter of a hidden layer, and the wider a table, the less each adds."""
+    numbers = sum(not field.categories for field in fields)
+    embedded = max(48 * 48 // max(numbers, 48), FEW_FIELDS)
+    return min(embedded + len(fields) - numbers, 48)
 
 
 @dataclass(frozen=True)
@@ -179,7 +187,7 @@ def network_design(rows: int, training: float, number: int, labels: bool) -> Net
     epochs = max(epochs * training ** (many if cautious or labels else max(many, 0.5)), 1.0)
     return NetworkDesign(
         epochs=epochs,
-        batch=4 * int(np.clip(rows / 200, 8, between(64, 256))),
+        batch=_batch(np.clip(rows / 50, 32, between(256, 1024))),
         width=16 * round(np.clip(4 * (epochs * rows / 6e6) ** 0.3, 4, 8)),
         depth=3,
         knots=int(np.clip(48 * (rows / 1e5) ** 0.35, 48, 192)),
@@ -194,20 +202,40 @@ def network_design(rows: int, training: float, number: int, labels: bool) -> Net
     )
 
 
+def _batch(rows: float) -> int:
+    """The nearest number of rows that makes whole micro-batches."""
+    unit = 4 if rows < MICRO_BATCH else MICRO_BATCH
+    return unit * round(rows / unit)
+
+
 def replicas(rows: int) -> int:
     """Copies of a network that train side by side. Each further one learns less from a row."""
-    return int(np.clip(2 ** round(np.log2(max(rows / 5e6, 1))), 2, 64))
+    return int(np.clip(2 ** round(np.log2(max(rows / 5e6, 1))), 1, 64))
 
 
-def averaging_times(steps: float) -> Array:
-    """When replicas that take so many steps are averaged, as shares of their training.
+def spans(epochs: float, epoch_steps: float) -> Array:
+    """The ends of the spans of a network's training, as shares of it. None is over an epoch.
 
-    At first they drift apart quickly, so the gaps start short.
+    After each, its state is kept and replicas are averaged. At first those drift apart quickly.
     """
     times = [0.0]
-    while times[-1] < steps:
-        times.append(times[-1] + min(max(times[-1] / 3, 50), 600))
+    while times[-1] < epochs * epoch_steps:
+        times.append(times[-1] + min(max(times[-1] / 3, 50), 300, epoch_steps))
     return np.array(times) / times[-1]
+
+
+def network_training(gain: float, rows: int, by_time: bool) -> float:
+    """A network that has lowered the loss by this share is far from done, and trains on."""
+    more = 0 if by_time else min(10 * gain * min(30_000 / rows, 1) ** 0.25, 2)
+    return 1 + round(more, 1) if more >= 0.4 else 1.0
+
+
+def last_course(held_share: float) -> float:
+    """The share of its training for which a network goes on, once it may see the held-out rows."""
+    return 2 * held_share
+
+
+LAST_RATE = 0.5
 
 
 # Tuning.
@@ -220,14 +248,12 @@ UNTUNED_SCALE = 0.3
 """The size of a residual, on the standardised target, that is assumed when nothing is tuned."""
 TUNING_ROWS = 200_000
 """The most rows in a trial's solve."""
-EARLY_STOPPING_ROWS = 20_000
-"""The most validation rows on which boosting is watched."""
+JUDGED_ROWS = 30_000
+"""The most held-out rows that judge each step. Calibration has them all."""
 LINEAR_TRIAL_ROWS = 1000
 """Below this size a linear kernel alone is tried, since it often wins there."""
 FULL_SEARCH_ROWS = 10_000
 """Below this size solves are cheap, so the weights of every part are searched."""
-SPARSE_FIRST_ROWS = 100_000
-"""Above this size, tuning starts without the dense parts, and adds them only if they pay."""
 QUICK_SEARCH_ROWS = 3000
 """Below this size, even the least effort can afford the main directions of the search."""
 TUNING_TOL = 1e-3
@@ -240,15 +266,6 @@ def tuning_tol(rows: int, loosest: float) -> float:
 
 # The final fit.
 
-REFIT_ROWS = 100_000
-"""Up to this size, the features are built again from the validation rows too."""
-LARGE_REFIT_ROWS = 200_000
-"""The same at the most effort, or with a time column, where those rows are the newest."""
 SCARCE_ROWS = 2000
-"""Up to this size, that is worth it even where the calibration suffers."""
+"""Up to this size, features are built again from all rows even where the calibration suffers."""
 FINAL_TOL = 3e-4
-
-
-def wide_refit_rows(fields: int) -> int:
-    """Building trees and networks twice costs most on a wide table, and rounds build them once."""
-    return max(2**23 // fields, 30_000)

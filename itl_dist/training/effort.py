@@ -1,14 +1,16 @@
 """What each value of the setting ``effort`` spends its time on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 from itl_dist.settings import EffortName
+from itl_dist.training import defaults
 
 
 @dataclass(frozen=True)
 class Effort:
-    """How far a fit goes. Small sets are tuned and averaged, and large ones grown in rounds."""
+    """How far a fit goes at most. `Amounts` has what follows for a number of rows."""
 
     search: Literal["quick", "main", "all"]
     """Which directions of the penalty, and which other features, tuning tries."""
@@ -22,18 +24,18 @@ class Effort:
     """A factor on the rows that each network sees."""
     rounds: int
     """The most rounds of trees."""
-    round_trees: int
-    """The trees of a round on millions of rows."""
     least_gain: float
     """Rounds end with the first that lowers the held-out loss by less than this share."""
     round_iterations: int
     """The iterations of L-BFGS after each round."""
-    saves_time_for_networks: bool = False
-    """Whether to make up for the networks' time with fewer centres, and rounds on wide tables."""
+    centers: Callable[[int], int]
+    """For so many rows, the centres of a smooth part beside trees."""
+    tuned_rows: float = 1.0
+    """A factor on the rows up to which tuning and averaging go before rounds."""
 
 
 EFFORTS: dict[EffortName, Effort] = {
-    "fast": Effort("quick", 3e-3, 1, 0, 0, 1, 12, 0.01, 1),
-    "normal": Effort("main", 3e-3, 1, 2, 1, 3, 10, 0.004, 2, saves_time_for_networks=True),
-    "thorough": Effort("all", 1e-3, 4, 8, 4, 8, 16, 0.001, 3),
+    "fast": Effort("quick", 3e-3, 1, 0, 0, 2, 0.01, 1, lambda rows: 0),
+    "normal": Effort("main", 3e-3, 1, 2, 1, 3, 0.004, 2, defaults.centers_beside_trees),
+    "thorough": Effort("all", 1e-3, 4, 8, 4, 8, 0.001, 3, defaults.centers, tuned_rows=2),
 }

@@ -1,15 +1,13 @@
 """The solves on all rows, which end cold fits and warm starts alike."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from itl_dist._util.errors import ItlError
 from itl_dist._util.notices import Notice
-from itl_dist.data.rows import Rows
 from itl_dist.model.kernel_model import KernelModel, Penalty
 from itl_dist.training import defaults
-from itl_dist.training.averaging.members import average
 from itl_dist.training.job import Job
 from itl_dist.training.sampling.sample import Sample
 from itl_dist.training.solver.initial_point import initial_point
@@ -40,35 +38,34 @@ class FinalFit:
         """The tolerance of these solves."""
         return self.default_tol if self.job.settings.tol is None else self.job.settings.tol
 
-    def run(self, members: Iterable[Member], shares: Sequence[float]) -> KernelModel:
-        """The average of the members, each solved on all rows. The summary is the first one's."""
-        models, solutions = list[KernelModel](), list[Solution]()
+    def each(self, members: Iterable[Member], summarized: bool = True) -> list[KernelModel]:
+        """Each member solved on all rows. If ``summarized``, the summary is the first one's."""
+        models: list[KernelModel] = []
         for member in members:
-            with self.loaded(member.problem, quiet=bool(models)) as problem:
+            first = summarized and not models
+            with self.loaded(member.problem, quiet=not first) as problem:
                 penalty = member.penalty
                 start = member.start or initial_point(problem, penalty, self.solver, with_held=True)
-                solutions.append(self.solver.solve(problem, penalty, start, self.tol, True))
-            models.append(problem.model_at(solutions[-1].point, penalty))
-        self._record(solutions)
-        return average(models, shares)
+                solution = self.solver.solve(problem, penalty, start, self.tol, True)
+            self._record(solution, first)
+            models.append(problem.model_at(solution.point, penalty))
+        return models
 
-    def learns_from(self, validation: Rows) -> bool:
-        """Whether the validation rows should join the others, once they have served.
+    @property
+    def learns_from_held_rows(self) -> bool:
+        """Whether the held-out rows should join the others, once they have served.
 
         Random rows that are few add little, and the calibration is exact without them.
         """
-        many = len(validation) > 0.05 * self.sample.total
-        return (
-            many and self.sample.task.calibration_carries_over
-        ) or not self.sample.holdout.random
+        sample = self.sample
+        many = sample.held_share > 0.05 and sample.task.calibration_carries_over
+        return many or not sample.holdout.random or len(sample.cutoffs) == 0
 
-    def final_solve(
-        self, problem: Problem, solution: Solution, validation: Rows | None
-    ) -> KernelModel:
-        """The model of a solution that has not seen the validation rows, or of one that has."""
-        if validation is None or self.learns_from(validation):
+    def final_solve(self, problem: Problem, solution: Solution) -> KernelModel:
+        """The model of a solution, after it has seen the held-out rows if it is to."""
+        if self.learns_from_held_rows:
             solution = self.solver.solve(problem, solution.penalty, solution, self.tol, True)
-        self._record([solution])
+        self._record(solution, True)
         return problem.model_at(solution.point, solution.penalty)
 
     @contextmanager
@@ -82,11 +79,13 @@ class FinalFit:
         finally:
             blocks.release()
 
-    def _record(self, solutions: Sequence[Solution]) -> None:
-        """Keep the first solve for the summary, and report a bad end."""
-        if any(solution.stop == "not_finite" for solution in solutions):
+    def _record(self, solution: Solution, summarized: bool) -> None:
+        """Report a bad end, and keep the solve for the summary."""
+        if solution.stop == "not_finite":
             raise ItlError("the objective is not finite: look for extreme values in the data")
-        if (stop := solutions[0].stop) != "converged":
+        if not summarized:
+            return
+        if solution.stop != "converged":
             template = "the solver stopped before it converged: {stop}"
-            self.job.monitor.notice(Notice.of("not_converged", template, stop=stop))
-        self.solver.final = solutions[0]
+            self.job.monitor.notice(Notice.of("not_converged", template, stop=solution.stop))
+        self.solver.final = solution

@@ -1,8 +1,4 @@
-"""A fit from nothing: survey the rows, settle the setup, train, and calibrate.
-
-A small set is tuned on folds of the driver's sample, and its model is an average of members.
-A large one grows its kernel in rounds, on the workers.
-"""
+"""A fit from nothing: survey the rows, settle the setup, train, and calibrate."""
 
 import math
 import secrets
@@ -10,13 +6,11 @@ import secrets
 from threadpoolctl import threadpool_limits
 
 from itl_dist._util.progress import TimeBudget
-from itl_dist.calibration.evidence import HeldOut
 from itl_dist.model.fitted import Model
-from itl_dist.training.averaging.tuned import tune_and_average
 from itl_dist.training.background import with_background
 from itl_dist.training.finish import Solved, solve_summary
 from itl_dist.training.job import Job
-from itl_dist.training.rounds.growth import grow_in_rounds
+from itl_dist.training.loop import train
 from itl_dist.training.sampling.sample import Sample
 from itl_dist.training.sampling.spoiled_periods import survey_sound_rows
 from itl_dist.training.sampling.weights import with_evidence
@@ -43,7 +37,7 @@ def solve(job: Job) -> Solved:
     sample = Sample.draw(job, found, seed)
     job.monitor.stage("Choosing the kernel")
     setup = Setup.of(job, sample, solver, seed)
-    trained = grow_in_rounds(setup) if setup.in_rounds else tune_and_average(setup)
+    trained = train(setup)
     job.monitor.notice_all(trained.spec.idle_settings(settings, trained.chosen))
     summary = {
         "target": job.roles.target,
@@ -51,8 +45,6 @@ def solve(job: Job) -> Solved:
         "chosen": trained.spec.chosen() | trained.chosen | setup.task.choices(),
         "rounds": setup.history.rounds,
     }
-    attempt = trained.held_out
-    held_out = HeldOut(attempt.validation, attempt.curves) if attempt else None
     return Solved(
-        job, trained.kernel, sample, held_out, summary | solve_summary(job, sample, solver)
+        job, trained.kernel, sample, trained.held_out, summary | solve_summary(job, sample, solver)
     )

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from itl_dist.model.bases.base import SumBasis
 from itl_dist.model.kernel_model import Anchors, KernelModel
 from itl_dist.model.tasks import Task
 from itl_dist.training import defaults
+from itl_dist.training.amounts import Amounts
 from itl_dist.training.anchors import place_anchors
 from itl_dist.training.builders.base import BuildContext
 from itl_dist.training.builders.network import OUTPUTS
@@ -28,17 +28,6 @@ from itl_dist.training.solver.solver import Solver
 from itl_dist.training.spec import Spec
 from itl_dist.training.tuning import unsupervised
 from itl_dist.training.tuning.pilot import Pilot
-from itl_dist.training.tuning.trials import Attempt
-
-
-@dataclass(frozen=True)
-class Trained:
-    """A solved model, the settings that would fit it again, and its held-out rows' attempt."""
-
-    kernel: KernelModel
-    spec: Spec
-    chosen: dict[str, Any]
-    held_out: Attempt | None
 
 
 @dataclass(frozen=True)
@@ -52,7 +41,7 @@ class Setup:
     task: Task
     candidates: list[Spec]
     anchors: Anchors
-    in_rounds: bool
+    amounts: Amounts
     history: History
 
     @classmethod
@@ -64,17 +53,10 @@ class Setup:
         spec = Spec.of(settings, sample.task, fields, sample.total)
         if job.roles.target is None:
             spec = unsupervised.settle(rows, fields, spec, settings)
-        in_rounds = _in_rounds(job, sample, spec)
-        if settings.kernel is None and _needs_no_smooth_part(job, spec, in_rounds):
-            spec = spec.cheap_parts(linear=job.split.by_time or not in_rounds)
         effort = EFFORTS[settings.effort]
-        if (
-            effort.saves_time_for_networks
-            and _learns_kernel(job, sample)
-            and spec.first(PartitionPart)
-        ):
-            centers = settings.n_centers or defaults.centers_beside_trees(sample.total)
-            spec = spec.with_settings(n_centers=centers)
+        amounts = Amounts.of(sample.total, len(fields), effort, job.split)
+        if settings.kernel_is_free and spec.first(PartitionPart):
+            spec = _beside_trees(job, spec, sample.total, amounts)
         rank = place_anchors(variants[0], settings, count, seed).basis.rank
         spec = within_limits(job, spec, sample, rank)
         pilot = Pilot(variants[0], [spec])
@@ -93,15 +75,73 @@ class Setup:
             )
             pilot = Pilot.run(context, variants, spec, settings.kernel is None, effort)
         anchors = place_anchors(pilot.task, settings, count, seed)
-        if len(sample.cutoffs) and not in_rounds:
+        if len(sample.cutoffs):
             count = min(count, job.observations(defaults.TUNING_ROWS))
         specs, history = pilot.starting_specs(count), History(job.monitor)
-        return cls(job, sample, solver, seed, pilot.task, specs, anchors, in_rounds, history)
+        return cls(job, sample, solver, seed, pilot.task, specs, anchors, amounts, history)
 
     @property
     def effort(self) -> Effort:
         """What the job's effort allows."""
         return EFFORTS[self.job.settings.effort]
+
+    @property
+    def threads(self) -> int:
+        """The driver's threads."""
+        return thread_count(self.job.settings.n_jobs)
+
+    @property
+    def validates(self) -> bool:
+        """Whether any rows are held out."""
+        return len(self.sample.cutoffs) > 0
+
+    @property
+    def most_rounds(self) -> int:
+        """The most rounds of trees, the first included."""
+        settings, spec = self.job.settings, self.candidates[0]
+        if spec.first(PartitionPart) is None or spec.dtype != "float32":
+            return 1
+        free = self.learns_kernel and settings.n_members is None
+        return settings.n_rounds or (self.amounts.rounds if free else 1)
+
+    @property
+    def rounds_before_networks(self) -> int:
+        """A network learns each period's errors, so by time no round builds on it."""
+        return self.most_rounds if self.job.split.by_time else min(self.amounts.rounds, 2)
+
+    @property
+    def most_members(self) -> int:
+        """The most kernel members. Rounds grow one."""
+        varied = self.learns_kernel and self.candidates[0].first(PartitionPart) is not None
+        members = self.job.settings.n_members or (self.amounts.members if varied else 1)
+        return members if self.most_rounds == 1 else 1
+
+    @property
+    def tunes_on_all_rows(self) -> bool:
+        """Whether a trial's solve has every training row."""
+        sample = self.sample
+        return len(sample.rows) == sample.total <= defaults.TUNING_ROWS / (1 - sample.held_share)
+
+    @property
+    def rebuilds(self) -> bool:
+        """Whether tuned features are built again with the held-out rows. Rounds build on them."""
+        if self.most_rounds > 1:
+            return False
+        if self.most_members > 1 or (self.tries_network and len(self.sample.cutoffs) > 1):
+            return True
+        if not self.task.calibration_carries_over:
+            return self.sample.total <= defaults.SCARCE_ROWS
+        quick = self.effort.search == "quick" and len(self.sample.cutoffs) == 1
+        return self.tunes_on_all_rows and (self.job.split.by_time or not quick)
+
+    @property
+    def networks_need_tuning(self) -> bool:
+        """Whether the first round may change what networks read of a spec: the trend, or κ."""
+        return self.job.split.by_time or (self.effort.search == "all" and self.task.tunes_smoothing)
+
+    @property
+    def _sizes_trees(self) -> bool:
+        return self.learns_kernel or self.job.settings.is_recorded
 
     @property
     def learns_kernel(self) -> bool:
@@ -113,13 +153,8 @@ class Setup:
         """Whether a network is asked for, or may be added if held-out rows bear it out."""
         if (share := self.job.settings.network_share) is not None:
             return share > 0 and self._allows_network
-        return self.learns_kernel and self.tries_network_by_default
-
-    @property
-    def tries_network_by_default(self) -> bool:
-        """Whether a fit of these rows at this effort would try a network, if left to itself."""
-        enough = self.sample.total >= defaults.FEWEST_NETWORK_ROWS
-        return self._allows_network and enough and self.effort.networks > 0
+        enough = self.sample.total >= defaults.FEWEST_NETWORK_ROWS and self.amounts.networks > 0
+        return self.learns_kernel and self._allows_network and enough
 
     @property
     def _allows_network(self) -> bool:
@@ -132,17 +167,24 @@ class Setup:
 
     def network_design(self, rows: int, number: int) -> defaults.NetworkDesign:
         """The design of the network with this number in an average, for so many rows."""
-        training = min(self.effort.training or 1, self.job.split.most_network_training)
-        return defaults.network_design(rows, training, number, self.task.tree_objective == "binary")
+        labels = self.task.tree_objective == "binary"
+        return defaults.network_design(rows, self.amounts.network_training, number, labels)
 
     def context(
         self, rows: Rows, validation: Rows | None = None, budget: TimeBudget | None = None
     ) -> BuildContext:
         """A context for building features from these rows, by default within the fit's budget."""
-        threads, budget = thread_count(self.job.settings.n_jobs), budget or self.solver.budget
-        fields = self.sample.fields
         return BuildContext(
-            rows, fields, self.task, self.seed, threads, validation, budget, _screens(self.job)
+            rows,
+            self.sample.fields,
+            self.task,
+            self.seed,
+            self.threads,
+            validation,
+            budget or self.solver.budget,
+            _screens(self.job),
+            self.amounts.first_trees if self.most_rounds > 1 or self._sizes_trees else None,
+            len(self.sample.rows) / self.sample.total,
         )
 
     def blank(self, basis: SumBasis) -> KernelModel:
@@ -157,13 +199,6 @@ class Setup:
         return self.task.constant(self.anchors.grid, self.sample.rows.y, self.sample.rows.weight)
 
 
-def refit_rows(job: Job) -> int:
-    """The most rows of a set whose kernel is built on the driver, and from all of them."""
-    search = EFFORTS[job.settings.effort].search
-    larger = search == "all" or (job.split.by_time and search != "quick")
-    return max(defaults.REFIT_ROWS, defaults.LARGE_REFIT_ROWS * larger)
-
-
 def _screens(job: Job) -> bool:
     """A kernel that is given by hand sees every column, unless it is a recorded choice."""
     settings = job.settings
@@ -176,21 +211,13 @@ def _learns_kernel(job: Job, sample: Sample) -> bool:
     return free and job.roles.target is not None and len(sample.cutoffs) > 0
 
 
-def _in_rounds(job: Job, sample: Sample, spec: Spec) -> bool:
-    settings = job.settings
-    if spec.first(PartitionPart) is None or spec.dtype != "float32":
-        return False
-    if settings.n_rounds is not None:
-        return True
-    large = sample.total > refit_rows(job) or len(sample.rows) < sample.total
-    if EFFORTS[settings.effort].saves_time_for_networks and not job.split.by_time:
-        large = large or sample.total > defaults.wide_refit_rows(len(sample.fields))
-    return large and _learns_kernel(job, sample) and settings.n_members is None
-
-
-def _needs_no_smooth_part(job: Job, spec: Spec, in_rounds: bool) -> bool:
-    """Its features take most of a pass's time. In rounds, a network follows smooth effects."""
-    settings = job.settings
-    shaped = settings.n_centers or settings.bandwidth or settings.basis != "nystrom"
-    quick = in_rounds or (settings.effort == "fast" and spec.first(PartitionPart) is not None)
-    return quick and settings.kernel_is_free and not shaped
+def _beside_trees(job: Job, spec: Spec, rows: int, amounts: Amounts) -> Spec:
+    """Dense features take most of a pass's time, and the more rows, the less they add to trees."""
+    settings, effort = job.settings, EFFORTS[job.settings.effort]
+    if settings.n_centers or settings.bandwidth or settings.basis != "nystrom":
+        centers = settings.n_centers or effort.centers(rows) or defaults.centers(rows)
+    else:
+        centers = round(effort.centers(rows) * amounts.variance)
+    if centers < defaults.FEWEST_CENTERS and not settings.n_centers:
+        return spec.cheap_parts(linear=job.split.by_time or amounts.variance > 0)
+    return spec.with_settings(n_centers=centers)

@@ -139,8 +139,9 @@ class Spec:
             reasons["n_anchors"] = "with a list of anchors"
         if {settings.level_kernel, settings.bias_kernel} <= {"identity", "none", None}:
             reasons["level_bandwidth"] = "with level_kernel='identity'"
-        for name in ("n_rounds", "n_members", "network_share"):
-            if getattr(settings, name) and not chosen.get(name):
+        for name in ("n_rounds", "n_members", "network_share", "network_training"):
+            asked, got = getattr(settings, name), chosen.get(name)
+            if asked and (not got or got == 1 != asked):
                 reasons[name] = "on this task, kernel and these other settings"
         for name, reason in reasons.items():
             if (value := getattr(settings, name)) != getattr(Settings, name):

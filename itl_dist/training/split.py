@@ -11,8 +11,8 @@ class Split:
     """Whether the newest rows are held out, and the target is to be predicted after them."""
     leaf_rows: int
     """The fewest rows in a leaf of a round's trees."""
-    round_regularization: float
-    """A factor on the first guess at λ. Each round starts from shrunk values, and stops early."""
+    row_worth: float
+    """What a row counts for, where more rows move a fit from averaging to rounds."""
     round_tree_weight: float
     """A factor on the tree parts' weights, which in rounds are limits that held-out rows lower."""
     most_network_training: float
@@ -22,8 +22,8 @@ class Split:
 AT_RANDOM = Split(
     by_time=False,
     leaf_rows=10,
-    round_regularization=0.15,
-    round_tree_weight=10.0,
+    row_worth=1.0,
+    round_tree_weight=30.0,
     most_network_training=float("inf"),
 )
 """Single rows or whole groups, drawn by chance."""
@@ -31,7 +31,7 @@ AT_RANDOM = Split(
 BY_TIME = Split(
     by_time=True,
     leaf_rows=150,
-    round_regularization=2.0,
+    row_worth=0.5,
     round_tree_weight=1.0,
     most_network_training=1,
 )

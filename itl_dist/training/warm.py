@@ -23,7 +23,7 @@ from itl_dist.model.fitted import Model
 from itl_dist.model.kernel_model import KernelModel
 from itl_dist.settings import Settings
 from itl_dist.training import defaults
-from itl_dist.training.averaging.members import members_of
+from itl_dist.training.averaging.members import average, members_of
 from itl_dist.training.background import with_background
 from itl_dist.training.final import FinalFit, Member
 from itl_dist.training.finish import Solved, solve_summary
@@ -208,9 +208,11 @@ def _solve(job: Job, start: Model, sample: Sample, new: Rows, budget: TimeBudget
             problem, penalty, problem.start(penalty, point.coordinates) if shares else point
         )
 
-    tol = defaults.ROUND_TOL if "n_rounds" in start.summary["chosen"] else defaults.FINAL_TOL
+    grown = (start.summary["chosen"].get("n_rounds") or 1) > 1
+    tol = defaults.ROUND_TOL if grown else defaults.FINAL_TOL
     solver = Solver(settings.max_iter, job.monitor, job.journal, budget)
-    kernel = FinalFit(job, sample, solver, tol).run(map(member, members_of(start.kernel)), shares)
+    members = map(member, members_of(start.kernel))
+    kernel = average(FinalFit(job, sample, solver, tol).each(members), shares)
     chosen = start.summary["chosen"] | {"regularization": kernel.penalty.regularization}
     summary = start.summary | solve_summary(job, sample, solver) | {"chosen": chosen}
     wanted = settings.time_column is not None and settings.validation_fraction != 0

@@ -1,1 +1,1 @@
-"""One model as the average of members that are solved apart, for sets with few rows."""
+"""One model as the average of members that are solved apart."""

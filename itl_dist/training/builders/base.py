@@ -20,6 +20,8 @@ class BuildContext:
 
     With ``validation`` rows, trees stop growing once they no longer help on those. If it
     ``screens``, dense parts leave out the weak fields of a wide table, and trees bin it coarsely.
+    Where later rounds add trees, these are at most ``most_trees``. The rows stand for a
+    ``row_share`` of the source's.
     """
 
     rows: Rows
@@ -30,6 +32,8 @@ class BuildContext:
     validation: Rows | None = None
     budget: TimeBudget = field(default_factory=TimeBudget)
     screens: bool = False
+    most_trees: int | None = None
+    row_share: float = 1.0
     _cache: dict[Hashable, Any] = field(default_factory=dict)
 
     def reseeded(self, rows: Rows, number: int) -> "BuildContext":

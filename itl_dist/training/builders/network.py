@@ -1,23 +1,21 @@
 """A network whose outputs are the coefficients of Ψ, trained on the task's loss at every anchor."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
 
-from itl_dist._util.progress import TimeBudget
 from itl_dist._util.records import Array
-from itl_dist.compute import network
+from itl_dist._util.threads import together
+from itl_dist.compute import backpropagation, network, tasks
 from itl_dist.data.encoder import Field
 from itl_dist.data.privacy import blurred
-from itl_dist.executors.blocks import row_matrix
 from itl_dist.executors.objective import Query
 from itl_dist.model import losses
 from itl_dist.model.bases.base import Basis
-from itl_dist.model.bases.network import NetworkBasis, NetworkInputs
+from itl_dist.model.bases.network import NetworkBasis, NetworkInputs, NetworkNumbers
 from itl_dist.training import defaults
 from itl_dist.training.builders.base import BuildContext
 from itl_dist.training.builders.screening import strongest_fields
@@ -32,6 +30,7 @@ OUTPUTS = 16
 _OUTPUT_SCALES = np.array([1, 0.5, 0.15, 0.1, 0.05, 0.05, *[0.03] * (OUTPUTS - 6)])
 _MOST_CATEGORIES = 8192
 _KNOT_ROWS = 100_000
+_NUMBER_CELLS = 2**22
 _MASK_ROWS = 4096
 
 
@@ -82,7 +81,8 @@ class NetworkTrainer:
     @cached_property
     def widths(self) -> Array:
         """The sizes of the layers."""
-        joined = network.EMBEDDING * len(self.inputs.fields)
+        numbers = len(self.inputs.numbers.fields) if self.inputs.numbers else 0
+        joined = network.EMBEDDING * (len(self.inputs.fields) - (-numbers // network.EMBEDDING))
         return np.array([joined, *[self.design.width] * self.design.depth, OUTPUTS])
 
     def initial_state(self) -> Array:
@@ -108,7 +108,13 @@ class NetworkTrainer:
         return np.pad(parameters[None], [(0, 2), (0, 0)]).astype(np.float32)
 
     def advance(
-        self, state: Array, positions: Array, rows: Array, span: tuple[float, float], turn: int
+        self,
+        state: Array,
+        positions: Array,
+        rows: Array,
+        span: tuple[float, float],
+        turn: int,
+        threads: int,
     ) -> Array:
         """The state after one pass, in random order, over ``rows`` (3, n) at these positions.
 
@@ -117,32 +123,40 @@ class NetworkTrainer:
         design, query, state = self.design, self.query, state.copy()
         if len(positions) == 0:
             return state
-        rng, steps = np.random.default_rng([self.seed, 1, turn]), -(-len(positions) // design.batch)
-        batches = np.resize(rng.permutation(len(positions)), (steps, design.batch))
-        progress = np.linspace(*span, steps + 1)[1:]
+        rng, count = np.random.default_rng([self.seed, 1, turn]), -(-len(positions) // design.batch)
+        micro_batches = -(-design.batch // backpropagation.MICRO_BATCH)
+        shape = count, micro_batches, design.batch // micro_batches
+        progress = np.linspace(*span, count + 1)[1:]
         rate = design.rate * np.minimum(np.minimum(progress / 0.1, (1.007 - progress) / 0.7), 1)
-        kept = rng.random((_MASK_ROWS if design.dropout else design.batch + 8, design.width))
-        network.train(
-            state,
-            self.widths.copy(),  # Arrays that crossed the network are read-only.
-            self.carry.copy(),
+        batches = np.resize(rng.permutation(len(positions)), shape)
+        kept = rng.random((_MASK_ROWS if design.dropout else shape[2] + 8, design.width))
+        steps = backpropagation.Steps(
             positions,
             rows,
             batches,
             np.outer(rate, [design.table_rate, 1, design.matrix_rate]),
             np.array([design.table_decay, design.decay]),
             ((kept >= design.dropout) / (1 - design.dropout)).astype(np.float32),
-            query.level_features.copy(),
-            query.anchors.copy(),
-            np.array([losses.address(loss, state.dtype) for loss in query.losses], np.intp),
-            query.smoothing,
+        )
+        # Arrays that crossed the network are read-only, and Numba would compile again for those.
+        layout = self.widths.copy(), self.carry.copy(), self.inputs.starts.copy()
+        trained = backpropagation.Network(state, *layout)
+        addresses = np.array([losses.address(loss, state.dtype) for loss in query.losses], np.intp)
+        loss = backpropagation.Loss(
+            query.level_features.copy(), query.anchors.copy(), addresses, query.smoothing
+        )
+        shared = backpropagation.Shared.of(trained, steps)
+        together(
+            partial(backpropagation.train, trained, steps, loss, shared),
+            min(threads, micro_batches),
+            partial(tasks.abandon, shared.counters),
         )
         return state
 
     def basis(self, state: Array) -> NetworkBasis:
         """The features of a state."""
         parameters = state[0].copy()
-        network.correlate(state[0], self.carry, parameters)
+        backpropagation.correlate(state[0], self.carry, parameters)
         return NetworkBasis(self.inputs, self.widths, parameters, len(self.head))
 
     def terms(self, basis: NetworkBasis) -> list[tuple[Basis, Array]]:
@@ -155,45 +169,21 @@ class NetworkTrainer:
         line = np.outer(self.trend.slopes, height).astype(np.float32)
         return [(self.trend.basis, line), (basis, head)]
 
-    def train_on(self, context: BuildContext, time_share: float) -> NetworkBasis:
-        """Train in this thread, on the context's rows."""
-        targets = row_matrix(context.rows, context.task)[:, -4:-1].T
-        positions, rows = prepare(self.inputs, self.trend, context.rows.X, targets)
-        state, epochs = self.initial_state(), max(round(self.design.epochs), 1)
-        spans = paced(np.linspace(0, 1, epochs + 1), context.budget, time_share)
-        for turn, span in enumerate(spans):
-            state = self.advance(state, positions, rows, span, turn)
-        return self.basis(state)
-
-
-def prepare(
-    inputs: NetworkInputs, trend: Trend | None, X: Array, targets: Array
-) -> tuple[Array, Array]:
-    """The positions and rows for `NetworkTrainer.advance`, from encoded rows' targets (3, n)."""
-    rows = targets.copy()
-    if trend is not None:
-        rows[0] -= trend(X)
-    return inputs(X), rows
-
-
-def paced(cuts: Array, budget: TimeBudget, share: float) -> Iterator[tuple[float, float]]:
-    """The spans between ``cuts``, less those for which there is no time.
-
-    Training must end with its slowest steps, so it skips ahead to finish within the time that is
-    left of this ``share`` of the budget.
-    """
-    started, k = budget.elapsed, 0
-    while k < len(cuts) - 1:
-        yield float(cuts[k]), float(cuts[k + 1])
-        due = (budget.elapsed - started) / max(share * budget.budget - started, 1e-9)
-        k = max(k + 1, min(int(np.searchsorted(cuts, due)) - 1, len(cuts) - 2))
+    def prepare(self, X: Array, targets: Array) -> tuple[Array, Array]:
+        """The inputs and the targets for `advance`, from encoded rows and their targets (3, n)."""
+        rows = targets.copy()
+        if self.trend is not None:
+            rows[0] -= self.trend(X)
+        return self.inputs(X), rows
 
 
 def _inputs(
     context: BuildContext, design: defaults.NetworkDesign, trend_steps: int | None
 ) -> tuple[NetworkInputs, Array]:
     """The table's layout, and how much of the row before it each of its rows carries on."""
-    chosen = strongest_fields(context, defaults.NETWORK_FIELDS)
+    usable = strongest_fields(context, len(context.fields))
+    chosen = strongest_fields(context, defaults.embedded_fields(context.fields))
+    numbers = _numbers(context, usable) if len(usable) > defaults.FEW_FIELDS else None
     knots, carry = [], []
     for j in chosen:
         field = context.fields[j]
@@ -202,9 +192,19 @@ def _inputs(
         smooth = 0.0 if field.categories else math.exp(-design.bends / max(len(points) - 1, 1))
         knots.append(np.r_[points, np.nan])
         carry.append(np.r_[0.0, np.full(len(points) - 1, smooth), 0.0])
-    inputs = NetworkInputs(chosen, np.cumsum([0, *map(len, knots)]), np.concatenate(knots))
+    inputs = NetworkInputs(chosen, np.cumsum([0, *map(len, knots)]), np.concatenate(knots), numbers)
     # Interpolation reads one row past each position, so the table has one to spare.
     return inputs, np.concatenate([*carry, [0.0]]).astype(np.float32)
+
+
+def _numbers(context: BuildContext, fields: Array) -> NetworkNumbers | None:
+    """The numeric ones of these fields. Time is left to the table, which has few steps for it."""
+    plain = [j for j in fields if not (context.fields[j].categories or context.fields[j].trend)]
+    values = np.ma.masked_invalid(context.rows.X[: _NUMBER_CELLS // len(fields), plain])
+    means, deviations = values.mean(axis=0).filled(0), values.std(axis=0).filled(0)
+    varied = deviations > 0
+    found = NetworkNumbers(np.array(plain, np.int64)[varied], means[varied], deviations[varied])
+    return found if varied.any() else None
 
 
 def _knots(values: Array, field: Field, count: int) -> Array:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from itl_dist._util.records import Array
+from itl_dist._util.threads import fair_share
 from itl_dist.data.encoder import Field
 from itl_dist.data.rows import Rows
 from itl_dist.model.bases.partition import Bins, PartitionBasis
@@ -45,7 +46,7 @@ class TreePart(Part):
     def with_defaults(self, rows: int, by_time: bool) -> Self:
         return replace(
             self,
-            n_leaves=self.n_leaves or defaults.leaves(rows),
+            n_leaves=self.n_leaves or defaults.round_leaves(rows),
             trend_steps=self.trend_steps or (defaults.TREND_STEPS if by_time else None),
         )
 
@@ -62,27 +63,32 @@ class TreePart(Part):
         return context.cached(("bins", steps), lambda: Bins.learn(X, context.fields, counts))
 
     def _boosted(self, context: BuildContext) -> _Boosted:
-        key = "trees", self.n_trees, self.n_leaves, self.trend_steps
-        return context.cached(key, lambda: self._boost(context))
+        sizes = self.n_leaves, self.trend_steps
+        found = context.cached(("trees", self.n_trees, *sizes), lambda: self._boost(context))
+        # Asked for as many trees as early stopping left, boosting would grow the same again.
+        return context.cached(("trees", len(found.partition.leaf_counts), *sizes), lambda: found)
 
     def _boost(self, context: BuildContext) -> _Boosted:
         binary = context.task.tree_objective == "binary"
         rows = _with_labels(context, context.rows[: defaults.TREE_ROWS], binary)
         # OpenMP threads spin while they wait, which on a busy machine swamps small trees.
-        threads = context.threads if len(rows) > 30_000 else 1
+        threads = fair_share(context.threads) if len(rows) > 30_000 else 1
         grower = Grower(self.bins(context), context.fields, threads, context.seed, context.budget)
         data, validation = grower.dataset(rows), None
         if context.validation is not None and not self.n_trees:
             validation = grower.dataset(_with_labels(context, context.validation, binary), data)
-        leaves = self.n_leaves or defaults.leaves(len(rows))
+        share = context.row_share * len(rows) / len(context.rows)
+        leaves = max(round((self.n_leaves or defaults.leaves(len(rows))) * share), 2)
+        # Larger trees take smaller steps, and so come closer to a forest. Few take longer ones.
+        rate = 0.1 * min(1.0, 1.2 * defaults.leaves(len(rows)) / leaves)
+        rate = rate if most_trees(context) >= 30 else defaults.ROUND_STEP / most_trees(context)
         booster = grower.boost(
             data,
-            self.n_trees or defaults.most_trees(len(rows)),
+            self.n_trees or most_trees(context),
             validation,
             objective=context.task.tree_objective,
             num_leaves=leaves,
-            # Larger trees take smaller steps, and so come closer to a forest.
-            learning_rate=0.1 * min(1.0, 1.2 * defaults.leaves(len(rows)) / leaves),
+            learning_rate=rate,
             min_data_in_leaf=5,
             lambda_l2=defaults.LABEL_RIDGE * binary,
         )
@@ -116,15 +122,22 @@ class SpreadPart(TreePart):
 
     def build(self, context: BuildContext) -> PartitionBasis:
         boosted = self._boosted(context)
-        return context.cached(("spread", boosted), lambda: _spread_trees(boosted))
+        return context.cached(("spread", boosted), lambda: _spread_trees(boosted, context))
 
 
-def _spread_trees(boosted: _Boosted) -> PartitionBasis:
+def most_trees(context: BuildContext) -> int:
+    """The limit for early stopping."""
+    most = defaults.most_trees(min(len(context.rows), defaults.TREE_ROWS))
+    return min(most, context.most_trees or most)
+
+
+def _spread_trees(boosted: _Boosted, context: BuildContext) -> PartitionBasis:
+    trees = int(min(defaults.SPREAD_TREES, (context.most_trees or 1e9) // 5))
     boosted.data.set_label(np.abs(boosted.residuals))
     leaves = defaults.spread_leaves(len(boosted.residuals))
     return boosted.grower.partition(
         boosted.grower.boost(
-            boosted.data, defaults.SPREAD_TREES, num_leaves=leaves, learning_rate=0.2
+            boosted.data, trees, num_leaves=leaves, learning_rate=min(3.2 / trees, 0.4)
         )
     )
 

@@ -16,6 +16,7 @@ from itl_dist.executors.objective import Query, row_gradients
 from itl_dist.model.bases.partition import PartitionBasis
 from itl_dist.training import defaults
 from itl_dist.training.builders.boosting import Grower
+from itl_dist.training.builders.trees import SpreadPart, TreePart
 from itl_dist.training.rounds.regions import Regions
 
 Drawn = tuple[Array, Array, Array]
@@ -38,6 +39,15 @@ class Booster:
     trees: int
     leaves: int
     free_only: bool = False
+
+    @classmethod
+    def of(cls, part: TreePart, size: float = 1.0) -> "Booster":
+        """A round's trees for a part, with this share of the most leaves that they may have."""
+        trees, leaves = part.n_trees or 1, int(size * (part.n_leaves or 2))
+        if isinstance(part, SpreadPart):  # The spread is noisier than the height, and matters less.
+            # A tilt raises some levels and lowers others, so it cannot follow a constrained field.
+            return cls(max(trees // 5, 1), leaves // 6, free_only=True)
+        return cls(trees, leaves)
 
 
 @dataclass(frozen=True)

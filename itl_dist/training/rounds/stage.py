@@ -58,13 +58,12 @@ class Stage:
         """The model there, not calibrated."""
         return self.problem.model_at(self.solution.point, self.solution.penalty)
 
-    @property
-    def terms(self) -> list[Term]:
-        """The model, part by part."""
-        basis, penalty = self.model.basis, self.model.penalty
-        coefficients = basis.by_part(self.model.coefficients)
-        each = basis.parts, penalty.weights, penalty.level_weights, coefficients
-        return [Term(*term) for term in zip(*each, strict=True)]
+
+def terms_of(model: KernelModel) -> list[Term]:
+    """A model, part by part."""
+    basis, penalty = model.basis, model.penalty
+    each = basis.parts, penalty.weights, penalty.level_weights, basis.by_part(model.coefficients)
+    return [Term(*term) for term in zip(*each, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -77,31 +76,34 @@ class Stages:
     _whitenings: dict[Basis, Whitening] = field(default_factory=dict)
     _features: dict[Basis, Features] = field(default_factory=dict)
 
-    def solve(
-        self, terms: Sequence[Term], penalty: Penalty, bias: Array | None, iterations: int
-    ) -> Stage:
-        """A few iterations from the terms' W, and from ``bias`` or else the best b for that W."""
-        setup, terms = self.setup, sorted(terms, key=lambda term: not term.basis.sparse)
-        model = setup.blank(SumBasis(tuple(term.basis for term in terms)))
-        coefficients = np.vstack([model.coefficients[:0], *(term.coefficients for term in terms)])
-        problem = build_problem(model, setup.sample.rows, self.blocks, self._whitenings)
-        problem = replace(problem, rows=setup.sample.total)
+    def solve(self, terms: Sequence[Term], penalty: Penalty, bias: Array, iterations: int) -> Stage:
+        """A few iterations from the terms' W, and from ``bias``."""
+        terms = sorted(terms, key=lambda term: not term.basis.sparse)
+        search = self._search(SumBasis(tuple(term.basis for term in terms)), iterations)
+        problem, coefficients = search.trials[0].problem, [term.coefficients for term in terms]
         penalty = replace(
             penalty,
             weights=tuple(term.weight for term in terms),
             level_weights=tuple(term.level_weight for term in terms),
         )
-        start = problem.point_of(replace(model, coefficients=coefficients))
-        start = (
-            problem.start(penalty, start.coordinates) if bias is None else replace(start, bias=bias)
+        start = problem.point_of(
+            replace(problem.model, coefficients=np.vstack(coefficients), bias=bias)
         )
-        trial = Trial(problem, self.validation, self._validation_features(model.basis))
-        calibrate = setup.job.settings.calibration
-        search = Search([trial], setup.solver, calibrate, 0.0, TIME_SHARE, iterations)
-        self.blocks.use(model.basis)
         if any(term.judged for term in terms):
             penalty = _matched(problem, penalty, start, [term.judged for term in terms])
         return Stage(search, search.attempt(penalty, [start]))
+
+    def _search(self, basis: SumBasis, iterations: int) -> Search:
+        """A search over these features, which the blocks have from now on."""
+        setup = self.setup
+        problem = build_problem(
+            setup.blank(basis), setup.sample.rows, self.blocks, self._whitenings
+        )
+        problem = replace(problem, rows=setup.sample.total)
+        trial = Trial(problem, self.validation, self._validation_features(basis))
+        self.blocks.use(basis)
+        calibrate = setup.job.settings.calibration
+        return Search([trial], setup.solver, calibrate, 0.0, TIME_SHARE, iterations)
 
     def _validation_features(self, basis: SumBasis) -> Features:
         for part in basis.parts:

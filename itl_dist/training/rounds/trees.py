@@ -25,17 +25,7 @@ from itl_dist.training.solver.solver import digest
 
 _SIZES = 1.0, 0.25, 0.06
 """The shares of each tree's splits that held-out rows choose from."""
-_JUDGED_ROWS = 50_000
 _LONGEST_STEP = 2.5
-
-
-def booster_for(part: TreePart, size: float = 1.0) -> Booster:
-    """A round's trees for a part, with this share of the most leaves that they may have."""
-    trees, leaves = part.n_trees or 1, int(size * (part.n_leaves or 2))
-    if isinstance(part, SpreadPart):  # The spread is noisier than the height, and matters less.
-        # A tilt raises some levels and lowers others, so it cannot follow a constrained field.
-        return Booster(max(trees // 5, 1), leaves // 6, free_only=True)
-    return Booster(trees, leaves)
 
 
 @dataclass(frozen=True)
@@ -48,7 +38,7 @@ class TreeRound:
     parts: list[TreePart]
     number: int
 
-    def run(self, sizes: list[float]) -> tuple[list[Term], list[float]]:
+    def run(self, sizes: tuple[float, ...]) -> tuple[list[Term], tuple[float, ...]]:
         """The new terms, and each part's size for the next round, as a share of its most leaves."""
         setup, blocks = self.stages.setup, self.stages.blocks
         budget, bins = setup.solver.budget, self.parts[0].bins(self.context)
@@ -59,7 +49,7 @@ class TreeRound:
             grower,
             Regions.halving(bins(self.context.rows.X[:20_000]), count, self._preferred(grower)),
             RowRange(self.number * share, share),
-            [booster_for(part, size) for part, size in zip(self.parts, sizes, strict=True)],
+            [Booster.of(part, size) for part, size in zip(self.parts, sizes, strict=True)],
             self._to_targets,
             setup.job.split.leaf_rows,
         )
@@ -73,7 +63,7 @@ class TreeRound:
             next_sizes.append(min(2 * size * kept, 1.0))
             if coefficients.any():  # Trees that gain nothing would only give the solver noise.
                 terms.append(Term(basis, part.weight, part.level_weight, coefficients, judged))
-        return terms, next_sizes
+        return terms, tuple(next_sizes)
 
     @cached_property
     def _query(self) -> Query:
@@ -104,7 +94,7 @@ class TreeRound:
         """The boosters' targets (n, parts) on the first validation rows."""
         trial = self.stage.search.trials[0]
         features, selected = trial.features, []
-        matrix = row_matrix(trial.validation[:_JUDGED_ROWS], self.context.task)
+        matrix = row_matrix(trial.validation, self.context.task)
         for index in chunks(np.arange(len(matrix))):
             arrays = matrix[index, -4:-1].T, features.leaves[:, index], features.dense[index]
             chunk = Chunk(self.stage.model.basis, False, in_memory(arrays), len(index))

@@ -114,16 +114,23 @@ class Sample:
         whole = np.allclose(repeats, np.rint(repeats), rtol=1e-9) and repeats.mean() <= 20
         return float(np.rint(self.total * repeats.mean())) if whole else self.total
 
+    @cached_property
+    def held_share(self) -> float:
+        """The share of the rows that the first fold holds out."""
+        return float(np.mean(self.folds == 0)) if len(self.cutoffs) else 0.0
+
+    def held(self, fold: int) -> Rows:
+        """The rows inside a fold."""
+        return self.rows[np.flatnonzero(self.folds == fold)[: defaults.MAX_VALIDATION_ROWS]]
+
     def split(self, fold: int) -> tuple[Rows, Rows]:
         """The rows outside a fold, and those inside it."""
-        return self.rows[self.folds != fold], self.rows[self.folds == fold][
-            : defaults.MAX_VALIDATION_ROWS
-        ]
+        return self.rows[self.folds != fold], self.held(fold)
 
-    def encoded(self, job: Job, task: Task) -> "da.Array":
-        """The lazy row matrix of every row of the source, with the first fold held out."""
+    def encoded(self, job: Job, task: Task, fold: int = 0) -> "da.Array":
+        """The lazy row matrix of every row of the source, with one fold held out."""
         width = len(self.encoder.fields) + ROW_FIELDS
-        encode = _Encode(self._reader(job), self.leave_one_out, task, width)
+        encode = _Encode(self._reader(job), self.leave_one_out, task, width, self.cutoffs, fold)
         return encoded_array(job.source, job.roles.columns, encode, width)
 
 
@@ -135,6 +142,8 @@ class _Encode:
     leave_one_out: LeaveOneOut | None
     task: Task
     width: int
+    cutoffs: Array
+    fold: int
 
     def __call__(self, table: pa.Table, start: int) -> Array:
         matrix = np.zeros((len(table), self.width))
@@ -142,6 +151,9 @@ class _Encode:
             if self.leave_one_out:
                 rows = self.leave_one_out(numbers, rows, held)
             matrix[numbers - start] = row_matrix(rows, self.task)
+            if self.fold:
+                keys = self.reader.holdout.keys(table.take(numbers - start), numbers)
+                held = np.searchsorted(self.cutoffs, keys) == self.fold
             matrix[numbers - start, -1] = held
         return matrix
 

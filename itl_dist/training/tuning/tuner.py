@@ -1,20 +1,17 @@
 """The choice of the kernel's parts and of the penalty, on folds of the driver's sample."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from itl_dist._util.threads import ordered_map
-from itl_dist.model.bases.base import Basis, SumBasis, Whitening
+from itl_dist.model.bases.base import Basis, Whitening
 from itl_dist.model.bases.partition import PartitionBasis
-from itl_dist.model.kernel_model import KernelModel
 from itl_dist.training import defaults
 from itl_dist.training.builders.base import BuildContext
 from itl_dist.training.builders.linear import LinearPart
-from itl_dist.training.builders.trees import PartitionPart
+from itl_dist.training.builders.trees import PartitionPart, most_trees
 from itl_dist.training.builders.trend import TrendPart
-from itl_dist.training.effort import EFFORTS
-from itl_dist.training.job import Job
-from itl_dist.training.solver.solver import Solver
+from itl_dist.training.setup import Setup
 from itl_dist.training.spec import Spec
 from itl_dist.training.tuning.search import Move, Moves, Search, scale_regularization
 from itl_dist.training.tuning.trials import Attempt, Trial, build_problem, local_blocks
@@ -47,46 +44,33 @@ class Tuned:
 
 @dataclass(frozen=True)
 class Tuner:
-    """Tunes what the job's settings leave open, for a source of ``rows`` rows.
+    """Tunes what the job's settings leave open. ``folds`` has a context for each fold."""
 
-    ``folds`` has a context for each fold, and ``blank`` makes a model around a basis.
-    """
-
-    job: Job
-    rows: int
+    setup: Setup
     folds: Sequence[BuildContext]
-    blank: Callable[[SumBasis], KernelModel]
-    solver: Solver
-    networks: bool = False
     _whitenings: dict[Basis, Whitening] = field(default_factory=dict)
 
-    def run(self, candidates: Sequence[Spec]) -> Tuned:
+    def run(self) -> Tuned:
         """Follow the main directions of the penalty, try other features there, and do the rest."""
-        full, sparse = candidates[0], self._sparse_first(candidates[0])
-        search, best = EFFORTS[self.job.settings.effort].search, self._try(sparse)
-        if search == "quick":
+        setup, (first, *others) = self.setup, self.setup.candidates
+        best = self._try(first)
+        if setup.effort.search == "quick":
             return self._quick(best)
-        best = self._improve(best, self._moves(sparse).main)
-        if sparse is full:
-            rivals = [spec.with_penalty(best.spec.penalty) for spec in candidates[1:]]
-            best = self._challenge(best, rivals, 0.0)
+        best = self._improve(best, self._moves(first).main)
+        best = self._challenge(best, [spec.with_penalty(best.spec.penalty) for spec in others], 0.0)
         if best.spec.first(PartitionPart):
-            best = self._resize_trees(
-                self._challenge(best, self._without_trend(best), -defaults.TREND_GAIN)
-            )
-        if sparse is not full:
-            tuned = {part.name: part for part in best.spec.parts}
-            parts = tuple(tuned.get(part.name, part) for part in full.parts)
-            best = self._challenge(best, [replace(best.spec, parts=parts)], 2 * _LEAST_GAIN)
-        if search == "all" or not self.networks:
+            best = self._challenge(best, self._without_trend(best), -defaults.TREND_GAIN)
+            # Later rounds find the size of their trees more cheaply.
+            best = best if setup.most_rounds > 1 else self._resize_trees(best)
+        if setup.effort.search == "all" or not setup.tries_network:
             best = self._improve(best, self._moves(best.spec).minor)
         if (
-            self.job.settings.kernel_is_free
-            and full.first(LinearPart)
-            and self.rows < defaults.LINEAR_TRIAL_ROWS
+            setup.job.settings.kernel_is_free
+            and first.first(LinearPart)
+            and setup.sample.total < defaults.LINEAR_TRIAL_ROWS
         ):
             # On a nearly linear target, the search can stop before it has shrunk the other parts.
-            line = full.only(lambda part: isinstance(part, LinearPart | TrendPart))
+            line = first.only(lambda part: isinstance(part, LinearPart | TrendPart))
             rival = self._improve(self._try(line), self._moves(line).main)
             return rival if rival.attempt.score < best.attempt.score else best
         return best
@@ -101,18 +85,11 @@ class Tuner:
         return self._improve(first, [move for move in moves if move is scale_regularization])
 
     def _moves(self, spec: Spec) -> Moves:
-        return Moves.of(self.folds[0].task, spec, self.job.settings, self.rows)
-
-    def _sparse_first(self, spec: Spec) -> Spec:
-        """On many rows dense parts cost most, so tuning starts with none but a linear trend."""
-        large = self.rows > defaults.SPARSE_FIRST_ROWS
-        if not (self.job.settings.kernel_is_free and large and spec.first(PartitionPart)):
-            return spec
-        return spec.cheap_parts(linear=self.job.split.by_time)
+        return Moves.of(self.folds[0].task, spec, self.setup.job.settings, self.setup.sample.total)
 
     def _without_trend(self, best: Tuned) -> list[Spec]:
         """Trees answer for the future as for the last days that they saw, which can mislead."""
-        free = self.job.split.by_time and self.job.settings.trend_steps is None
+        free = self.setup.job.split.by_time and self.setup.job.settings.trend_steps is None
         return [best.spec.with_settings(trend_steps=1)] if free else []
 
     def _resize_trees(self, best: Tuned) -> Tuned:
@@ -125,12 +102,12 @@ class Tuner:
 
     def _unfinished(self, tuned: Tuned) -> bool:
         """Whether boosting was still gaining at its last tree."""
-        return (tuned.trees or 0) >= defaults.most_trees(len(self.folds[0].rows))
+        return (tuned.trees or 0) >= most_trees(self.folds[0])
 
     def _other_trees(self, best: Tuned) -> list[Spec]:
         """Larger trees if boosting never stopped gaining, and else smaller ones."""
         leaves = _leaves(best.spec)
-        if self.job.settings.n_leaves is not None:
+        if self.setup.job.settings.n_leaves is not None:
             return []
         if not self._unfinished(best):
             return [best.spec.with_settings(n_leaves=max(leaves // 4, 2))]
@@ -143,7 +120,7 @@ class Tuner:
         With a negative ``least``, a rival may lose that much.
         """
         for spec in rivals:
-            if self.solver.budget.past(TIME_SHARE / 2):
+            if self.setup.solver.budget.past(TIME_SHARE / 2):
                 break
             rival = self._try(spec)
             gain = best.attempt.score - rival.attempt.score
@@ -157,15 +134,15 @@ class Tuner:
     def _try(self, spec: Spec) -> Tuned:
         def trial(fold: BuildContext) -> Trial:
             # Trees grow on the first rows. Most of a large set is new to them, as the last are.
-            model, rows = self.blank(spec.build(fold)), fold.rows[-defaults.TUNING_ROWS :]
+            model, rows = self.setup.blank(spec.build(fold)), fold.rows[-defaults.TUNING_ROWS :]
             blocks = local_blocks(model, rows, fold.threads)
             problem = build_problem(model, rows, blocks, self._whitenings)
             return Trial.of(problem, fold.validation or rows)
 
         trials = list(ordered_map(trial, self.folds, self.folds[0].threads))
-        calibrate = self.job.settings.calibration
-        tol = defaults.tuning_tol(self.rows, EFFORTS[self.job.settings.effort].tuning_tol)
-        search = Search(trials, self.solver, calibrate, tol, TIME_SHARE)
+        calibrate = self.setup.job.settings.calibration
+        tol = defaults.tuning_tol(self.setup.sample.total, self.setup.effort.tuning_tol)
+        search = Search(trials, self.setup.solver, calibrate, tol, TIME_SHARE)
         return Tuned(spec, search, search.attempt(spec.penalty, [None] * len(trials)))
 
     def _improve(self, tuned: Tuned, moves: Sequence[Move]) -> Tuned:

@@ -1,0 +1,31 @@
+"""The most that rounds can add to a kernel, for the memory plan."""
+
+from itl_dist.executors.memory import GrowthLimits
+from itl_dist.training import defaults
+from itl_dist.training.builders.network import OUTPUTS
+from itl_dist.training.builders.trees import TreePart
+from itl_dist.training.rounds.jobs import Booster
+from itl_dist.training.setup import Setup
+
+
+def growth_limits(setup: Setup) -> GrowthLimits:
+    """The limits for a fit that keeps every round."""
+    if setup.most_rounds == 1:
+        return GrowthLimits(trees=0, dense=OUTPUTS, features=OUTPUTS, job=0)
+    rows, fields, spec = setup.sample.total, setup.sample.fields, setup.candidates[0]
+    jobs, share = defaults.tree_jobs(rows, len(fields))
+    parts = spec.with_settings(
+        n_trees=setup.job.settings.n_trees or setup.amounts.first_trees
+    ).parts
+    boosters = [
+        Booster.of(part) for part in parts if isinstance(part, TreePart)
+    ] * setup.most_rounds
+    others = spec.only(lambda part: not isinstance(part, TreePart))
+    fixed = others.build(setup.context(setup.sample.rows[:1000]))
+    return GrowthLimits(
+        trees=len(fixed.offsets) + sum(booster.trees for booster in boosters),
+        dense=OUTPUTS + sum(part.size for part in fixed.parts if not part.sparse),
+        features=fixed.size + sum(booster.trees * booster.leaves for booster in boosters),
+        # A job has its bins twice, LightGBM's copies of them, and a few numbers for each row.
+        job=int(share * rows / jobs * (10 * len(fields) + 80)),
+    )
