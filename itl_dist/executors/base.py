@@ -87,16 +87,18 @@ class Executor(Protocol):
         """Like `load`, with no features yet, and room for those that may come."""
 
 
-def add_siblings(nodes: Iterable[tuple[Node, A]]) -> dict[Node, A]:
+def add_siblings(
+    nodes: Iterable[tuple[Node, A]], waiting: dict[Node, A] | None = None
+) -> dict[Node, A]:
     """Replace two halves by their sum as soon as both have come.
 
     Only siblings are ever added, so rounding depends neither on the order of arrival nor on who
-    adds which. For consecutive blocks, at most two sums a level are held.
+    adds which. For consecutive blocks, at most two sums a level are held. Threads may share the
+    sums that are ``waiting``: two that just miss each other are left for `add_up`.
     """
-    waiting: dict[Node, A] = {}
+    waiting = {} if waiting is None else waiting
     for (level, k), total in nodes:
-        while (level, k ^ 1) in waiting:
-            sibling = waiting.pop((level, k ^ 1))
+        while (sibling := waiting.pop((level, k ^ 1), None)) is not None:
             total, level, k = sibling + total if k & 1 else total + sibling, level + 1, k // 2
         waiting[level, k] = total
     return waiting

@@ -213,6 +213,9 @@ def replicas(rows: int) -> int:
     return int(np.clip(2 ** round(np.log2(max(rows / 5e6, 1))), 1, 64))
 
 
+SPAN_STEPS = 300
+
+
 def spans(epochs: float, epoch_steps: float) -> Array:
     """The ends of the spans of a network's training, as shares of it. None is over an epoch.
 
@@ -220,7 +223,7 @@ def spans(epochs: float, epoch_steps: float) -> Array:
     """
     times = [0.0]
     while times[-1] < epochs * epoch_steps:
-        times.append(times[-1] + min(max(times[-1] / 3, 50), 300, epoch_steps))
+        times.append(times[-1] + min(max(times[-1] / 3, 50), SPAN_STEPS, epoch_steps))
     return np.array(times) / times[-1]
 
 

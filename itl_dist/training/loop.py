@@ -24,7 +24,7 @@ Step = Callable[[Ensemble], Ensemble]
 
 def train(setup: Setup) -> Trained:
     """The kernel model of all rows."""
-    with closing(Folds.of(setup)) as folds, Background(setup.threads) as background:
+    with Background(setup.threads) as background, closing(Folds.of(setup)) as folds:
         networks = NetworkSteps(folds, background)
         if not setup.networks_need_tuning:
             networks.start(setup.candidates[0])

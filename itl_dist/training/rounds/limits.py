@@ -11,7 +11,7 @@ from itl_dist.training.setup import Setup
 def growth_limits(setup: Setup) -> GrowthLimits:
     """The limits for a fit that keeps every round."""
     if setup.most_rounds == 1:
-        return GrowthLimits(trees=0, dense=OUTPUTS, features=OUTPUTS, job=0)
+        return GrowthLimits(trees=0, dense=OUTPUTS, features=OUTPUTS, job=_network_job(setup))
     rows, fields, spec = setup.sample.total, setup.sample.fields, setup.candidates[0]
     jobs, share = defaults.tree_jobs(rows, len(fields))
     parts = spec.with_settings(
@@ -27,5 +27,12 @@ def growth_limits(setup: Setup) -> GrowthLimits:
         dense=OUTPUTS + sum(part.size for part in fixed.parts if not part.sparse),
         features=fixed.size + sum(booster.trees * booster.leaves for booster in boosters),
         # A job has its bins twice, LightGBM's copies of them, and a few numbers for each row.
-        job=int(share * rows / jobs * (10 * len(fields) + 80)),
+        job=max(int(share * rows / jobs * (10 * len(fields) + 80)), _network_job(setup)),
     )
+
+
+def _network_job(setup: Setup) -> int:
+    """The bytes of a span's rows: as they are drawn, and once they are joined."""
+    total = setup.sample.total
+    rows = min(total, defaults.SPAN_STEPS * setup.network_design(total, 0).batch)
+    return 2 * rows * (4 * len(setup.sample.fields) + 40) * setup.tries_network
