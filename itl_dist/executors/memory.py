@@ -106,7 +106,9 @@ class Footprint:
         full, lean = common + dense_bytes(basis), common + 8 * (width - ROW_FIELDS)
         # A block's table and row matrix, a chunk's features, and the gradients in the tree.
         gradients = _gradient_bytes(blocks, basis.size)
-        working = 16 * longest * width + 2 * min(longest, chunk_rows(width, basis)) * full + gradients
+        working = (
+            16 * longest * width + 2 * min(longest, chunk_rows(width, basis)) * full + gradients
+        )
         return cls(rows, blocks, full, lean, working)
 
     @classmethod

@@ -16,7 +16,14 @@ from itl_dist.executors.base import A, GatherJob, Node, add_siblings, add_up
 from itl_dist.executors.blocks import Chunked
 from itl_dist.executors.cache import CachedBlock
 from itl_dist.executors.growing import GrowingBlock, shuffled
-from itl_dist.executors.memory import Allowance, Footprint, GrowthLimits, Plan, WorkerResources, within_memory
+from itl_dist.executors.memory import (
+    Allowance,
+    Footprint,
+    GrowthLimits,
+    Plan,
+    WorkerResources,
+    within_memory,
+)
 from itl_dist.model.bases.base import Basis, SumBasis
 
 if TYPE_CHECKING:
@@ -57,7 +64,9 @@ class LocalGrowingBlocks:
     def gather(self, jobs: Sequence[GatherJob[T]], features: bool = True) -> list[T]:
         def run(job: GatherJob[T]) -> T:
             draw, work = job
-            drawn = _reduce(lambda block: draw(opened(block)), self.blocks, fair_share(self.threads))
+            drawn = _reduce(
+                lambda block: draw(opened(block)), self.blocks, fair_share(self.threads)
+            )
             return work(drawn, fair_share(self.threads))
 
         def opened(block: GrowingBlock) -> Chunked:

@@ -48,7 +48,7 @@ def validation_fraction(rows: int) -> float:
 
 FEWEST_TREE_ROWS = 400
 """On fewer rows, smooth kernels alone do better."""
-TREE_ROWS = 600_000
+TREE_ROWS = 400_000
 """The most rows on which the driver grows trees."""
 LABELS_A_ROW = 4
 """A class label says less than a number does, so trees are sized as if for fewer rows."""
@@ -118,7 +118,7 @@ ROUND_TOL = 3e-3
 """Solving further than this fits the training rows more closely, and the others no better."""
 PRUNED_SHARE = 1e-3
 """The share of all splits' effects that pruning may drop."""
-_JOB_CELLS = 2**23
+_JOB_ROWS, _JOB_CELLS = 300_000, 2**23
 
 
 def round_leaves(rows: int) -> int:
@@ -128,8 +128,8 @@ def round_leaves(rows: int) -> int:
 
 def tree_jobs(rows: int, fields: int) -> tuple[int, float]:
     """How many jobs grow a round's trees side by side, and the share of rows that they take."""
-    most = min(TREE_ROWS, _JOB_CELLS / fields)
-    jobs = int(np.clip(2 ** round(np.log2(rows / most)), 2, 8))
+    most = min(_JOB_ROWS, _JOB_CELLS / fields)
+    jobs = int(np.clip(2 ** round(np.log2(rows / most)), 2, 16))
     return jobs, min(jobs * most / rows, 1.0)
 
 
@@ -228,8 +228,11 @@ def spans(epochs: float, epoch_steps: float) -> Array:
 
 
 def network_training(gain: float, rows: int, by_time: bool) -> float:
-    """A network that has lowered the loss by this share is far from done, and trains on."""
-    more = 0 if by_time else min(10 * gain * min(30_000 / rows, 1) ** 0.25, 2)
+    """A network that has lowered the loss by this share is far from done, and trains on.
+
+    On few rows it has already seen each many times, and on very many, training costs most.
+    """
+    more = 0 if by_time else min(7.5 * gain * min(rows / 1e5, (1e5 / rows) ** 0.25), 2)
     return 1 + round(more, 1) if more >= 0.4 else 1.0
 
 
@@ -251,7 +254,7 @@ UNTUNED_SCALE = 0.3
 """The size of a residual, on the standardised target, that is assumed when nothing is tuned."""
 TUNING_ROWS = 200_000
 """The most rows in a trial's solve."""
-JUDGED_ROWS = 30_000
+JUDGED_ROWS = 22_500
 """The most held-out rows that judge each step. Calibration has them all."""
 LINEAR_TRIAL_ROWS = 1000
 """Below this size a linear kernel alone is tried, since it often wins there."""

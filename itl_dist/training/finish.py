@@ -1,14 +1,17 @@
 """The end of cold and warm fits alike: from a solved kernel model to a model that can answer."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
+from itl_dist._util.threads import Background, thread_count
 from itl_dist.calibration.evidence import Evidence, HeldOut
 from itl_dist.calibration.scores import held_out_scores
 from itl_dist.calibration.stages import fit_steps, stages_of
 from itl_dist.model.fitted import Model
 from itl_dist.model.kernel_model import KernelModel
 from itl_dist.model.steps.base import Step
+from itl_dist.training.background import with_background
 from itl_dist.training.job import Job
 from itl_dist.training.sampling.sample import Sample
 from itl_dist.training.solver.order import in_order
@@ -44,8 +47,19 @@ class Solved:
         encoder, time, scores = model.encoder, str(self.job.settings.time_column), None
         if self.held_out is not None:
             field = int(encoder.positions([time])[0]) if time in encoder.names else None
-            scores = held_out_scores(model, self.held_out, field)
+            scores = held_out_scores(model, self.held_out, field, self._threads)
         return model.with_summary(model.summary | {"held_out": scores})
+
+    def finished(self, previous: tuple[Step, ...] = ()) -> Model:
+        """The `calibrated` and `scored` model, with a background for its explanations."""
+        model = self.calibrated(previous)
+        with Background(self._threads) as background:
+            scored = background.start(partial(self.scored, model))
+            return with_background(model, self.sample.rows).with_summary(scored().summary)
+
+    @property
+    def _threads(self) -> int:
+        return thread_count(self.job.settings.n_jobs)
 
 
 def solve_summary(job: Job, sample: Sample, solver: Solver) -> dict[str, Any]:

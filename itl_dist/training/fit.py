@@ -7,7 +7,6 @@ from threadpoolctl import threadpool_limits
 
 from itl_dist._util.progress import TimeBudget
 from itl_dist.model.fitted import Model
-from itl_dist.training.background import with_background
 from itl_dist.training.finish import Solved, solve_summary
 from itl_dist.training.job import Job
 from itl_dist.training.loop import train
@@ -21,8 +20,7 @@ from itl_dist.training.solver.solver import Solver
 def fit(job: Job) -> Model:
     """Fit a model. BLAS runs on one thread, since its rounding depends on how many it has."""
     with threadpool_limits(1, "blas"):
-        solved = solve(job)
-        return with_background(solved.scored(solved.calibrated()), solved.sample.rows)
+        return solve(job).finished()
 
 
 def solve(job: Job) -> Solved:

@@ -24,7 +24,6 @@ from itl_dist.model.kernel_model import KernelModel
 from itl_dist.settings import Settings
 from itl_dist.training import defaults
 from itl_dist.training.averaging.members import average, members_of
-from itl_dist.training.background import with_background
 from itl_dist.training.final import FinalFit, Member
 from itl_dist.training.finish import Solved, solve_summary
 from itl_dist.training.fit import fit
@@ -74,8 +73,7 @@ def refit(job: Job, previous: Model) -> Model:
     else:
         job.monitor.stage("Fitting all rows from a warm start")
         with threadpool_limits(1, "blas"):
-            solved = _solve(weighed, previous, sample, new, budget)
-            model = with_background(solved.scored(solved.calibrated(previous.steps)), sample.rows)
+            model = _solve(weighed, previous, sample, new, budget).finished(previous.steps)
         return model.with_summary(model.summary | {"warm": lineage})
     return fit(job)
 

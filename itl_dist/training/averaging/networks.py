@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
-from itl_dist._util.threads import Background
+from itl_dist._util.threads import Background, ordered_map
 from itl_dist.model.bases.base import SumBasis
 from itl_dist.training import defaults
 from itl_dist.training.builders.network import NetworkTrainer
@@ -17,10 +17,10 @@ from itl_dist.training.folds import Folds
 from itl_dist.training.rounds.networks import Course, TrainedNetwork, train_networks
 from itl_dist.training.setup import Setup
 from itl_dist.training.spec import Spec
-from itl_dist.training.tuning.trials import Attempt, build_problem
+from itl_dist.training.tuning.trials import build_problem
 
-_SHARES = (0.75, 1.0), (0.25,)
-"""From a half, held-out rows may move the share along either of these, while it clearly gains."""
+_SHARES = 0.5, 0.25, 0.75, 1.0
+"""Those that held-out rows choose from. Each must be clearly better than the earlier ones."""
 _LATEST_START = 0.5
 """The share of the time budget after which no network is trained unless it is asked for."""
 
@@ -89,17 +89,19 @@ class NetworkSteps:
             return replace(found, network_share=settings.network_share or 0.5)
         kernel = folds.answers(ensemble.kernels)
         gap = folds.answers(models) - kernel
-
-        @cache
-        def attempt(share: float) -> Attempt:
-            return folds.attempt(kernel + share * gap)
-
-        share = settings.network_share or _best_share(attempt)
+        shares = [settings.network_share] if settings.network_share else _SHARES
+        attempts = ordered_map(
+            lambda share: folds.attempt(kernel + share * gap), shares, folds.setup.threads
+        )
+        (share, attempt), *others = zip(shares, attempts, strict=True)
+        for other, challenger in others:
+            if challenger.beats(attempt, 0.5):
+                share, attempt = other, challenger
         asked = settings.network_share if rival is ensemble else settings.network_training
-        kept = asked is not None or attempt(share).beats(rival.attempt, 0.5)
+        kept = asked is not None or attempt.beats(rival.attempt, 0.5)
         size = ensemble.members * ensemble.kernels[0].basis.size + models[0].basis.size
-        folds.setup.history.add("network", size, attempt(share).score, kept)
-        return replace(found, network_share=share, attempt=attempt(share)) if kept else rival
+        folds.setup.history.add("network", size, attempt.score, kept)
+        return replace(found, network_share=share, attempt=attempt) if kept else rival
 
 
 def start_training(
@@ -119,15 +121,3 @@ def network_member(setup: Setup, spec: Spec, network: TrainedNetwork) -> Member:
     trend = spec.only(lambda part: isinstance(part, TrendPart)).penalty
     weights, level_weights = (*trend.weights, 1.0), (*trend.level_weights, 1.0)
     return Member(problem, replace(trend, weights=weights, level_weights=level_weights), start)
-
-
-def _best_share(attempt: Callable[[float], Attempt]) -> float:
-    best = 0.5
-    for direction in _SHARES:
-        for share in direction:
-            if not attempt(share).beats(attempt(best), 0.5):
-                break
-            best = share
-        if best != 0.5:
-            break
-    return best

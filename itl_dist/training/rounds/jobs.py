@@ -73,10 +73,10 @@ class TreeJobs:
     def _draw(self, query: Query, region: int, block: Chunked) -> list[Drawn]:
         selected, binned = [], []
         for chunk, span in self.rows.of(block):
-            bins = self.grower.bins(chunk.inputs()[span])
-            inside = np.flatnonzero(self.regions(bins) == region)
+            X = chunk.inputs()[span]
+            inside = self.regions.rows_in(region, X, self.grower.bins)
             selected.append((chunk, span.start + inside))
-            binned.append(bins[inside])
+            binned.append(self.grower.bins(X[inside]))
         return [
             (bins, product(gradient, self.to_targets).astype(np.float32), weight)
             for bins, (weight, gradient) in zip(binned, row_gradients(selected, query), strict=True)

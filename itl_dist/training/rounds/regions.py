@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from itl_dist._util.records import Array
-from itl_dist.model.bases.partition import MAX_BINS, PartitionBasis
+from itl_dist.model.bases.partition import MAX_BINS, Bins, PartitionBasis
 
 _EVEN = 0.15
 """How far from a half a region's share of its parent may be."""
@@ -53,12 +53,17 @@ class Regions:
     def __len__(self) -> int:
         return len(self.cuts) + 1
 
-    def __call__(self, bins: Array) -> Array:
-        """The region (n,) of each binned row."""
-        node, rows = np.zeros(len(bins), np.intp), np.arange(len(bins))
-        for _ in range(len(self.cuts).bit_length()):
-            node = 2 * node + 1 + (bins[rows, self.fields[node]] > self.cuts[node])
-        return node - len(self.cuts)
+    def rows_in(self, region: int, X: Array, bins: Bins) -> Array:
+        """The positions of a region's rows among encoded ones, which need not all be binned."""
+        node, inside = len(self.cuts) + region, np.ones(len(X), bool)
+        while node:
+            node, side = divmod(node - 1, 2)
+            field, cut = self.fields[node], self.cuts[node]
+            edges = np.r_[-np.inf, bins.edges[slice(*bins.starts[field : field + 2])], np.inf]
+            values, edge = X[:, field], edges[min(cut, len(edges) - 1)]
+            above = ~(values <= edge) if bins.missing[field] > cut else values > edge
+            inside &= above == side
+        return np.flatnonzero(inside)
 
     def join(
         self, grown: Sequence[tuple[PartitionBasis, Array]]
