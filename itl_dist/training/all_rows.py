@@ -1,5 +1,6 @@
 """The end of the training loop: the ensemble learns from the rows that judged it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -16,13 +17,13 @@ from itl_dist.training.averaging.networks import network_member, start_training
 from itl_dist.training.ensemble import Ensemble, averaged
 from itl_dist.training.final import FinalFit
 from itl_dist.training.folds import Folds
-from itl_dist.training.rounds.networks import Course
+from itl_dist.training.rounds.networks import Course, TrainedNetwork
 from itl_dist.training.rounds.pruning import pruned
 from itl_dist.training.rounds.stage import Stage
 from itl_dist.training.setup import Setup
 from itl_dist.training.spec import Spec
-from itl_dist.training.tuning.search import Search, scale_regularization
-from itl_dist.training.tuning.trials import Trial
+from itl_dist.training.tuning.search import STEP, Search, scale_regularization
+from itl_dist.training.tuning.trials import Attempt, Trial
 from itl_dist.training.tuning.tuner import Tuned
 
 
@@ -50,7 +51,7 @@ def on_all_rows(ensemble: Ensemble, folds: Folds, background: Background) -> Tra
     setup = folds.setup
     setup.job.monitor.stage("Fitting all rows")
     final = FinalFit(setup.job, setup.sample, setup.solver)
-    networks = partial(list, ensemble.networks)
+    networks: Callable[[], list[TrainedNetwork]] = partial(list, ensemble.networks)
     if ensemble.networks and setup.validates and final.learns_from_held_rows:
         length = defaults.last_course(setup.sample.held_share)
         course = Course(length * ensemble.network_training, 0.9, defaults.LAST_RATE, True)
@@ -92,9 +93,20 @@ def _grown(setup: Setup, spec: Spec, stage: Stage) -> _Kernels:
     if setup.validates:
         attempt = search.attempt(stage.solution.penalty, [stage.solution])
         if stage.attempt.beats(attempt, 1.0):
-            attempt = search.improve(attempt, [scale_regularization], 0.002)
+            attempt = _with_lower_weights(search, attempt)
     model = pruned(final.final_solve(stage.problem, attempt.solutions[0]), defaults.PRUNED_SHARE)
     return _Kernels([model], spec, Stage(search, attempt).model)
+
+
+def _with_lower_weights(search: Search, best: Attempt) -> Attempt:
+    """After a solve has overfitted, lower all parts' weights for as long as held-out rows gain."""
+    while not search.solver.budget.past(search.time_share):
+        penalty = best.solutions[0].penalty
+        lower = replace(penalty, weights=tuple(weight / STEP for weight in penalty.weights))
+        if not (found := search.attempt(lower, best.solutions)).beats(best, 1.0):
+            break
+        best = found
+    return best
 
 
 def _extended(setup: Setup, spec: Spec, tuned: Tuned, final: FinalFit) -> _Kernels:

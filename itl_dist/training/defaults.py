@@ -138,7 +138,7 @@ def tree_jobs(rows: int, fields: int) -> tuple[int, float]:
 FEWEST_NETWORK_ROWS = 1000
 """On fewer rows a network seldom adds to the smooth kernel."""
 FEW_FIELDS = 16
-"""A network also takes the numbers of a wider table as they are, which costs a sixteenth as much."""
+"""A network also takes the numbers of a wider table as they are, at a sixteenth of the cost."""
 
 
 def embedded_fields(fields: Sequence[Field]) -> int:
@@ -190,7 +190,7 @@ def network_design(rows: int, training: float, number: int, labels: bool) -> Net
         batch=_batch(np.clip(rows / 50, 32, between(256, 1024))),
         width=16 * round(np.clip(4 * (epochs * rows / 6e6) ** 0.3, 4, 8)),
         depth=3,
-        knots=int(np.clip(48 * (rows / 1e5) ** 0.35, 48, 192)),
+        knots=int(np.clip(96 * (rows / 1e5) ** 0.25, 48, 192)),
         bends=between(6, 20),
         roughness=between(0.2, 0.5),
         rate=between(5e-3, 3e-3),
@@ -230,9 +230,9 @@ def spans(epochs: float, epoch_steps: float) -> Array:
 def network_training(gain: float, rows: int, by_time: bool) -> float:
     """A network that has lowered the loss by this share is far from done, and trains on.
 
-    On few rows it has already seen each many times, and on very many, training costs most.
+    The more rows, the more that costs, and the more it must have gained.
     """
-    more = 0 if by_time else min(7.5 * gain * min(rows / 1e5, (1e5 / rows) ** 0.25), 2)
+    more = 0 if by_time else min(15 * (gain - 0.06) * min(1e5 / rows, 1) ** 0.35, 1.5)
     return 1 + round(more, 1) if more >= 0.4 else 1.0
 
 

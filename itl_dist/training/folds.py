@@ -70,7 +70,7 @@ class Folds:
             setup, job = self.setup, self.setup.job
             rows = setup.sample.encoded(job, setup.task, fold)
             # Without rounds, the plan that matters is that of the last solve.
-            inform = job.monitor.inform if setup.most_rounds > 1 else lambda _: None
+            inform = job.monitor.inform if setup.grows else lambda _: None
             self._blocks[fold] = job.executor.load_growing(rows, growth_limits(setup), inform)
         return self._blocks[fold]
 
@@ -94,7 +94,7 @@ class Folds:
 
         The models take the folds in turn.
         """
-        levels, found = self.setup.task.unwarp(self.setup.anchors.grid), []
+        levels, found = self.setup.task.unwarp(self.setup.anchors.grid), list[Array]()
 
         def mean(some: Sequence[KernelModel], X: Array) -> Array:
             return np.asarray(np.mean([model.raw(X, levels) for model in some], axis=0))

@@ -41,6 +41,8 @@ def _steps(folds: Folds, networks: NetworkSteps) -> Iterator[Step]:
     setup, rounds = folds.setup, Rounds(folds)
     for number in range(1, setup.most_members):
         yield partial(with_member, folds, number)
+    if setup.grows:
+        yield rounds.on_workers
     early = min(setup.rounds_before_networks, setup.most_rounds)
     for number in range(1, early):
         yield partial(rounds.with_round, number)

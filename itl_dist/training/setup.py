@@ -96,13 +96,19 @@ class Setup:
         return len(self.sample.cutoffs) > 0
 
     @property
-    def most_rounds(self) -> int:
-        """The most rounds of trees, the first included."""
+    def grows(self) -> bool:
+        """Whether the first round's features stay, to be solved on the workers and built on."""
         settings, spec = self.job.settings, self.candidates[0]
         if spec.first(PartitionPart) is None or spec.dtype != "float32":
-            return 1
-        free = self.learns_kernel and settings.n_members is None
-        return settings.n_rounds or (self.amounts.rounds if free else 1)
+            return False
+        many = self.amounts.rounds > 1 or not self.tunes_on_all_rows
+        free = self._follows_amounts and self.validates and (settings.n_members or 1) == 1
+        return (settings.n_rounds or 1) > 1 or (free and many)
+
+    @property
+    def most_rounds(self) -> int:
+        """The most rounds of trees, the first included."""
+        return (self.job.settings.n_rounds or self.amounts.rounds) if self.grows else 1
 
     @property
     def rounds_before_networks(self) -> int:
@@ -114,7 +120,7 @@ class Setup:
         """The most kernel members. Rounds grow one."""
         varied = self.learns_kernel and self.candidates[0].first(PartitionPart) is not None
         members = self.job.settings.n_members or (self.amounts.members if varied else 1)
-        return members if self.most_rounds == 1 else 1
+        return 1 if self.grows else members
 
     @property
     def tunes_on_all_rows(self) -> bool:
@@ -125,7 +131,7 @@ class Setup:
     @property
     def rebuilds(self) -> bool:
         """Whether tuned features are built again with the held-out rows. Rounds build on them."""
-        if self.most_rounds > 1:
+        if self.grows:
             return False
         if self.most_members > 1 or (self.tries_network and len(self.sample.cutoffs) > 1):
             return True
@@ -140,7 +146,8 @@ class Setup:
         return self.job.split.by_time or (self.effort.search == "all" and self.task.tunes_smoothing)
 
     @property
-    def _sizes_trees(self) -> bool:
+    def _follows_amounts(self) -> bool:
+        """A recorded kernel is built as the fit that chose it built it."""
         return self.learns_kernel or self.job.settings.is_recorded
 
     @property
@@ -183,7 +190,7 @@ class Setup:
             validation,
             budget or self.solver.budget,
             _screens(self.job),
-            self.amounts.first_trees if self.most_rounds > 1 or self._sizes_trees else None,
+            self.amounts.first_trees if self._follows_amounts else None,
             len(self.sample.rows) / self.sample.total,
         )
 

@@ -141,7 +141,7 @@ class Spec:
             reasons["level_bandwidth"] = "with level_kernel='identity'"
         for name in ("n_rounds", "n_members", "network_share", "network_training"):
             asked, got = getattr(settings, name), chosen.get(name)
-            if asked and (not got or got == 1 != asked):
+            if asked not in (None, 0, 1) and got in (None, 0, 1):
                 reasons[name] = "on this task, kernel and these other settings"
         for name, reason in reasons.items():
             if (value := getattr(settings, name)) != getattr(Settings, name):

@@ -18,7 +18,7 @@ def test_a_product_matches_numpy_and_ignores_the_other_rows(inner):
     found = times(left, right)
     assert_allclose(found, left.astype(float) @ right, atol=1e-4)
     assert_array_equal(times(left[8:], right), found[8:])
-    matmul(left.T.copy(), 1, len(left), right, found)
+    matmul(left.T.copy(), 1, len(left), right, found, True)
     assert_allclose(found, 2 * left.astype(float) @ right, atol=2e-4)
 
 
@@ -34,14 +34,16 @@ def test_orthogonalizing_keeps_the_singular_vectors_and_evens_out_the_values(row
 
 def test_with_no_gradient_muon_only_decays_the_weights():
     values, zeros = matrix(32, 64), np.zeros((32, 64), np.float32)
-    optimizers.muon(values, zeros.copy(), zeros, 0.1, 0.5)
-    assert_array_equal(values, matrix(32, 64) / 2)
+    optimizers.muon(values, zeros.copy(), 32, zeros[:, 32:].copy(), 0.1, 0.5)
+    assert_array_equal(values, matrix(32, 64) * np.repeat([1, 0.5], 32))
 
 
 def test_muon_steps_against_the_gradient_of_each_half_whatever_its_size():
     values, gradient = np.zeros((64, 32), np.float32), matrix(64, 32)
     gradient[:, 16:] *= 1000
-    optimizers.muon(values, values.copy(), gradient, 0.01, 1.0)
+    for start in (0, 16):
+        half = gradient[:, start : start + 16].copy()
+        optimizers.muon(values, np.zeros_like(values), start, half, 0.01, 1.0)
     for moved, half in zip(np.hsplit(values, 2), np.hsplit(gradient, 2), strict=True):
         u, _, vt = np.linalg.svd(half, full_matrices=False)
         assert np.vdot(-moved, u @ vt) > 0.95 * np.linalg.norm(moved) * np.linalg.norm(u @ vt)

@@ -24,7 +24,7 @@ def test_a_network_is_added_where_it_pays(tuned):
 
 
 def test_the_recorded_choices_rebuild_an_average_on_any_threads(tuned):
-    again = InfiniteQuantileRegressor(**tuned.summary_["chosen"], validation_fraction=0, n_jobs=3)
+    again = InfiniteQuantileRegressor(**tuned.summary_["chosen"], validation_fraction=0.3, n_jobs=3)
     assert_allclose(again.fit(X, Y).predict_raw(X, LEVELS), tuned.predict_raw(X, LEVELS), atol=2e-3)
 
 

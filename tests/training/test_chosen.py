@@ -8,7 +8,7 @@ from sklearn.base import is_classifier
 
 from itl_dist import InfiniteQuantileRegressor
 from itl_dist.estimators import ESTIMATORS
-from itl_dist.training import defaults
+from tests.fixtures.models import count_as_large
 
 pytestmark = pytest.mark.filterwarnings("ignore::itl_dist.ItlWarning")
 
@@ -48,8 +48,7 @@ def table(effects, rows=4000):
     ],
 )
 def test_the_choices_of_rounds_rebuild_the_model(monkeypatch, family, effects, settings):
-    monkeypatch.setattr(defaults, "REFIT_ROWS", 1000)
-    monkeypatch.setattr(defaults, "LARGE_REFIT_ROWS", 1000)
+    count_as_large(monkeypatch)
     first, (X, y) = ESTIMATORS[family](**settings, n_jobs=1), table(effects)
     y = y > np.median(y) if is_classifier(first) else y
     chosen = first.fit(X, y).summary_["chosen"]

@@ -17,19 +17,20 @@ from itl_dist.executors.growing import RowRange
 from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.model.bases.base import SumBasis
 from itl_dist.model.bases.partition import Bins
-from itl_dist.training import defaults
 from itl_dist.training.builders.boosting import Grower
 from itl_dist.training.rounds.jobs import TreeJobs
 from itl_dist.training.rounds.pruning import pruned
 from itl_dist.training.rounds.regions import Regions
 from tests.fixtures.cluster import Recorder, bits, fit_on, threaded_cluster
+from tests.fixtures.models import count_as_large
 
 LEVELS = np.array([0.1, 0.5, 0.9])
 GROWN = {
     "kernel": "partition+spread+category",
     "n_centers": None,
-    "n_rounds": 2,
+    "n_rounds": 3,
     "network_share": 0.5,
+    "network_training": 1.5,
     "effort": "fast",
     "validation_fraction": 0.2,
     "tol": None,
@@ -60,8 +61,7 @@ TABLE = pa.table(X.assign(y=Y))
 
 @pytest.fixture(autouse=True)
 def _small_sets_grow(monkeypatch):
-    monkeypatch.setattr(defaults, "REFIT_ROWS", 0)
-    monkeypatch.setattr(defaults, "LARGE_REFIT_ROWS", 0)
+    count_as_large(monkeypatch)
     monkeypatch.setattr(blocks, "_BLOCK_CELLS", 2500)  # Eight blocks of `TABLE`.
 
 
@@ -96,15 +96,6 @@ def test_every_supervised_family_gains_from_rounds(task):
     first, _, last = (entry["loss"] for entry in model.summary_["rounds"])
     assert last < 0.93 * first
     assert model.summary_["held_out"]["skill"] > 0.4
-
-
-@pytest.mark.parametrize(("effort", "grows"), [("fast", False), ("normal", True)])
-def test_a_wide_table_grows_in_rounds_sooner_where_it_has_networks(monkeypatch, effort, grows):
-    assert defaults.wide_refit_rows(20) > 100_000 > defaults.wide_refit_rows(280)
-    monkeypatch.setattr(defaults, "REFIT_ROWS", 100_000)
-    monkeypatch.setattr(defaults, "wide_refit_rows", lambda fields: 2000)
-    model = InfiniteQuantileRegressor(effort=effort, n_jobs=1).fit(X, Y)
-    assert ("n_rounds" in model.summary_["chosen"]) == grows
 
 
 def test_noise_ends_the_rounds_and_gets_no_network():
@@ -146,7 +137,7 @@ def test_a_worker_that_leaves_between_rounds_changes_nothing(expected):
 def test_a_resumed_fit_keeps_its_rounds_and_its_network(expected, tmp_path, monkeypatch):
     class Stopping(Recorder):
         def inform(self, text):
-            if text.startswith("Round 3"):
+            if text.startswith("Round 4"):
                 raise KeyboardInterrupt
 
     settings, folder = GROWN, str(tmp_path)
@@ -154,28 +145,34 @@ def test_a_resumed_fit_keeps_its_rounds_and_its_network(expected, tmp_path, monk
         fit_on(ThreadExecutor(1), TABLE, Stopping(), folder, **settings)
     grown, run = [], TreeJobs.run
     monkeypatch.setattr(TreeJobs, "run", lambda *given: grown.append(1) or run(*given))
-    monkeypatch.setattr("itl_dist.compute.network.train", None)
+    monkeypatch.setattr("itl_dist.compute.backpropagation.train", None)
     monitor = Recorder()
     assert bits(fit_on(ThreadExecutor(1), TABLE, monitor, folder, **settings)) == expected
-    assert len(grown) == sum(line.startswith("Round") for line in monitor.lines) - 3
+    assert len(grown) == sum(line.startswith("Round") for line in monitor.lines) - 4 == 1
 
 
 def test_a_spent_budget_leaves_a_model_of_one_round(monkeypatch):
     monkeypatch.setattr(TimeBudget, "elapsed", 2.0)
     with pytest.warns(UserWarning, match="time_budget"):
         model = InfiniteQuantileRegressor(time_budget=1, effort="thorough").fit(X, Y)
-    assert [entry["adds"] for entry in model.summary_["rounds"]] == ["trees"]
+    assert [entry["adds"] for entry in model.summary_["rounds"]] == ["kernel"]
     assert model.score(X, Y) > 0.2
 
 
 def test_joined_trees_answer_as_each_regions_own_do():
     rng = np.random.default_rng(0)
     rows = np.c_[rng.random((2000, 2)), rng.integers(50, size=2000)]
+    rows[:300, 0] = np.nan
     fields = [Field("a"), Field("b"), Field("c", 50)]
     grower = Grower(Bins.learn(rows, fields, [255] * 3), fields, 1, 0)
-    bins, y = grower.bins(rows), rng.normal(size=50)[rows[:, 2].astype(int)] + rows[:, 0]
+    bins, y = (
+        grower.bins(rows),
+        rng.normal(size=50)[rows[:, 2].astype(int)] + np.nan_to_num(rows[:, 0]),
+    )
     regions = Regions.halving(bins, 4, [2, 0, 1])
-    region, grown, expected = regions(bins), [grower.partition_and_values(None)], np.zeros(2000)
+    region, grown, expected = np.full(2000, -1), [grower.partition_and_values(None)], np.zeros(2000)
+    for k in range(4):
+        region[regions.rows_in(k, rows, grower.bins)] = k
     assert np.bincount(region).min() > 400
     for k in (1, 2, 3):  # The first region has no trees, and each other has its own number.
         data = grower.binned_dataset(bins[region == k], y[region == k], np.ones(sum(region == k)))
@@ -204,7 +201,7 @@ def test_pruning_drops_many_splits_and_little_of_the_answers():
 
 @pytest.mark.parametrize(("start", "share"), [(0, 1), (0.9, 0.3), (2.25, 0.5), (0.5, 0)])
 def test_a_row_range_wraps_round_its_block(monkeypatch, start, share):
-    monkeypatch.setattr("itl_dist.model.fitted.CHUNK_ROWS", 7)
+    monkeypatch.setattr(blocks, "_CHUNK_ROWS", (7, 7))
     matrix = np.c_[np.arange(40), np.zeros((40, 2)), np.ones(40), np.zeros(40)]
     selected = RowRange(start, share).of(blocks.Block.build(matrix, SumBasis(()), lean=True))
     found = [row for chunk, span in selected for row in chunk.inputs()[span, 0]]

@@ -61,9 +61,8 @@ def test_the_recorded_choices_rebuild_the_model():
     )
 
 
-def test_the_path_for_large_sets(monkeypatch):
-    monkeypatch.setattr(defaults, "REFIT_ROWS", 0)
-    monkeypatch.setattr(defaults, "SPARSE_FIRST_ROWS", 0)
+def test_tuning_on_a_sample_goes_on_over_all_rows(monkeypatch):
+    monkeypatch.setattr(defaults, "TUNING_ROWS", 2000)
     (X, y, _), (X_new, y_new, truth) = waves(6000, 0), waves(5000, 1)
     model = InfiniteQuantileRegressor(n_centers=64, n_jobs=1).fit(X, y)
     assert pinball(y_new, model.predict(X_new, LEVELS)) < 1.1 * pinball(y_new, truth)
@@ -79,9 +78,9 @@ def test_a_trend_goes_on_past_the_newest_row():
     assert abs((model.predict(X[2000:]) - 0.05 * day[2000:]).mean()) < 0.4
 
 
-@pytest.mark.parametrize("refit_rows", [0, 100_000])
-def test_a_recent_step_is_not_counted_twice(monkeypatch, refit_rows):
-    monkeypatch.setattr(defaults, "REFIT_ROWS", refit_rows)
+@pytest.mark.parametrize("tuning_rows", [2400, 100_000])
+def test_a_recent_step_is_not_counted_twice(monkeypatch, tuning_rows):
+    monkeypatch.setattr(defaults, "TUNING_ROWS", tuning_rows)
     X = pd.DataFrame({"t": np.arange(3000)})
     y = 2 * (X.t > 2340) + np.random.default_rng(0).normal(size=3000)
     model = InfiniteQuantileRegressor(time_column="t", **CHEAP).fit(X, y)

@@ -36,7 +36,7 @@ class NetworkSteps:
     def start(self, spec: Spec) -> None:
         """Begin to train, unless that has begun or the fit has no networks."""
         setup = self.folds.setup
-        if self._trained is None and setup.tries_network:
+        if self._trained is None and setup.tries_network and not self._is_late:
             count = len(self.folds) * max(1, setup.amounts.networks // len(self.folds))
             self._trained = start_training(
                 self.background,
@@ -48,8 +48,7 @@ class NetworkSteps:
     def with_networks(self, ensemble: Ensemble) -> Ensemble:
         """The ensemble with the networks if they pay, trained for longer the more they pay."""
         setup, settings = self.folds.setup, self.folds.setup.job.settings
-        late = setup.solver.budget.past(_LATEST_START) and not self.background.runs_at_once
-        if self._trained is None or (late and settings.network_share is None):
+        if self._trained is None or (self._is_late and not self.background.runs_at_once):
             return ensemble
         blended = self._blended(ensemble, self._trained())
         training = settings.network_training or self._training(ensemble, blended)
@@ -59,6 +58,11 @@ class NetworkSteps:
         networks = start_training(self.background, blended.networks, setup, course)()
         longer = replace(self._blended(ensemble, networks, blended), network_training=training)
         return longer if longer.networks == tuple(networks) else blended
+
+    @property
+    def _is_late(self) -> bool:
+        setup = self.folds.setup
+        return setup.solver.budget.past(_LATEST_START) and setup.job.settings.network_share is None
 
     def _untrained(self, spec: Spec, number: int) -> TrainedNetwork:
         setup, fold = self.folds.setup, number % len(self.folds)
@@ -70,7 +74,11 @@ class NetworkSteps:
 
     def _training(self, before: Ensemble, after: Ensemble) -> float:
         setup = self.folds.setup
-        if before.attempt is None or after.attempt is None or setup.solver.budget.past(0.5):
+        if (
+            before.attempt is None
+            or after.attempt is None
+            or setup.solver.budget.past(_LATEST_START)
+        ):
             return 1.0
         gain = 1 - after.attempt.score / before.attempt.score if before.attempt.score else 0.0
         return defaults.network_training(gain, setup.sample.total, setup.job.split.by_time)

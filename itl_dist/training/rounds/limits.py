@@ -10,7 +10,7 @@ from itl_dist.training.setup import Setup
 
 def growth_limits(setup: Setup) -> GrowthLimits:
     """The limits for a fit that keeps every round."""
-    if setup.most_rounds == 1:
+    if not setup.grows:
         return GrowthLimits(trees=0, dense=OUTPUTS, features=OUTPUTS, job=_network_job(setup))
     rows, fields, spec = setup.sample.total, setup.sample.fields, setup.candidates[0]
     jobs, share = defaults.tree_jobs(rows, len(fields))

@@ -61,7 +61,7 @@ class Tuner:
         if best.spec.first(PartitionPart):
             best = self._challenge(best, self._without_trend(best), -defaults.TREND_GAIN)
             # Later rounds find the size of their trees more cheaply.
-            best = best if setup.most_rounds > 1 else self._resize_trees(best)
+            best = best if setup.grows else self._resize_trees(best)
         if setup.effort.search == "all" or not setup.tries_network:
             best = self._improve(best, self._moves(best.spec).minor)
         if (
