@@ -15,7 +15,10 @@ from itl_dist.data.rows import Rows
 from itl_dist.estimators.base import model_of
 from itl_dist.model.bases.base import SumBasis
 from itl_dist.model.bases.partition import Bins
+from itl_dist.model.tasks.expectile import ExpectileTask
+from itl_dist.training.builders.base import BuildContext
 from itl_dist.training.builders.boosting import Grower
+from itl_dist.training.builders.monotone import MonotoneEffects
 from itl_dist.training.solver.order import in_order
 
 FIELDS = [Field("up", sign=1), Field("free"), Field("down", sign=-1), Field("kind", categories=6)]
@@ -74,6 +77,15 @@ def test_the_penalty_and_its_gradient_match_their_formula(trees):
     assert_allclose(squared_falls(pairs, values, features, *weights, gradient), penalty(values))
     slope = (penalty(values + 1e-6 * direction) - penalty(values - 1e-6 * direction)) / 2e-6
     assert_allclose(np.vdot(gradient, direction), slope, rtol=1e-5)
+
+
+def test_the_effects_beside_a_network_leave_it_what_a_related_free_field_explains():
+    rng = np.random.default_rng(0)
+    up, free, down = rng.random((3, 3000))
+    X, effect = np.c_[up, free + up, down], up**2 - np.sqrt(down)
+    rows = Rows(X, effect + X[:, 1] + 0.1 * rng.normal(size=3000), np.ones(3000))
+    found = MonotoneEffects.of(BuildContext(rows, FIELDS[:3], ExpectileTask(), 0))
+    assert np.std(found(X) - effect) < 0.1 * np.std(effect)
 
 
 def test_the_mean_in_one_column_is_the_isotonic_regression():

@@ -9,6 +9,7 @@ import numpy as np
 from itl_dist._util.threads import Background, ordered_map
 from itl_dist.model.bases.base import SumBasis
 from itl_dist.training import defaults
+from itl_dist.training.builders.monotone import MonotonePart
 from itl_dist.training.builders.network import NetworkTrainer
 from itl_dist.training.builders.trend import TrendPart
 from itl_dist.training.ensemble import Ensemble
@@ -121,11 +122,14 @@ def start_training(
 
 
 def network_member(setup: Setup, spec: Spec, network: TrainedNetwork) -> Member:
-    """A network's outputs and any trend as features, which start from the network's last layer."""
+    """A network's outputs and what it was trained without, as features that start from there."""
     terms = network.trainer.terms(network.trainer.basis(network.state))
     parts, coefficients = zip(*terms, strict=True)
     problem = build_problem(setup.blank(SumBasis(parts, spec.dtype)), setup.sample.rows)
     start = problem.point_of(replace(problem.model, coefficients=np.vstack(coefficients)))
-    trend = spec.only(lambda part: isinstance(part, TrendPart)).penalty
-    weights, level_weights = (*trend.weights, 1.0), (*trend.level_weights, 1.0)
-    return Member(problem, replace(trend, weights=weights, level_weights=level_weights), start)
+    known = spec.only(lambda part: isinstance(part, TrendPart))
+    if network.trainer.effects is not None:
+        known = replace(known, parts=(MonotonePart(name="monotone"), *known.parts))
+    penalty = known.penalty
+    weights, level_weights = (*penalty.weights, 1.0), (*penalty.level_weights, 1.0)
+    return Member(problem, replace(penalty, weights=weights, level_weights=level_weights), start)

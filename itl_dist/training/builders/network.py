@@ -18,6 +18,7 @@ from itl_dist.model.bases.base import Basis
 from itl_dist.model.bases.network import NetworkBasis, NetworkInputs, NetworkNumbers
 from itl_dist.training import defaults
 from itl_dist.training.builders.base import BuildContext
+from itl_dist.training.builders.monotone import MonotoneEffects
 from itl_dist.training.builders.screening import strongest_fields
 from itl_dist.training.builders.trees import PartitionPart
 from itl_dist.training.builders.trend import Trend
@@ -40,7 +41,7 @@ class NetworkTrainer:
 
     ``query`` holds the loss, with level features that are scaled by ``head``: so ``head`` on a
     diagonal is the W under which the outputs give the network's answers. It learns the
-    target less any ``trend``.
+    target less any ``trend``, and less the ``effects`` of any constrained fields.
     """
 
     design: defaults.NetworkDesign
@@ -51,6 +52,7 @@ class NetworkTrainer:
     constant: Array
     seed: int
     trend: Trend | None
+    effects: MonotoneEffects | None = None
 
     @classmethod
     def of(
@@ -76,7 +78,8 @@ class NetworkTrainer:
         root = np.sqrt(anchors.weights)
         constant = np.linalg.lstsq(query.level_features[:count] * root[:, None], best * root)[0]
         inputs, carry = _inputs(context, design, trees.trend_steps if trees else None)
-        return cls(design, inputs, carry, query, head, constant, context.seed, Trend.of(context))
+        known = Trend.of(context), MonotoneEffects.of(context)
+        return cls(design, inputs, carry, query, head, constant, context.seed, *known)
 
     @cached_property
     def widths(self) -> Array:
@@ -160,20 +163,25 @@ class NetworkTrainer:
         return NetworkBasis(self.inputs, self.widths, parameters, len(self.head))
 
     def terms(self, basis: NetworkBasis) -> list[tuple[Basis, Array]]:
-        """The trend, if any, and the network, each with the W that gives the trained answers."""
+        """Any effects and trend, and the network, each with the W for the trained answers."""
         head = np.diag(self.head).astype(np.float32)
-        if self.trend is None:
-            return [(basis, head)]
         psi = self.query.level_features[: len(self.query.anchors) // len(self.query.losses)]
         height = self.head * np.linalg.lstsq(psi, np.ones(len(psi)))[0]
-        line = np.outer(self.trend.slopes, height).astype(np.float32)
-        return [(self.trend.basis, line), (basis, head)]
+        known: list[tuple[Basis, Array]] = []
+        if self.effects is not None:
+            known.append((self.effects.basis, self.effects.values))
+        if self.trend is not None:
+            known.append((self.trend.basis, self.trend.slopes))
+        terms = [(part, np.outer(values, height).astype(np.float32)) for part, values in known]
+        return [*terms, (basis, head)]
 
     def prepare(self, X: Array, targets: Array) -> tuple[Array, Array]:
         """The inputs and the targets for `advance`, from encoded rows and their targets (3, n)."""
         rows = targets.copy()
         if self.trend is not None:
             rows[0] -= self.trend(X)
+        if self.effects is not None:
+            rows[0] -= self.effects(X)
         return self.inputs(X), rows
 
 
