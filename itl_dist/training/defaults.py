@@ -184,7 +184,7 @@ def network_design(rows: int, training: float, number: int, labels: bool) -> Net
 
     cautious = number % 2 == 0
     epochs = 13 * min((30_000 / rows) ** 0.46, (rows / 30_000) ** 0.15)
-    epochs = max(epochs * training ** (many if cautious or labels else max(many, 0.5)), 1.0)
+    epochs *= training ** (many if cautious or labels else max(many, 0.5))
     return NetworkDesign(
         epochs=epochs,
         batch=_batch(np.clip(rows / 50, 32, between(256, 1024))),
@@ -208,9 +208,9 @@ def _batch(rows: float) -> int:
     return unit * round(rows / unit)
 
 
-def replicas(rows: int) -> int:
-    """Copies of a network that train side by side. Each further one learns less from a row."""
-    return int(np.clip(2 ** round(np.log2(max(rows / 5e6, 1))), 1, 64))
+def replicas(steps: float) -> int:
+    """Copies of a network that share so many steps. Each needs some thousands in a row."""
+    return int(np.clip(2 ** np.floor(np.log2(steps / 5000)), 1, 64))
 
 
 SPAN_STEPS = 300

@@ -59,10 +59,10 @@ class Folds:
         """All rows, over those of a solve on the driver."""
         return self.setup.sample.total / min(len(self.contexts[0].rows), defaults.TUNING_ROWS)
 
-    def training_rows(self, fold: int) -> int:
+    @property
+    def training_rows(self) -> int:
         """About how many rows of the source lie outside a fold."""
-        sample = self.setup.sample
-        return sample.total * len(self.contexts[fold].rows) // len(sample.rows)
+        return round(self.setup.sample.total * (1 - self.setup.sample.held_share))
 
     def blocks(self, fold: int) -> GrowingBlockSet:
         """All rows on the workers, with this fold's held out. Rounds grow on the first."""

@@ -67,7 +67,7 @@ class NetworkSteps:
 
     def _untrained(self, spec: Spec, number: int) -> TrainedNetwork:
         setup, fold = self.folds.setup, number % len(self.folds)
-        context, rows = self.folds.contexts[fold], self.folds.training_rows(fold)
+        context, rows = self.folds.contexts[fold], self.folds.training_rows
         bare = build_problem(setup.blank(SumBasis((), spec.dtype)), context.rows)
         design = setup.network_design(rows, number)
         trainer = NetworkTrainer.of(context.reseeded(context.rows, number), design, bare, spec)

@@ -24,13 +24,13 @@ from itl_dist.training.solver.solver import Solver, digest
 
 @dataclass(frozen=True, eq=False)
 class TrainedNetwork:
-    """A network's ``state`` after so many ``courses`` on blocks of about ``rows`` training rows."""
+    """A network's ``state`` after so many ``epochs`` on blocks of about ``rows`` training rows."""
 
     trainer: NetworkTrainer
     blocks: GrowingBlockSet
     rows: int
     state: Array
-    courses: int = 0
+    epochs: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,10 @@ def train_networks(
 def _train(
     course: Course, solver: Solver, background: Background, network: TrainedNetwork
 ) -> TrainedNetwork:
-    design, replicas = network.trainer.design, defaults.replicas(network.rows)
-    epochs = max(design.epochs * course.length, float(course.with_held))
-    seed = network.trainer.seed + 7919 * network.courses
+    design = network.trainer.design
+    epochs = max(design.epochs * course.length, min(design.epochs, 1) * course.with_held)
+    replicas = defaults.replicas(epochs * network.rows / design.batch)
+    seed = network.trainer.seed + round(1000 * network.epochs)
     trainer = replace(
         network.trainer, design=replace(design, rate=design.rate * course.rate), seed=seed
     )
@@ -75,18 +76,17 @@ def _train(
     for span in _paced(cuts[cuts >= progress.reached], solver.budget, course.time_share):
         background.check()
         turn, share = int(np.searchsorted(cuts, span[0])), (span[1] - span[0]) * epochs / replicas
+        start = network.epochs + span[0] * epochs
         jobs = [
             (
-                partial(
-                    _draw, trainer, RowRange(span[0] * epochs + k * share, share, course.with_held)
-                ),
+                partial(_draw, trainer, RowRange(start + k * share, share, course.with_held)),
                 partial(_advance, trainer, progress.state, span, turn * replicas + k),
             )
             for k in range(replicas)
         ]
         progress = _Progress(np.mean(network.blocks.gather(jobs, features=False), axis=0), span[1])
         solver.journal.keep(key, progress, final=span[1] == 1)
-    return replace(network, state=progress.state, courses=network.courses + 1)
+    return replace(network, state=progress.state, epochs=network.epochs + epochs)
 
 
 def _paced(cuts: Array, budget: TimeBudget, share: float) -> Iterator[tuple[float, float]]:

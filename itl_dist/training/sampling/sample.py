@@ -116,8 +116,9 @@ class Sample:
 
     @cached_property
     def held_share(self) -> float:
-        """The share of the rows that the first fold holds out."""
-        return float(np.mean(self.folds == 0)) if len(self.cutoffs) else 0.0
+        """The share of all rows that the first fold holds out. The sample has all random ones."""
+        held = np.count_nonzero(self.folds == 0) if len(self.cutoffs) else 0
+        return held / (self.total if self.holdout.random else len(self.rows))
 
     def held(self, fold: int) -> Rows:
         """The rows inside a fold."""
