@@ -27,7 +27,7 @@ TEST_ROWS = 100_000
 
 def sizes(world: Any, threads: int) -> None:
     """The loss at each size, and its change from the best of the smaller ones."""
-    (X, y, _), (X_test, y_test, truth) = world.rows(1000 * SIZES[-1], 1), world.rows(TEST_ROWS, 2)
+    (X, y, _), (X_test, y_test, truth) = world.rows(1000 * SIZES[-1], 1), world.rows(TEST_ROWS, 99)
     header("World", "Rows", "Loss over the truth's", "Over the best with fewer rows", "Fit, s")
     best = np.inf
     for rows in 1000 * np.array(SIZES):
@@ -40,7 +40,7 @@ def sizes(world: Any, threads: int) -> None:
 
 def dense(table: Any, threads: int) -> None:
     """Beside scikit-learn's network, with the quantiles of its held-out residuals."""
-    (X, y, _), (X_test, y_test, truth) = table.rows(200_000, 1), table.rows(TEST_ROWS, 2)
+    (X, y, _), (X_test, y_test, truth) = table.rows(200_000, 1), table.rows(TEST_ROWS, 99)
     outcome, _ = run_itl(suite.Split(X, y, X_test, y_test), threads)
     started, used = time.perf_counter(), time.process_time()
     plain = MLPRegressor((128, 64), early_stopping=True, random_state=0).fit(X[20_000:], y[20_000:])

@@ -11,7 +11,7 @@ from benchmarks import peers, suite
 from benchmarks.accuracy import run_itl
 from benchmarks.paper.markdown import header, row
 
-SHAPES = (2000, 200), (2000, 2000), (60, 9999)
+SHAPES = (1500, 302), (2000, 200), (2000, 2000), (60, 9999)
 
 
 def tables(folder: Path) -> Iterator[tuple[str, suite.Split]]:

@@ -64,7 +64,7 @@ def _train(
     course: Course, solver: Solver, background: Background, network: TrainedNetwork
 ) -> TrainedNetwork:
     design = network.trainer.design
-    epochs = max(design.epochs * course.length, min(design.epochs, 1) * course.with_held)
+    epochs = max(design.epochs * course.length, min(design.epochs / 2, 1) * course.with_held)
     replicas = defaults.replicas(epochs * network.rows / design.batch)
     seed = network.trainer.seed + round(1000 * network.epochs)
     trainer = replace(
