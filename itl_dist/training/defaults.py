@@ -55,6 +55,8 @@ LABELS_A_ROW = 4
 LABEL_RIDGE = 3.0
 """On a leaf's log-odds. Without it, small pure leaves take most of the splits."""
 BINS = 255
+TIME_BINS = 1023
+"""Where rows are held out from among the others, single days have effects that carry over."""
 BINNED_ROWS = 200_000
 SPREAD_TREES = 16
 TREND_STEPS = 16
@@ -137,6 +139,8 @@ def tree_jobs(rows: int, fields: int) -> tuple[int, float]:
 
 FEWEST_NETWORK_ROWS = 1000
 """On fewer rows a network seldom adds to the smooth kernel."""
+TIME_DETAIL = 8
+"""Time has effects at every scale, so its embedding has this many times the knots and bends."""
 FEW_FIELDS = 16
 """A network also takes the numbers of a wider table as they are, at a sixteenth of the cost."""
 

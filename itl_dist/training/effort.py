@@ -36,6 +36,6 @@ class Effort:
 
 EFFORTS: dict[EffortName, Effort] = {
     "fast": Effort("quick", 3e-3, 1, 0, 0, 2, 0.01, 1, lambda rows: 0),
-    "normal": Effort("main", 3e-3, 1, 4, 1, 3, 0.004, 2, defaults.centers_beside_trees),
-    "thorough": Effort("all", 1e-3, 4, 12, 4, 8, 0.001, 3, defaults.centers, tuned_rows=2),
+    "normal": Effort("main", 3e-3, 1, 3, 1, 3, 0.004, 2, defaults.centers_beside_trees),
+    "thorough": Effort("all", 1e-3, 4, 8, 4, 8, 0.001, 3, defaults.centers, tuned_rows=2),
 }

@@ -195,9 +195,12 @@ def _inputs(
     knots, carry = [], []
     for j in chosen:
         field = context.fields[j]
-        count = (field.trend and trend_steps) or design.knots
+        detail = defaults.TIME_DETAIL if field.trend and not trend_steps else 1
+        count = (field.trend and trend_steps) or design.knots * detail
         points = _knots(context.rows.X[:_KNOT_ROWS, j], field, count)
-        smooth = 0.0 if field.categories else math.exp(-design.bends / max(len(points) - 1, 1))
+        smooth = (
+            0.0 if field.categories else math.exp(-detail * design.bends / max(len(points) - 1, 1))
+        )
         knots.append(np.r_[points, np.nan])
         carry.append(np.r_[0.0, np.full(len(points) - 1, smooth), 0.0])
     inputs = NetworkInputs(chosen, np.cumsum([0, *map(len, knots)]), np.concatenate(knots), numbers)

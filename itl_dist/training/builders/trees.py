@@ -58,7 +58,9 @@ class TreePart(Part):
             if context.screens
             else defaults.BINS
         )
-        counts = [(field.trend and steps) or most for field in context.fields]
+        counts = [
+            (steps or defaults.TIME_BINS) if field.trend else most for field in context.fields
+        ]
         X = context.rows.X[: defaults.BINNED_ROWS]
         return context.cached(("bins", steps), lambda: Bins.learn(X, context.fields, counts))
 
