@@ -9,6 +9,7 @@ from itl_dist.model.bases.partition import PartitionBasis
 from itl_dist.training import defaults
 from itl_dist.training.builders.base import BuildContext
 from itl_dist.training.builders.linear import LinearPart
+from itl_dist.training.builders.monotone import MonotonePart
 from itl_dist.training.builders.trees import PartitionPart, most_trees
 from itl_dist.training.builders.trend import TrendPart
 from itl_dist.training.setup import Setup
@@ -70,7 +71,7 @@ class Tuner:
             and setup.sample.total < defaults.LINEAR_TRIAL_ROWS
         ):
             # On a nearly linear target, the search can stop before it has shrunk the other parts.
-            line = first.only(lambda part: isinstance(part, LinearPart | TrendPart))
+            line = first.only(lambda part: isinstance(part, LinearPart | TrendPart | MonotonePart))
             rival = self._improve(self._try(line), self._moves(line).main)
             return rival if rival.attempt.score < best.attempt.score else best
         return best
