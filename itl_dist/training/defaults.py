@@ -33,10 +33,13 @@ EXACT_PIECES = 2**11
 
 FEWEST_VALIDATED_ROWS = 10
 """With fewer rows than this, none is held out."""
-ENOUGH_VALIDATION_ROWS = 2500
-"""Small sets get more folds until this many rows are held out, so that choices are not noise."""
 MAX_VALIDATION_ROWS = 100_000
 """More would hardly sharpen the calibration, and are better spent on training."""
+
+
+def enough_validation_rows(fields: int) -> int:
+    """Folds are added until so many rows are held out. Each costs more on a wide table."""
+    return int(np.clip(250_000 // fields, 750, 2500))
 
 
 def validation_fraction(rows: int) -> float:

@@ -63,7 +63,7 @@ class Holdout:
             return uniform(row_keys(table, self.repeats), self.seed)
         return random_keys(table, numbers, self.seed)
 
-    def cutoffs(self, keys: Array, rows: int, fraction: float | None) -> Array:
+    def cutoffs(self, keys: Array, rows: int, fraction: float | None, fields: int = 1) -> Array:
         """The last key of each fold, from the ``keys`` of a sample of ``rows`` rows.
 
         Small sets get several folds, until enough rows are held out in one or another.
@@ -77,7 +77,9 @@ class Holdout:
             )
         size = max(1, round(fraction * (rows if self.random else len(keys))))
         size = min(size, len(keys) // 2)
-        folds = min(-(-defaults.ENOUGH_VALIDATION_ROWS // size), round(len(keys) / size), 10)
+        folds = min(
+            -(-defaults.enough_validation_rows(fields) // size), round(len(keys) / size), 10
+        )
         ends = size * np.arange(1, 2 if self.time_column else folds + 1)
         ordered = np.sort(keys)
         if ordered[0] == ordered[-1]:

@@ -68,7 +68,8 @@ class Sample:
         rows = replace(rows, X=screened(job, found, encoder, rows.X))
         holdout = _holdout(job, found, seed).with_time_limits(found.sample)
         keys = holdout.keys(found.sample, found.numbers)
-        cutoffs = holdout.cutoffs(keys, found.rows, job.settings.validation_fraction)
+        fraction = job.settings.validation_fraction
+        cutoffs = holdout.cutoffs(keys, found.rows, fraction, len(encoder.fields))
         folds = np.searchsorted(cutoffs, keys)
         useful = with_useful_rare_values(encoder, rows, found.categories)
         if useful.fields != encoder.fields:
