@@ -40,7 +40,7 @@ class Amounts:
         training = min(effort.training or 1, split.most_network_training)
         return cls(
             variance=variance,
-            first_trees=int(np.clip(128 * (_FEW_ROWS / size) ** 0.7, 10, 128)),
+            first_trees=int(np.clip(128 * (_FEW_ROWS / size) ** 0.75, 8, 128)),
             rounds=1 + int((effort.rounds - 1) * bias),
             members=round(effort.members**variance),
             networks=round(networks),

@@ -128,7 +128,7 @@ _JOB_ROWS, _JOB_CELLS = 300_000, 2**23
 
 def round_leaves(rows: int) -> int:
     """The most leaves of a round's trees. Held-out rows cut them back where that is too many."""
-    return int(np.clip(rows // 400, leaves(rows), 6144))
+    return int(np.clip(rows / np.clip(2e8 / rows, 200, 400), leaves(rows), 12_288))
 
 
 def tree_jobs(rows: int, fields: int) -> tuple[int, float]:

@@ -98,6 +98,7 @@ class TreeJobs:
                 learning_rate=min(defaults.ROUND_STEP / booster.trees, 0.4),
                 min_data_in_leaf=self.leaf_rows,
                 boost_from_average=False,
+                feature_fraction=float(np.clip(8 / len(grower.fields), 0.7, 1)),
                 free_only=booster.free_only,
             )
             grown.append(grower.partition_and_values(boosted))
