@@ -68,6 +68,7 @@ def fitted():
     yield "level-set", itl_dist.InfiniteOneClassSVM(n_centers=16, max_iter=30).fit(X), SHARES
     yield "svr", itl_dist.InfiniteSVR(**SMALL).fit(X, y), [0, 0.2]
     yield from fitted_to_shapes(*simulate(6000, 5))
+    yield from fitted_to_sizes()
 
 
 def fitted_to_shapes(X, y):
@@ -79,13 +80,31 @@ def fitted_to_shapes(X, y):
     ordered = Quantile(**small, monotonic_cst={"x": 1}).fit(X, y)
     yield "monotone", ordered.calibrate(*simulate(300, 1), by="shop"), SHARES
     modes = 10 * X["years"] + np.where(rng.random(len(y)) < 0.2 + X["till"] / 65, 5, -5)
-    yield "modes", Quantile(**small, target_transform="linear").fit(X, modes + y / 4), SHARES
+    for name, signs in {"modes": None, "ordered-modes": {"years": 1}}.items():
+        model = Quantile(**small, target_transform="linear", monotonic_cst=signs)
+        yield name, model.fit(X, modes + y / 4), SHARES
     claims = (rng.random(len(y)) < 0.5 * (y > 1.5) + 0.05) * rng.pareto(2, len(y))
     yield "claims", Quantile(**small, target_transform="linear").fit(X, claims), [*SHARES, 0.999]
     yield "exposure", Quantile(**small, exposure_column="years").fit(X, claims), [*SHARES, 0.999]
     day = X["when"].dt
     effects = 4 * (day.day == 1) + day.year + day.day_of_year / 365 + rng.normal(size=40)[X["till"]]
     yield "discovered", Quantile(**SMALL).fit(X, y + 3 * effects), SHARES
+
+
+def fitted_to_sizes():
+    """Models of a column with many values, and of a network on many columns."""
+    Quantile, (X, y) = itl_dist.InfiniteQuantileRegressor, simulate(27_000, 7)
+    who = np.arange(len(y)) % 9000
+    shops = X.assign(shop=np.r_[["north", "süd"], np.arange(2, 9000)][who])
+    yield "many", Quantile(kernel="linear", **SMALL).fit(shops, y + np.sin(who)), SHARES
+    wide = Quantile(
+        kernel="linear", network_share=0.5, validation_fraction=0, effort="fast", **SMALL
+    )
+    yield "wide", wide.fit(widened(X[:600]), y[:600]), SHARES
+
+
+def widened(X):
+    return X.assign(**{f"wave_{k}": np.sin(k * X["years"]) for k in range(1, 20)})
 
 
 def forecasters():
@@ -123,7 +142,10 @@ def freeze(archive):
         registry.create()
         for model, estimator, levels in fitted():
             estimator.save(folder / model)
-            answers[model] = answers_of(estimator, X, levels)
+            rows = X
+            if model == "wide":
+                (rows := widened(X)).to_parquet(folder / f"{model}.parquet")
+            answers[model] = answers_of(estimator, rows, levels)
             if model in ("expectile", "svr"):
                 version = Version(created=datetime.now(UTC), parent=registry.index().current)
                 registry.commit(registry.write(estimator._stored(), version, {}))

@@ -13,7 +13,7 @@ import itl_dist
 
 HERE = Path(__file__).parent
 ARCHIVES = sorted(HERE.glob("*.tar.xz"))
-NOT_IN_NEW_MODELS = {"checkpoints.py", "migration.py", "training"}
+NOT_IN_NEW_MODELS = {"checkpoints.py", "migration.py", "tabulated.py", "training"}
 
 
 def members(archive):
