@@ -50,14 +50,14 @@ def measure(folder: Path, name: str, run: str, span: Path | None = None) -> dict
     with ExitStack() as stack:
         client = stack.enter_context(connect(workers=int(count))) if kind == "workers" else None
         with warnings.catch_warnings(action="ignore"):
-            first = InfiniteQuantileRegressor(validation_fraction=0, n_jobs=1, **WARM_UP)
+            first = InfiniteQuantileRegressor(validation_fraction=0, n_jobs=int(count), **WARM_UP)
             first.fit(data.X_train[:3000], data.y_train[:3000], client=client)
         took = stack.enter_context(runpy.run_path(str(span))["measured"]()) if span else None
         started, used = time.perf_counter(), cpu_seconds()
         model.fit(data.X_train, data.y_train, client=client)
         found = {"seconds": time.perf_counter() - started, "cpu": cpu_seconds() - used}
     found["loss"] = suite.pinball(data.y_test, model.predict(data.X_test, suite.LEVELS))
-    return found | ({"span": took.span} if took else {})
+    return found | ({"span": took.span, "seen": took.work} if took else {})
 
 
 def apart(*arguments: object) -> dict[str, float]:
@@ -88,7 +88,8 @@ def report(folder: Path, name: str, runs: list[str], span: Path | None) -> None:
         print(
             f"\nAn estimate for {SPAN_THREADS} cores: one thread's {one:.1f} CPU seconds over a "
             f"span of {wide['span']:.1f} is {one / wide['span']:.1f} times. That fit took "
-            f"{wide['cpu']:.1f} CPU seconds, and its loss is {wide['loss']:.8g}."
+            f"{wide['cpu']:.1f} CPU seconds, of which the estimate saw {wide['seen']:.1f}: it "
+            f"misses threads that end within a window. Its loss is {wide['loss']:.8g}."
         )
 
 

@@ -6,6 +6,7 @@ from typing import cast
 import numpy as np
 
 from itl_dist._util.records import Array
+from itl_dist._util.threads import ordered_map
 from itl_dist.data.rows import Rows
 from itl_dist.model.curves import Curves
 from itl_dist.model.fitted import chunks
@@ -33,12 +34,16 @@ class HeldOut:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def through(self, pipeline: Pipeline) -> Curves:
+    def through(self, pipeline: Pipeline, threads: int = 1) -> Curves:
         """The held-out curves after the steps of a model, which may since have learned the rows."""
         simple = [step for step in pipeline.steps if isinstance(step, CurveStep)]
-        if len(simple) == len(pipeline.steps):
-            return adjust(self.curves, simple)
-        return Curves.join([part._through_any_steps(pipeline) for part in chunks(self)])
+
+        def of_part(part: HeldOut) -> Curves:
+            if len(simple) == len(pipeline.steps):
+                return adjust(part.curves, simple)
+            return part._through_any_steps(pipeline)
+
+        return Curves.join(list(ordered_map(of_part, chunks(self), threads)))
 
     def _through_any_steps(self, pipeline: Pipeline) -> Curves:
         """A step may ask about altered copies of a row, which no held-out curve answers.
@@ -83,6 +88,7 @@ class Evidence:
     """Whether the held-out rows are the newest, and the model is for later times."""
     group_field: int | None = None
     """The encoded field whose groups are calibrated apart."""
+    threads: int = 1
 
     @property
     def some_inputs(self) -> Array:

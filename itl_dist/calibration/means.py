@@ -8,11 +8,12 @@ import numpy as np
 from itl_dist._util import weighted
 from itl_dist._util.hashing import even_offsets
 from itl_dist._util.records import Array
+from itl_dist._util.threads import ordered_map
 from itl_dist.calibration.evidence import Evidence, HeldOut
 from itl_dist.calibration.stages import fitter
 from itl_dist.data.rows import Rows
 from itl_dist.model.curves import Curves
-from itl_dist.model.fitted import Model
+from itl_dist.model.fitted import Model, chunks
 from itl_dist.model.steps.base import Step
 from itl_dist.model.steps.means import MeanCorrection
 from itl_dist.model.tasks import Task
@@ -46,11 +47,13 @@ def fit_mean(model: Model, evidence: Evidence) -> tuple[Step, ...]:
     if len(rows) < FEWEST_ROWS or all(step.stage == "constraints" for step in model.steps):
         return ()
     some = rows[: min(_ROWS, max(len(rows) // 4, 2 * FEWEST_ROWS))]
-    curves = model.curves(some.X)
+    curves = Curves.join(list(ordered_map(model.curves, chunks(some.X), evidence.threads)))
     means, judges = _means(task, curves), HeldOut(some, curves)
     gap = _gap(means, some, rows)
     if held_out is not None:
-        judges = HeldOut(held_out.rows[:_ROWS], held_out[:_ROWS].through(model.curves))
+        judges = HeldOut(
+            held_out.rows[:_ROWS], held_out[:_ROWS].through(model.curves, evidence.threads)
+        )
     if evidence.by_time:
         deviation = weighted.mean_and_deviation(some.y - means, some.weight)[1]
         gap = _gap_after_drift(task, gap, deviation, judges)

@@ -42,7 +42,7 @@ def fit_tails(model: Model, held_out: HeldOut, evidence: Evidence) -> tuple[Step
     if scale.floor is not None and 0 < len(above) < len(seen) / 2:
         rows = seen[above[:_TRAINING_ROWS]]
         return _heavy_tails(model.task, model.curves(rows.X), rows, seen.y)
-    return _heavy_tails(model.task, held_out.through(model.curves), rows, seen.y)
+    return _heavy_tails(model.task, held_out.through(model.curves, evidence.threads), rows, seen.y)
 
 
 def _heavy_tails(task: Task, curves: Curves, rows: Rows, seen: Array) -> tuple[ParetoTail, ...]:

@@ -4,7 +4,7 @@ Smooth functions of the level cannot jump, so each point mass of y gets a whole 
 every u in the cell maps back to exactly that value.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -23,6 +23,21 @@ ATOM_SHARE = 0.02
 ATOM_REPEATS = 10
 _SCALE_ROWS = 100_000
 _HUGE = 1e300
+
+
+@dataclass(frozen=True)
+class Support:
+    """The distinct targets in order, each with its number of rows and its share of the weight."""
+
+    values: Array
+    counts: Array
+    shares: Array
+
+    @classmethod
+    def of(cls, y: Array, weight: Array) -> "Support":
+        """Sort the targets once, for all the scales that are tried."""
+        values, group, counts = np.unique(y, return_inverse=True, return_counts=True)
+        return cls(values, counts, np.bincount(group, weight) / weight.sum())
 
 
 @record("target_scale")
@@ -62,11 +77,12 @@ class TargetScale:
         return cls(u, center + width * np.sinh(u))._standardized(y, weight)
 
     @classmethod
-    def normal(cls, y: Array, weight: Array) -> "TargetScale":
+    def normal(cls, y: Array, weight: Array, support: Support) -> "TargetScale":
         """Make the targets roughly normal."""
         reach = min(-ndtri(3 / (len(y) + 12)), 3.5)
         z = np.linspace(-reach, reach, 17)
-        quantiles = blurred(weighted.quantile(y, weight, ndtr(z)), np.sort(y))
+        quantiles = weighted.quantile(support.values, support.shares, ndtr(z))
+        quantiles = blurred(quantiles, support.values.repeat(support.counts))
         knots, group = np.unique(quantiles, return_inverse=True)
         if len(knots) < 4:
             return cls.linear(y, weight)
@@ -81,12 +97,11 @@ class TargetScale:
             self, low=low, high=self.high if bounds[1] is None else min(bounds[1], self.high)
         )
 
-    def with_atoms(self, y: Array, weight: Array) -> "TargetScale":
+    def with_atoms(self, y: Array, weight: Array, support: Support) -> "TargetScale":
         """Give the target's lattice, its few values or its point masses their cells."""
-        values, group, counts = np.unique(y, return_inverse=True, return_counts=True)
+        values, counts, shares = support.values, support.counts, support.shares
         if len(values) == 1:
             return self
-        shares = np.bincount(group, weight) / weight.sum()
         atoms = (shares >= ATOM_SHARE) & (counts >= ATOM_REPEATS)
         # A mass on the edge of the data is a floor or a cap: nothing lies beyond it.
         scale = replace(

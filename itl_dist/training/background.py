@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from itl_dist._util.records import Array
+from itl_dist._util.threads import ordered_map
 from itl_dist.data.encoder import Encoder
 from itl_dist.data.privacy import COMMON_ROWS
 from itl_dist.data.rows import Rows
@@ -22,15 +23,15 @@ _FEWEST_ANSWERED, _MOST_CURVES, _MOST_CELLS = 1000, 16_384, 2**21
 """These bound the training rows that are answered, and so the time that it takes."""
 
 
-def with_background(model: Model, training: Rows) -> Model:
+def with_background(model: Model, training: Rows, threads: int) -> Model:
     """The model with a background for its training rows, which are in random order."""
     sample = _rows_to_answer(model, training)
-    answers = _answers(model, sample.X)
+    answers = _answers(model, sample.X, threads)
     standardize = standardizer(answers, sample.weight)
     deviations = standardize(answers)
     drawn, shares = draw_by_answers(deviations, sample.weight, _ROWS)
     mixes = _mixes(model.encoder, sample.X, _neighbors(sample, deviations, drawn))
-    found = standardize(_answers(model, mixes)).reshape(len(drawn), _MIXES, -1)
+    found = standardize(_answers(model, mixes, threads)).reshape(len(drawn), _MIXES, -1)
     misses = np.linalg.norm(found - deviations[drawn, None], axis=2)
     real = _are_among(mixes, training.X).reshape(misses.shape)
     best = np.arange(len(drawn)), np.lexsort((misses, real))[:, 0]
@@ -50,7 +51,7 @@ def _rows_to_answer(model: Model, rows: Rows) -> Rows:
     return replace(rows[drawn], weight=shares)
 
 
-def _answers(model: Model, X: Array) -> Array:
+def _answers(model: Model, X: Array, threads: int) -> Array:
     """The answers (n, k) at and between the scored levels, and that explained by default."""
     task, scored = model.task, model.task.score_levels
     levels = np.r_[scored, (scored[1:] + scored[:-1]) / 2]
@@ -61,7 +62,7 @@ def _answers(model: Model, X: Array) -> Array:
             return answers
         return np.c_[answers, task.answers[task.default_answer](model, rows)]
 
-    return np.vstack([of_chunk(rows) for rows in chunks(X)])
+    return np.vstack(list(ordered_map(of_chunk, chunks(X), threads)))
 
 
 def _neighbors(sample: Rows, deviations: Array, drawn: Array) -> Array:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
-from itl_dist._util.threads import Background, thread_count
+from itl_dist._util.threads import Background
 from itl_dist.calibration.evidence import Evidence, HeldOut
 from itl_dist.calibration.scores import held_out_scores
 from itl_dist.calibration.stages import fit_steps, stages_of
@@ -40,26 +40,27 @@ class Solved:
         # Averaging and pruning come after the solves, and may leave leaves slightly out of order.
         model = Model(self.sample.encoder, in_order(self.kernel), summary=self.summary)
         stages = [stage for stage in stages_of(model.task) if stage != skipped]
-        return fit_steps(model, Evidence(held_out, rows, previous, calibrates, by_time), stages)
+        evidence = Evidence(held_out, rows, previous, calibrates, by_time, threads=self.job.threads)
+        return fit_steps(model, evidence, stages)
 
     def scored(self, model: Model) -> Model:
         """The model with its scores on the held-out rows in its summary."""
         encoder, time, scores = model.encoder, str(self.job.settings.time_column), None
         if self.held_out is not None:
             field = int(encoder.positions([time])[0]) if time in encoder.names else None
-            scores = held_out_scores(model, self.held_out, field, self._threads)
+            scores = held_out_scores(model, self.held_out, field, self.job.threads)
         return model.with_summary(model.summary | {"held_out": scores})
 
-    def finished(self, previous: tuple[Step, ...] = ()) -> Model:
-        """The `calibrated` and `scored` model, with a background for its explanations."""
-        model = self.calibrated(previous)
-        with Background(self._threads) as background:
-            scored = background.start(partial(self.scored, model))
-            return with_background(model, self.sample.rows).with_summary(scored().summary)
+    def with_background(self, model: Model) -> Model:
+        """The model with a background for its explanations."""
+        return with_background(model, self.sample.rows, self.job.threads)
 
-    @property
-    def _threads(self) -> int:
-        return thread_count(self.job.settings.n_jobs)
+    def finished(self, previous: tuple[Step, ...] = ()) -> Model:
+        """The `calibrated` and `scored` model, `with_background`."""
+        model = self.calibrated(previous)
+        with Background(self.job.threads) as background:
+            scored = background.start(partial(self.scored, model))
+            return self.with_background(model).with_summary(scored().summary)
 
 
 def solve_summary(job: Job, sample: Sample, solver: Solver) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from itl_dist._util.journal import Journal
 from itl_dist._util.progress import Monitor
+from itl_dist._util.threads import thread_count
 from itl_dist.data.rows import Roles, Source
 from itl_dist.executors.base import Executor
 from itl_dist.model.tasks import Task
@@ -37,6 +38,11 @@ class Job:
         """Refuse wrong names in the settings, which takes no row."""
         check_kernel(self.settings.kernel)
         check_named_columns(self.task.monotonic_cst, self.task.exposure_column, self.roles.inputs)
+
+    @property
+    def threads(self) -> int:
+        """The driver's threads."""
+        return thread_count(self.settings.n_jobs)
 
     def observations(self, rows: int) -> int:
         """How many raw rows so many of the source's stand for."""

@@ -7,7 +7,6 @@ import numpy as np
 
 from itl_dist._util.progress import TimeBudget
 from itl_dist._util.records import Array
-from itl_dist._util.threads import thread_count
 from itl_dist.data.rows import Rows
 from itl_dist.model.bases.base import SumBasis
 from itl_dist.model.kernel_model import Anchors, KernelModel
@@ -70,7 +69,7 @@ class Setup:
                 fields,
                 variants[0],
                 seed,
-                thread_count(settings.n_jobs),
+                job.threads,
                 screens=_screens(job),
             )
             pilot = Pilot.run(context, variants, spec, settings.kernel is None, effort)
@@ -88,7 +87,7 @@ class Setup:
     @property
     def threads(self) -> int:
         """The driver's threads."""
-        return thread_count(self.job.settings.n_jobs)
+        return self.job.threads
 
     @property
     def validates(self) -> bool:

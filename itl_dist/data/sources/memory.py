@@ -37,11 +37,20 @@ class TableSource:
         return digest(self.table)
 
     def reader(self, start: int, stop: int, columns: list[str]) -> Callable[[], pa.Table]:
-        return functools.partial(_same, copy_rows(self.table.select(columns), start, stop))
+        return _Slice(self.table.select(columns).slice(start, stop - start))
 
 
-def _same(table: pa.Table) -> pa.Table:
-    return table
+@dataclass(frozen=True)
+class _Slice:
+    """Reads some rows, which are copied only if they go to another process."""
+
+    rows: pa.Table
+
+    def __call__(self) -> pa.Table:
+        return self.rows
+
+    def __reduce__(self) -> tuple[type["_Slice"], tuple[pa.Table]]:
+        return _Slice, (copy_rows(self.rows, 0, len(self.rows)),)
 
 
 def copy_rows(table: pa.Table, start: int, stop: int) -> pa.Table:

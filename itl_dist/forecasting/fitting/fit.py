@@ -29,7 +29,6 @@ from itl_dist.model.distribution import Distributions
 from itl_dist.model.steps.base import adjust
 from itl_dist.model.target_scale import TargetScale
 from itl_dist.model.tasks.quantile import QuantileTask
-from itl_dist.training.background import with_background
 from itl_dist.training.finish import Solved
 from itl_dist.training.fit import solve
 from itl_dist.training.job import Job
@@ -91,7 +90,7 @@ def fit_forecaster(job: Job, series_settings: SeriesSettings) -> Forecaster:
     if lags.scaling != "none":
         model = model.with_steps(SeriesUnits.of(model.encoder, model.task.scale, scale))
     with threadpool_limits(1, "blas"):
-        model = with_background(model, solved.sample.rows)
+        model = solved.with_background(model)
     summary = {"target": job.roles.target, "weight": None, "rows": len(y), "dropped_rows": dropped}
     model = model.with_summary(model.summary | summary | {"examples": examples.rows})
     columns = examples.table_columns

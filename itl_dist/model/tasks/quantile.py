@@ -13,7 +13,7 @@ from itl_dist._util.records import Array, record
 from itl_dist.model.curves import Curves
 from itl_dist.model.distribution import Distributions
 from itl_dist.model.losses import Loss, absolute_value, crossing, pointwise
-from itl_dist.model.target_scale import TargetScale
+from itl_dist.model.target_scale import Support, TargetScale
 from itl_dist.model.tasks.base import Answer
 from itl_dist.model.tasks.columns import Signs
 from itl_dist.model.tasks.regression import RegressionTask
@@ -74,11 +74,11 @@ class QuantileTask(RegressionTask):
         names: list[Transform] = ["linear", "log", "asinh", "normal"]
         if len(y) < 200:  # Too few to place the knots of the last.
             names.pop()
+        names, support = names if wanted == "auto" else [wanted], Support.of(y, weight)
+        scales = (_scale(name, y, weight, support).bounded(y, self.bounds) for name in names)
         return [
-            replace(
-                self, target_transform=name, scale=_scale(name, y, weight).bounded(y, self.bounds)
-            )
-            for name in (names if wanted == "auto" else [wanted])
+            replace(self, target_transform=name, scale=scale)
+            for name, scale in zip(names, scales, strict=True)
         ]
 
     @property
@@ -154,19 +154,20 @@ class QuantileTask(RegressionTask):
         return scores | {"coverage": coverage, "coverage_error": error}
 
 
-def _scale(transform: Transform, y: Array, weight: Array) -> TargetScale:
-    scale = TargetScale.linear(y, weight)
-    if transform == "none" or np.ptp(y) == 0:
-        return scale
+def _scale(transform: Transform, y: Array, weight: Array, support: Support) -> TargetScale:
+    values, shares = support.values, support.shares
+    if transform == "none" or len(values) == 1:
+        return TargetScale.linear(y, weight)
     if transform == "log":
-        low = y.min()
-        width = weighted.quantile(y[y > low], weight[y > low], 0.1) - low
-        scale = TargetScale.asinh(y, weight, low - width, width)
+        width = weighted.quantile(values[1:], shares[1:], 0.1) - values[0]
+        scale = TargetScale.asinh(y, weight, values[0] - width, width)
     elif transform == "asinh":
-        middle = float(weighted.quantile(y, weight, 0.5))
-        distance = np.abs(y - middle)
-        width = weighted.quantile(distance[distance > 0], weight[distance > 0], 0.5)
+        middle = float(weighted.quantile(values, shares, 0.5))
+        distance = np.abs(values - middle)
+        width = weighted.quantile(distance[distance > 0], shares[distance > 0], 0.5)
         scale = TargetScale.asinh(y, weight, middle, 2 * float(width))
     elif transform == "normal":
-        scale = TargetScale.normal(y, weight)
-    return scale.with_atoms(y, weight)
+        scale = TargetScale.normal(y, weight, support)
+    else:
+        scale = TargetScale.linear(y, weight)
+    return scale.with_atoms(y, weight, support)

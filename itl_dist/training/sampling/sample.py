@@ -9,12 +9,13 @@ import pyarrow as pa
 
 from itl_dist._util.notices import Notice
 from itl_dist._util.records import Array
+from itl_dist._util.threads import ordered_map
 from itl_dist.data.columns import listing
 from itl_dist.data.encoder import Encoder, Field
 from itl_dist.data.extents import Limits
 from itl_dist.data.rows import Rows
 from itl_dist.executors.arrays import encoded_array
-from itl_dist.executors.blocks import ROW_FIELDS, row_matrix
+from itl_dist.executors.blocks import ROW_FIELDS, boundaries, row_matrix
 from itl_dist.model.tasks import Task
 from itl_dist.model.tasks.columns import signs_by_field
 from itl_dist.training import defaults
@@ -63,7 +64,7 @@ class Sample:
             job.monitor.notice_all(column_notices(name, found.sample[name], found.categories))
         encoder = Encoder.learn(found.sample, roles.inputs, found.categories)
         signs_by_field(task.monotonic_cst, encoder)  # Refuses a category now, not after the fit.
-        rows = Rows.of(found.sample, roles, encoder, task)
+        rows = _encoded(job, found.sample, encoder, task)
         encoder = with_extents(job, found, encoder, rows.X)
         rows = replace(rows, X=screened(job, found, encoder, rows.X))
         holdout = _holdout(job, found, seed).with_time_limits(found.sample)
@@ -73,10 +74,10 @@ class Sample:
         folds = np.searchsorted(cutoffs, keys)
         useful = with_useful_rare_values(encoder, rows, found.categories)
         if useful.fields != encoder.fields:
-            encoder, rows = useful, Rows.of(found.sample, roles, useful, task)
+            encoder, rows = useful, _encoded(job, found.sample, useful, task)
         encoder = discover(job, encoder, rows, folds < min(len(cutoffs), 2))
         if encoder.fields != useful.fields:
-            rows = Rows.of(found.sample, roles, encoder, task)
+            rows = _encoded(job, found.sample, encoder, task)
         unit = float(rows.weight.mean())
         counts = found.rows, found.dropped, found.target_limits
         sample = cls(rows, found.numbers, folds, cutoffs, holdout, encoder, task, unit, *counts)
@@ -158,6 +159,14 @@ class _Encode:
                 held = np.searchsorted(self.cutoffs, keys) == self.fold
             matrix[numbers - start, -1] = held
         return matrix
+
+
+def _encoded(job: Job, table: pa.Table, encoder: Encoder, task: Task) -> Rows:
+    def of_block(span: tuple[int, int]) -> Rows:
+        return Rows.of(table[slice(*span)], job.roles, encoder, task)
+
+    spans = boundaries(len(table), table.num_columns)
+    return Rows.join(list(ordered_map(of_block, spans, job.threads)))
 
 
 def _holdout(job: Job, found: Survey, seed: int) -> Holdout:

@@ -142,10 +142,13 @@ def _smooth_parts(
         renamed = replace(spec, parts=tuple(parts))
         return fit, renamed.with_settings(metric=metric, bandwidth=kernel.bandwidth)
 
-    fit, first = tuned(plain)
-    candidates = [first]
+    metrics = [plain]
     if part.metric is None and plain == "rank" and len(context.fields) > 1 and len(rows) >= 40:
-        learned, second = tuned("learned")
+        metrics.append("learned")
+    embedding(context, plain)  # Both metrics start from it.
+    (fit, first), *others = ordered_map(tuned, metrics, context.threads)
+    candidates = [first]
+    for learned, second in others:
         if fresh and learned.error < fit.error:
             fit, candidates = learned, [second]
         elif not fresh and learned.error < 0.98 * fit.error:
