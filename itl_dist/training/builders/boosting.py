@@ -151,6 +151,7 @@ class Grower:
             "use_missing": False,
             "max_bin": MAX_BINS + 1,
             "min_data_in_bin": 1,
+            "bin_construct_sample_cnt": 50_000,  # The rows are binned already.
             "feature_pre_filter": False,
             "verbose": -1,
         }
