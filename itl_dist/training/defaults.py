@@ -239,7 +239,7 @@ def network_training(gain: float, rows: int, by_time: bool) -> float:
 
     The more rows, the more that costs, and the more it must have gained.
     """
-    more = 0 if by_time else min(15 * (gain - 0.06) * min(1e5 / rows, 1) ** 0.35, 1.5)
+    more = 0 if by_time else min(20 * (gain - 0.06) * min(1e5 / rows, 1) ** 0.35, 1.5)
     return 1 + round(more, 1) if more >= 0.4 else 1.0
 
 

@@ -135,7 +135,7 @@ def _smooth_parts(
     def tuned(metric: Metric) -> tuple[RidgeFit, Spec]:
         points = embedding(context, metric)(validation.X)
         labelled = Rows(points, task.encode(validation.y)[0], validation.weight)
-        fit, kernel = _best_kernel(profiles, part.bandwidth, labelled, context.threads)
+        fit, kernel = _best_kernel(profiles, part, labelled, context.threads)
         parts = (
             replace(other, name=kernel.name) if other is part else other for other in spec.parts
         )
@@ -157,19 +157,20 @@ def _smooth_parts(
 
 
 def _best_kernel(
-    names: Sequence[str], bandwidth: float | None, points: Rows, threads: int
+    names: Sequence[str], part: SmoothPart, points: Rows, threads: int
 ) -> tuple[RidgeFit, Kernel]:
     """Each profile at several widths. Of those that tie within noise, the earliest."""
     typical = typical_distance(points.X)
     shapes = dict.fromkeys(
-        (name, bandwidth or typical * factor)
+        (name, part.bandwidth or typical * factor)
         for name in names
         for factor in _WIDTHS.get(name, _WIDTHS["matern"])
     )
     kernels = [Kernel(*shape) for shape in shapes]
+    centers = min(defaults.RIDGE_CENTERS, max(2 * (part.n_centers or defaults.RIDGE_CENTERS), 128))
 
     def ridge_fit(kernel: Kernel) -> RidgeFit:
-        return Ridge(kernel, points.X, defaults.RIDGE_CENTERS, points.weight).fit(points.y)
+        return Ridge(kernel, points.X, centers, points.weight).fit(points.y)
 
     fits = list(ordered_map(ridge_fit, kernels, threads))
     best = np.abs(min(fits, key=lambda fit: fit.error).residuals)

@@ -63,7 +63,7 @@ class Tuner:
             best = self._challenge(best, self._without_trend(best), -defaults.TREND_GAIN)
             # Later rounds find the size of their trees more cheaply.
             best = best if setup.grows else self._resize_trees(best)
-        if setup.effort.search == "all" or not setup.tries_network:
+        if self._is_exhaustive:
             best = self._improve(best, self._moves(best.spec).minor)
         if (
             setup.job.settings.kernel_is_free
@@ -75,6 +75,11 @@ class Tuner:
             rival = self._improve(self._try(line), self._moves(line).main)
             return rival if rival.attempt.score < best.attempt.score else best
         return best
+
+    @property
+    def _is_exhaustive(self) -> bool:
+        """Beside networks, the last gains of the kernel hardly reach the average."""
+        return self.setup.effort.search == "all" or not self.setup.tries_network
 
     def _quick(self, first: Tuned) -> Tuned:
         """Search only where the first guess is often far off: on few rows, or little noise."""
@@ -94,12 +99,12 @@ class Tuner:
         return [best.spec.with_settings(trend_steps=1)] if free else []
 
     def _resize_trees(self, best: Tuned) -> Tuned:
-        """Try another size of tree, and go on for as long as larger ones gain much."""
+        """Try another size of tree. An exhaustive search goes on while larger ones gain much."""
         found = self._challenge(best, self._other_trees(best), _LEAST_GAIN)
         grew = _leaves(found.spec) > _leaves(best.spec)
         gain = best.attempt.score - found.attempt.score
         more = grew and gain > _LARGE_GAIN * abs(best.attempt.score) and self._unfinished(found)
-        return self._resize_trees(found) if more else found
+        return self._resize_trees(found) if more and self._is_exhaustive else found
 
     def _unfinished(self, tuned: Tuned) -> bool:
         """Whether boosting was still gaining at its last tree."""
