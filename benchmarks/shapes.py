@@ -43,7 +43,8 @@ def dense(table: Any, threads: int) -> None:
     (X, y, _), (X_test, y_test, truth) = table.rows(200_000, 1), table.rows(TEST_ROWS, 99)
     outcome, _ = run_itl(suite.Split(X, y, X_test, y_test), threads)
     started, used = time.perf_counter(), time.process_time()
-    plain = MLPRegressor((128, 64), early_stopping=True, random_state=0).fit(X[20_000:], y[20_000:])
+    plain = MLPRegressor(hidden_layer_sizes=(128, 64), early_stopping=True, random_state=0)
+    plain.fit(X[20_000:], y[20_000:])
     offsets = np.quantile(y[:20_000] - plain.predict(X[:20_000]), suite.LEVELS)
     seconds = time.perf_counter() - started, time.process_time() - used
     header("Dense", "Method", "Loss over the truth's", "Fit, s", "CPU, s")

@@ -99,26 +99,26 @@ class Tuner:
         return [best.spec.with_settings(trend_steps=1)] if free else []
 
     def _resize_trees(self, best: Tuned) -> Tuned:
-        """Try another size of tree. An exhaustive search goes on while larger ones gain much."""
+        """Try another size of tree, and go on for as long as larger ones gain much."""
         found = self._challenge(best, self._other_trees(best), _LEAST_GAIN)
         grew = _leaves(found.spec) > _leaves(best.spec)
         gain = best.attempt.score - found.attempt.score
         more = grew and gain > _LARGE_GAIN * abs(best.attempt.score) and self._unfinished(found)
-        return self._resize_trees(found) if more and self._is_exhaustive else found
+        return self._resize_trees(found) if more else found
 
     def _unfinished(self, tuned: Tuned) -> bool:
         """Whether boosting was still gaining at its last tree."""
         return (tuned.trees or 0) >= most_trees(self.folds[0])
 
     def _other_trees(self, best: Tuned) -> list[Spec]:
-        """Larger trees if boosting never stopped gaining, and else smaller ones."""
+        """Smaller trees if boosting stopped gaining, and else in an exhaustive search larger."""
         leaves = _leaves(best.spec)
         if self.setup.job.settings.n_leaves is not None:
             return []
         if not self._unfinished(best):
             return [best.spec.with_settings(n_leaves=max(leaves // 4, 2))]
         larger = min(4 * leaves, defaults.MAX_LEAVES)
-        return [best.spec.with_settings(n_leaves=larger)] if larger > leaves else []
+        return [best.spec.with_settings(n_leaves=larger)] if larger > leaves and self._is_exhaustive else []
 
     def _challenge(self, best: Tuned, rivals: Sequence[Spec], least: float) -> Tuned:
         """The first rival that clearly gains the share ``least``, or is cheaper and no worse.
