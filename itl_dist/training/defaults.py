@@ -51,8 +51,6 @@ def validation_fraction(rows: int) -> float:
 
 FEWEST_TREE_ROWS = 400
 """On fewer rows, smooth kernels alone do better."""
-TREE_ROWS = 400_000
-"""The most rows on which the driver grows trees."""
 LABELS_A_ROW = 4
 """A class label says less than a number does, so trees are sized as if for fewer rows."""
 LABEL_RIDGE = 3.0
@@ -67,6 +65,11 @@ TREND_STEPS = 16
 TREND_GAIN = 0.03
 """The newest rows are one draw of the future, so trees that see time must gain this much there."""
 MAX_LEAVES = 1023
+
+
+def tree_rows(fields: int) -> int:
+    """The most rows on which the driver grows trees."""
+    return int(np.clip(2**24 / fields, 50_000, 400_000))
 
 
 def bins(rows: int, fields: int) -> int:
@@ -253,8 +256,6 @@ LAST_RATE = 0.5
 
 # Tuning.
 
-PILOT_ROWS = 24_000
-"""The rows on which quick point models compare transforms of the target."""
 BOOSTED_PILOT_ROWS = 3000
 """From this size on, the point model is boosted trees and not a ridge fit."""
 UNTUNED_SCALE = 0.3
@@ -270,6 +271,11 @@ FULL_SEARCH_ROWS = 10_000
 QUICK_SEARCH_ROWS = 3000
 """Below this size, even the least effort can afford the main directions of the search."""
 TUNING_TOL = 1e-3
+
+
+def pilot_rows(fields: int) -> int:
+    """The rows on which quick point models compare transforms of the target."""
+    return int(np.clip(2**20 / fields, 12_000, 24_000))
 
 
 def tuning_tol(rows: int, loosest: float) -> float:

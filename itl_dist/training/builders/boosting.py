@@ -151,7 +151,8 @@ class Grower:
             "use_missing": False,
             "max_bin": MAX_BINS + 1,
             "min_data_in_bin": 1,
-            "bin_construct_sample_cnt": 50_000,  # The rows are binned already.
+            # The rows are binned already, so a few show every bin that matters.
+            "bin_construct_sample_cnt": int(np.clip(2**20 / len(self.fields), 10_000, 50_000)),
             "feature_pre_filter": False,
             "verbose": -1,
         }

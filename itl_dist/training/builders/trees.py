@@ -72,7 +72,7 @@ class TreePart(Part):
 
     def _boost(self, context: BuildContext) -> _Boosted:
         binary = context.task.tree_objective == "binary"
-        rows = _with_labels(context, context.rows[: defaults.TREE_ROWS], binary)
+        rows = _with_labels(context, context.rows[: defaults.tree_rows(len(context.fields))], binary)
         # OpenMP threads spin while they wait, which on a busy machine swamps small trees.
         threads = fair_share(context.threads) if len(rows) > 30_000 else 1
         grower = Grower(self.bins(context), context.fields, threads, context.seed, context.budget)
@@ -129,7 +129,7 @@ class SpreadPart(TreePart):
 
 def most_trees(context: BuildContext) -> int:
     """The limit for early stopping."""
-    most = defaults.most_trees(min(len(context.rows), defaults.TREE_ROWS))
+    most = defaults.most_trees(min(len(context.rows), defaults.tree_rows(len(context.fields))))
     return min(most, context.most_trees or most)
 
 

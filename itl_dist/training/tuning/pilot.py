@@ -57,7 +57,8 @@ class Pilot:
         effort: Effort,
     ) -> "Pilot":
         """Judge each variant by its residuals on rows that a point model did not see."""
-        rows = context.rows[: defaults.PILOT_ROWS // (4 if effort.search == "quick" else 1)]
+        count = defaults.pilot_rows(len(context.fields))
+        rows = context.rows[: count // (4 if effort.search == "quick" else 1)]
         context = replace(context, rows=rows)
         linear = spec.first(LinearPart)
         smooth = spec.first(SmoothPart) or SmoothPart(
