@@ -82,6 +82,11 @@ def leaves(rows: int) -> int:
     return min(max(int(rows**0.5 / 2 * max(rows / 50_000, 1) ** 0.25), 4), MAX_LEAVES)
 
 
+def leaves_for_signal(most: int, explained: float) -> int:
+    """Where trees explain only a small share of the variance, most of their splits are noise."""
+    return max(int(most * np.clip(explained / 0.2, 0, 1) ** 2), 16)
+
+
 def spread_leaves(rows: int) -> int:
     """The spread is noisier than the target, so its trees are smaller."""
     return max(4, int(rows**0.5 / 6))

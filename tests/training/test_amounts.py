@@ -41,3 +41,14 @@ def test_a_plain_number_is_standardised_and_bounded_and_a_gap_is_its_mean():
     numbers = NetworkNumbers(np.array([0, 2]), np.array([1.0, 10.0]), np.array([2.0, 5.0]))
     X = np.array([[3, 99, np.nan], [-1e9, 99, 20]])
     assert numbers(X).tolist() == [[1, 0], [-4, 2]]
+
+
+def test_trees_that_explain_little_are_kept_small():
+    rng = np.random.default_rng(0)
+    X, noise = rng.normal(size=(20_000, 4)), rng.normal(size=20_000)
+    settings = {"kernel": "partition", "n_rounds": 2, "random_state": 0}
+    faint, clear = (
+        InfiniteQuantileRegressor(**settings).fit(X, size * X[:, 0] + noise).summary_["chosen"]
+        for size in (0.1, 2)
+    )
+    assert 4 * faint["n_leaves"] < clear["n_leaves"]

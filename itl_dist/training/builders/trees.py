@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from itl_dist._util import weighted
 from itl_dist._util.records import Array
 from itl_dist._util.threads import fair_share
 from itl_dist.data.encoder import Field
@@ -28,6 +29,7 @@ class _Boosted:
     residuals: Array
     grower: Grower
     data: Any
+    booster: Any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +74,9 @@ class TreePart(Part):
 
     def _boost(self, context: BuildContext) -> _Boosted:
         binary = context.task.tree_objective == "binary"
-        rows = _with_labels(context, context.rows[: defaults.tree_rows(len(context.fields))], binary)
+        rows = _with_labels(
+            context, context.rows[: defaults.tree_rows(len(context.fields))], binary
+        )
         # OpenMP threads spin while they wait, which on a busy machine swamps small trees.
         threads = fair_share(context.threads) if len(rows) > 30_000 else 1
         grower = Grower(self.bins(context), context.fields, threads, context.seed, context.budget)
@@ -94,7 +98,8 @@ class TreePart(Part):
             min_data_in_leaf=5,
             lambda_l2=defaults.LABEL_RIDGE * binary,
         )
-        return _Boosted(grower.partition(booster), rows.y - grower.fitted(booster), grower, data)
+        residuals = rows.y - grower.fitted(booster)
+        return _Boosted(grower.partition(booster), residuals, grower, data, booster)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,6 +110,17 @@ class PartitionPart(TreePart):
 
     def build(self, context: BuildContext) -> PartitionBasis:
         return self._boosted(context).partition
+
+    def explained(self, context: BuildContext, validation: Rows) -> float:
+        """The share of the variance of some held-out rows that these trees explain."""
+        boosted, binary = self._boosted(context), context.task.tree_objective == "binary"
+        rows = _with_labels(context, validation, binary)
+        answers = boosted.booster.predict(boosted.grower.bins(rows.X), num_threads=1)
+        error, deviation = (
+            weighted.mean_and_deviation(values, rows.weight)[1]
+            for values in (rows.y - answers, rows.y.astype(float))
+        )
+        return 1 - (error / deviation) ** 2 if deviation else 0.0
 
     def memory_needs(self, sample_rows: int, total_rows: int, rank: int) -> Iterator[MemoryNeed]:
         trees, leaves = self.n_trees or defaults.most_trees(sample_rows), self.n_leaves or 2

@@ -61,8 +61,7 @@ class Tuner:
         best = self._challenge(best, [spec.with_penalty(best.spec.penalty) for spec in others], 0.0)
         if best.spec.first(PartitionPart):
             best = self._challenge(best, self._without_trend(best), -defaults.TREND_GAIN)
-            # Later rounds find the size of their trees more cheaply.
-            best = best if setup.grows else self._resize_trees(best)
+            best = self._shrink_trees(best) if setup.grows else self._resize_trees(best)
         if self._is_exhaustive:
             best = self._improve(best, self._moves(best.spec).minor)
         if (
@@ -106,6 +105,17 @@ class Tuner:
         more = grew and gain > _LARGE_GAIN * abs(best.attempt.score) and self._unfinished(found)
         return self._resize_trees(found) if more else found
 
+    def _shrink_trees(self, best: Tuned) -> Tuned:
+        """On many rows a trial is dear, so only trees that explain little get a smaller rival."""
+        part, fold = best.spec.first(PartitionPart), self.folds[0]
+        if part is None or fold.validation is None or self.setup.job.settings.n_leaves is not None:
+            return best
+        leaves = defaults.leaves_for_signal(
+            _leaves(best.spec), part.explained(fold, fold.validation)
+        )
+        rivals = [best.spec.with_settings(n_leaves=leaves)] * (2 * leaves < _leaves(best.spec))
+        return self._challenge(best, rivals, -_LARGE_GAIN)
+
     def _unfinished(self, tuned: Tuned) -> bool:
         """Whether boosting was still gaining at its last tree."""
         return (tuned.trees or 0) >= most_trees(self.folds[0])
@@ -118,7 +128,11 @@ class Tuner:
         if not self._unfinished(best):
             return [best.spec.with_settings(n_leaves=max(leaves // 4, 2))]
         larger = min(4 * leaves, defaults.MAX_LEAVES)
-        return [best.spec.with_settings(n_leaves=larger)] if larger > leaves and self._is_exhaustive else []
+        return (
+            [best.spec.with_settings(n_leaves=larger)]
+            if larger > leaves and self._is_exhaustive
+            else []
+        )
 
     def _challenge(self, best: Tuned, rivals: Sequence[Spec], least: float) -> Tuned:
         """The first rival that clearly gains the share ``least``, or is cheaper and no worse.
