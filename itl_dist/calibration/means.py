@@ -25,6 +25,8 @@ _CLOSE_ENOUGH = 0.005
 """A mean may miss by this share of the targets' mean size."""
 _LARGEST_AMOUNT = 0.4
 """A total that needs more is owed to a few targets, which should not move every answer."""
+_FREE_COVERAGE = 0.025
+"""Beyond this, a correction may move coverage by no larger a share than the total was off."""
 _DRIFT_ERRORS = 2.5
 """The standard errors by which the newest rows must differ from all, for a drift to be real."""
 _MOVED_ROWS = 4000
@@ -57,18 +59,30 @@ def fit_mean(model: Model, evidence: Evidence) -> tuple[Step, ...]:
     if evidence.by_time:
         deviation = weighted.mean_and_deviation(some.y - means, some.weight)[1]
         gap = _gap_after_drift(task, gap, deviation, judges)
-    tolerance = _CLOSE_ENOUGH * np.average(np.abs(rows.y), weights=rows.weight)
-    if not abs(gap) > tolerance:
+    size = np.average(np.abs(rows.y), weights=rows.weight)
+    if not abs(gap) > (tolerance := _CLOSE_ENOUGH * size):
         return ()
     moved, found = HeldOut(some, curves)[:_MOVED_ROWS], []
     for form in _forms(task, moved.curves):
         form = form if held_out is None else _tilted(task, form, judges.curves, judges.rows)
         found += _closing(task, form, moved, gap, tolerance)
+    allowed = max(abs(gap) / size, _FREE_COVERAGE)
+    found = [it for it in found if _coverage_moved(task, it, judges[:_MOVED_ROWS]) <= allowed]
 
     def loss(correction: MeanCorrection) -> float:
         return float(judges.rows.weight @ task.criterion(correction(judges.curves), judges.rows.y))
 
     return (min(found, key=loss),) if found else ()
+
+
+def _coverage_moved(task: Task, correction: MeanCorrection, judges: HeldOut) -> float:
+    """The largest change in the share of targets that a quantile covers."""
+    if "distribution" not in task.answers:
+        return 0.0
+    z, target = task.warp(task.score_levels), task.encode(judges.rows.y)[0][:, None]
+    before, after = (target <= it.at(z) for it in (judges.curves, correction(judges.curves)))
+    moves = np.average(after.astype(float) - before, axis=0, weights=judges.rows.weight)
+    return float(np.abs(moves).max())
 
 
 def _closing(
