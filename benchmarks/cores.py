@@ -4,10 +4,13 @@
     python -m benchmarks.cores DATA --sets protein_casp --runs threads:1 threads:2
 
 A run is threads:N, workers:N for single-threaded Dask workers, or lightgbm:N on N threads, each in
-a process of its own. Times leave out starting the workers and loading compiled code. One LightGBM
-model is a ninth of the time of its nine levels. With --span, a last fit on 16 threads estimates
-what 16 cores would give. SPAN.py has a context manager ``measured()``, whose result's ``span``
-adds up the CPU time of the busiest thread, window by window.
+a process of its own. copies:N is N separate one-thread fits at once, over N: virtual cores often
+share a real one, and this shows the most that the machine can give. Times leave out starting the
+workers and loading compiled code. One LightGBM model is a ninth of the time of its nine levels.
+
+With --span, a last fit on 16 threads estimates what 16 cores would give. SPAN.py has a context
+manager ``measured()``, whose result's ``span`` adds up the CPU time of the busiest thread, window
+by window.
 """
 
 import argparse
@@ -15,7 +18,7 @@ import multiprocessing
 import runpy
 import time
 import warnings
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -26,6 +29,7 @@ from benchmarks.paper.markdown import header, row
 from itl_dist import InfiniteQuantileRegressor
 from itl_dist.executors.local_cluster import connect
 
+KINDS = "threads", "workers", "copies", "lightgbm"
 SPAN_THREADS = 16
 WARM_UP = {"n_trees": 2, "n_centers": 8, "network_share": 0.5, "max_iter": 2}
 
@@ -66,14 +70,23 @@ def apart(*arguments: object) -> dict[str, float]:
         return pool.submit(measure, *arguments).result()
 
 
+def copies(folder: Path, name: str, count: int) -> dict[str, float]:
+    """The figures of a fit that is shared perfectly between so many busy cores."""
+    with ThreadPoolExecutor(count) as pool:
+        each = list(pool.map(lambda _: apart(folder, name, "threads:1"), range(count)))
+    seconds, cpu = (sum(it[key] for it in each) / count for key in ("seconds", "cpu"))
+    return {"seconds": seconds / count, "cpu": cpu, "loss": each[0]["loss"]}
+
+
 def report(folder: Path, name: str, runs: list[str], span: Path | None) -> None:
     """A row for each run, as it ends. LightGBM and one thread come first, as the others' scale."""
     columns = "Fit, s", "CPU, s", "Speed-up", "Loss", "Loss over LightGBM's", "LightGBM models"
     header(name, "Run", *columns)
     peer_runs, found = [run for run in runs if run.startswith("lightgbm")], {}
     for run in dict.fromkeys([*peer_runs, "threads:1", *runs]):
-        found[run] = this = apart(folder, name, run)
-        peer = found.get(f"lightgbm:{run.split(':')[1]}")
+        kind, count = run.split(":")
+        this = copies(folder, name, int(count)) if kind == "copies" else apart(folder, name, run)
+        found[run], peer = this, found.get(f"lightgbm:{count}")
         row(
             run,
             f"{this['seconds']:.1f}",
@@ -97,11 +110,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--sets", nargs="+", default=["flights_3m"])
-    parser.add_argument("--runs", nargs="+", default=["threads:2", "workers:2", "lightgbm:2"])
+    parser.add_argument("--runs", nargs="+", default=[f"{kind}:2" for kind in KINDS])
     parser.add_argument("--span", type=Path)
     args = parser.parse_args()
-    if odd := {run.split(":")[0] for run in args.runs} - {"threads", "workers", "lightgbm"}:
-        parser.error(f"a run is threads:N, workers:N or lightgbm:N, not {min(odd)}")
+    if odd := {run.split(":")[0] for run in args.runs} - set(KINDS):
+        parser.error(f"a run is threads:N, workers:N, copies:N or lightgbm:N, not {min(odd)}")
     for name in args.sets:
         report(args.data, name, args.runs, args.span)
 
