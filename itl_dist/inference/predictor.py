@@ -21,8 +21,10 @@ from itl_dist.data.sources.memory import has_names, to_table
 from itl_dist.data.strays import describe_unseen, stray_notices
 from itl_dist.inference.dicts import from_dicts
 from itl_dist.inference.schema import Schema
-from itl_dist.model.fitted import CHUNK_ROWS, Fitted, Model, chunks
+from itl_dist.model.fitted import Fitted, Model, chunks
 
+ANSWERED_ROWS = 2048
+"""Rows answered at once: few enough that the output steps' arrays stay in the cache."""
 MAX_LEVELS = 100_000
 MAX_COLUMNS = 10_000
 """The most columns of answers in a table that is written."""
@@ -88,9 +90,9 @@ class Predictor:
 
     def map(self, function: Callable[..., Array], X: Array, *per_row: Array) -> Array:
         """``function(X, *per_row)`` a chunk of rows at a time, so that memory stays bounded."""
-        if len(X) <= CHUNK_ROWS:
+        if len(X) <= ANSWERED_ROWS:
             return function(X, *per_row)
-        first, *rest = zip(*map(chunks, (X, *per_row)), strict=True)
+        first, *rest = zip(*(chunks(it, ANSWERED_ROWS) for it in (X, *per_row)), strict=True)
         head = function(*first)
         out = np.empty((len(X), *head.shape[1:]), head.dtype)
         out[: len(head)] = head
@@ -99,7 +101,8 @@ class Predictor:
             destination, arguments = work
             destination[:] = function(*arguments)
 
-        list(ordered_map(fill, zip(chunks(out[len(head) :]), rest, strict=True), self.threads))
+        destinations = chunks(out[len(head) :], ANSWERED_ROWS)
+        list(ordered_map(fill, zip(destinations, rest, strict=True), self.threads))
         return out
 
     def _checked(self, X: Array) -> Array:

@@ -24,9 +24,9 @@ CHUNK_ROWS = 8192
 Table = TypeVar("Table", bound=Any)
 
 
-def chunks(rows: Table) -> Iterator[Table]:
-    """Consecutive slices of `CHUNK_ROWS` rows, of an array, a table or `Rows`."""
-    return (rows[start : start + CHUNK_ROWS] for start in range(0, len(rows), CHUNK_ROWS))
+def chunks(rows: Table, size: int = CHUNK_ROWS) -> Iterator[Table]:
+    """Consecutive slices of ``size`` rows, of an array, a table or `Rows`."""
+    return (rows[start : start + size] for start in range(0, len(rows), size))
 
 
 @record("conformal")

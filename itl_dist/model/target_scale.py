@@ -148,7 +148,11 @@ class TargetScale:
         """y for u."""
         y = self.unrounded(u)
         if self.step:
-            y = self.origin + np.rint((y - self.origin) / self.step) * self.step
+            y -= self.origin
+            y /= self.step
+            np.rint(y, out=y)
+            y *= self.step
+            y += self.origin
             # 3 × 0.1 is not the 0.3 of the data, but 3 / 10 is.
             parts = round(1 / self.step)
             whole = parts > 1 and abs(parts * self.step - 1) < 1e-9

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import ndtri
 
 from itl_dist import InfiniteQuantileRegressor, InfiniteSVR, ItlError, ItlWarning
-from itl_dist.model.fitted import CHUNK_ROWS
+from itl_dist.inference.predictor import ANSWERED_ROWS
 
 pytestmark = pytest.mark.filterwarnings("ignore:level .* too few")
 
@@ -58,9 +58,9 @@ def test_an_answer_does_not_depend_on_the_other_levels(small):
 
 
 def test_an_answer_does_not_depend_on_the_other_rows(small):
-    X = simulate(2 * CHUNK_ROWS + 3, seed=1)[0]
+    X = simulate(2 * ANSWERED_ROWS + 3, seed=1)[0]
     levels = np.random.default_rng(0).uniform(0.1, 0.9, (len(X), 2))
-    some = [0, CHUNK_ROWS - 1, CHUNK_ROWS, len(X) - 1]
+    some = [0, ANSWERED_ROWS - 1, ANSWERED_ROWS, len(X) - 1]
     alone = [small.predict(X[[i]], levels[i])[0] for i in some]
     assert_array_equal(small.predict(X, levels)[some], alone)
 
