@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
+from itl_dist._util.errors import InputError
 from itl_dist._util.notices import NO_NOTICES, Notice, Notices
 from itl_dist._util.records import Array
 from itl_dist.data.encoder import Encoder
@@ -36,9 +37,13 @@ def stray_notices(
     return Notices(_notices(encoder, strays, unseen or {}))
 
 
-def describe_unseen(column: str, values: Counter[str]) -> str:
-    """Name a column and its most frequent new categories, for an error."""
-    return str(Notice("unseen_values", _UNSEEN, column, values=values))
+def refuse_unseen(encoder: Encoder, notices: Notices, setting: str) -> None:
+    """Under the setting ``unseen="error"``, name the first column that has new categories."""
+    for notice in notices.of_kind("unseen_values") if setting == "error" else ():
+        if encoder.column(str(notice.column)).kind == "category":
+            raise InputError(
+                str(Notice("unseen_values", _UNSEEN, notice.column, values=notice.values))
+            )
 
 
 def _notices(

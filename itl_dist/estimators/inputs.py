@@ -22,16 +22,24 @@ if TYPE_CHECKING:
 
 @contextmanager
 def labelled_source(
-    X: Any, y: Any, weight: Any, settings: Settings, client: "Client | None" = None
+    X: Any,
+    y: Any,
+    weight: Any,
+    settings: Settings,
+    client: "Client | None" = None,
+    every_row: bool = False,
 ) -> Iterator[tuple[Source, Roles]]:
-    """Inputs, target and weight side by side, matched by the position of their rows."""
+    """Inputs, target and weight side by side, matched by the position of their rows.
+
+    Unless ``every_row`` is needed, those of no weight may be left out.
+    """
     given = {
         role: values
         for role, values in {"target": y, "weight": weight}.items()
         if values is not None
     }
     if not is_collection(X):
-        yield _in_memory(to_table(X), given, settings)
+        yield _in_memory(to_table(X), given, settings, every_row)
         return
     if X.ndim != 2:
         raise InputError(f"X must have two dimensions, rows and columns, but has {X.ndim}")
@@ -51,7 +59,7 @@ def labelled_source(
 
 
 def _in_memory(
-    table: pa.Table, given: Mapping[str, Any], settings: Settings
+    table: pa.Table, given: Mapping[str, Any], settings: Settings, every_row: bool
 ) -> tuple[Source, Roles]:
     """Rows of no weight are left out, so that they do not even shift the others' numbers."""
     names = _names(given, table.column_names)
@@ -61,7 +69,7 @@ def _in_memory(
         weights = numbers(table[names["weight"]], "sample_weight")
         if len(weights) and not weights.any():
             raise InputError("sample_weight: every weight is zero")
-        table = table.filter(weights != 0)
+        table = table if every_row else table.filter(weights != 0)
     roles = roles_for(table.column_names, names.get("target"), names.get("weight"), settings)
     return TableSource(table), roles
 

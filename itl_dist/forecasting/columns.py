@@ -1,9 +1,9 @@
-"""The columns of a long table, and the table of features that the kernel model reads."""
+"""The columns of a long table."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -13,22 +13,23 @@ import pyarrow.compute as pc
 from itl_dist._util.records import Array, record
 from itl_dist.data.columns import texts
 from itl_dist.data.encoder import Column, Encoder
-from itl_dist.forecasting.clock import DAY_SECONDS, Clock
-from itl_dist.forecasting.lags import Lagged, Lags
+from itl_dist.forecasting.clock import Clock
 from itl_dist.forecasting.panel import KEY_SEPARATOR, Panel
-from itl_dist.forecasting.past import Past, ratio
 
-BASE, SCALE = "base", "scale"
-"""The features that turn the kernel model's answers back into the target's units."""
+MissingPeriods = Literal["auto", "zero", "unknown"]
 
 
 @dataclass(frozen=True)
 class SeriesSettings:
-    """How far to forecast, which columns tell series apart, and which are known only later."""
+    """The forecaster's arguments about its series."""
 
     horizon: int
     series: Sequence[str]
     past: Sequence[str]
+    frequency: str | None = None
+    missing_periods: MissingPeriods = "auto"
+    holidays: str | None = None
+    censored: str | None = None
 
 
 @record("table_layout")
@@ -36,7 +37,6 @@ class TableColumns:
     """The time, the ``series`` columns with their Arrow ``key_types``, and the other columns.
 
     Those are ``known`` in advance, or only for the ``past``. A panel has them in that order.
-    The series columns in ``groups`` are features too.
     """
 
     clock: Clock
@@ -45,18 +45,44 @@ class TableColumns:
     known: Encoder
     past: Encoder
     groups: tuple[str, ...] = ()
+    """The series columns that are features too."""
+    fixed: tuple[str, ...] = ()
+    """The known columns that have one value in each series, so that rows need not repeat them."""
+    censored: str | None = None
+    """The column that says where demand was at least the target."""
+    margins: tuple[float, float] | None = None
+    """If a period's rows are summed, the most seconds before its first and after its last."""
+    missing_periods: MissingPeriods = "unknown"
+    omits_zeros: bool = False
+    """Whether the table was found to list only the periods with sales."""
 
     @cached_property
     def inputs(self) -> Encoder:
-        """The columns of a row to forecast."""
-        dated = self.clock.unit != "number"
-        time = Column(self.clock.column, "timestamp" if dated else "number", zone=self.clock.zone)
-        return Encoder((time, *self.series, *self.known.columns))
+        """The columns that a row to forecast must have."""
+        kind = "timestamp" if self.clock.dated else "number"
+        time = Column(self.clock.column, kind, zone=self.clock.zone)
+        return Encoder((time, *self.series, *self.varying))
+
+    @property
+    def varying(self) -> tuple[Column, ...]:
+        """The known columns that are not fixed."""
+        return tuple(column for column in self.known.columns if column.name not in self.fixed)
+
+    @property
+    def training_columns(self) -> tuple[Column, ...]:
+        """The columns, beside the target, of a row of history."""
+        flags = [] if self.censored is None else [Column(self.censored, "number")]
+        return (*self.inputs.columns, *self.past.columns, *flags)
 
     @property
     def fields(self) -> int:
         """How many encoded columns a panel has."""
         return len(self.known.fields) + len(self.past.fields)
+
+    @property
+    def fixed_fields(self) -> list[int]:
+        """The positions of the fixed columns' fields."""
+        return [k for k, field in enumerate(self.known.fields) if field.column in self.fixed]
 
     def keys(self, table: pa.Table) -> tuple[Array, Array]:
         """The distinct keys of a table's series, and the position (n,) of each row's among them."""
@@ -81,61 +107,43 @@ class TableColumns:
             for column, part in zip(self.series, parts, strict=True)
         }
 
-    def features(self, lagged: Lagged, panel: Panel, known: Array) -> pa.Table:
-        """The features of some rows of a panel, whose encoded columns (n, fields) are ``known``."""
-        past, lags = lagged.past, lagged.lags
-        distinct, place = np.unique(lagged.periods, return_inverse=True)
-        daily = self.clock.seconds == DAY_SECONDS
-        found = lagged.features([self._same_dates(distinct, k)[place] for k in (1, 2) if daily])
-        found |= {name: values[place] for name, values in self._calendar(distinct, lags).items()}
-        columns = {name: pa.array(values, pa.float64()) for name, values in found.items()}
-        keys = self.key_columns(panel.keys)
-        for name in self.groups:
-            columns[f"series {name}"] = keys[name].dictionary_encode().take(past.series)
-        seen = Counter[str]()
-        for k, field in enumerate([*self.known.fields, *self.past.fields]):
-            seen[field.column] += 1
-            name = f"column {field.column} {seen[field.column]}"
-            column = Past(panel.columns[k], panel.origin, past.series, past.origins, lags.recent)
-            values = known[:, k] if k < known.shape[1] else column.at(column.latest())
-            if field.categories:
-                columns[name] = _categories(values, field.categories)
-                continue
-            usual, last = column.mean(lags.recent).astype(np.float32), column.at(column.latest())
-            columns[name] = pa.array(values, pa.float64())
-            columns[f"{name}, change"] = pa.array(ratio(values - usual, abs(values) + abs(usual)))
-            if k < known.shape[1]:
-                columns[f"{name}, move"] = pa.array(
-                    abs(ratio(values - last, abs(values) + abs(last)))
-                )
-        if lags.scaling != "none":
-            columns |= {BASE: pa.array(lagged.base), SCALE: pa.array(lagged.scale)}
-        return pa.table(columns)
+    def describe(self, key: str, period: float | None = None) -> str:
+        """A series, or one of its periods, for a message."""
+        keys = self.key_columns(np.array([key], object)).items()
+        parts = [f"{name} {values[0].as_py()!r}" for name, values in keys]
+        time = [] if period is None else [f"{self.clock.column} {self.clock.name(period)}"]
+        return ", ".join(parts + time) or "the series"
 
-    def _calendar(self, periods: Array, lags: Lags) -> dict[str, Array]:
-        if self.clock.unit == "number":
-            return {"phase": periods % lags.cycle}
-        times, seconds = pd.DatetimeIndex(self.clock.times(periods)), self.clock.seconds or np.inf
-        fields = {"month": times.month}
-        if seconds <= 7 * DAY_SECONDS:
-            fields |= {"day of year": times.day_of_year, "day of month": times.day}
-        if seconds < 7 * DAY_SECONDS:
-            fields["weekday"] = times.day_of_week
-        if seconds < DAY_SECONDS:
-            fields["hour"] = times.hour + times.minute / 60
-        return {name: np.asarray(values) for name, values in fields.items()}
+    def series_labels(self, panel: Panel, name: str) -> tuple[Array, list[str]]:
+        """Each series' position among the values of a series column or a fixed one, as text."""
+        if name in self.known.names:
+            return self.labels(name, panel.latest(int(self.known.positions([name])[0])))
+        coded = self.key_columns(panel.keys)[name].fill_null("").dictionary_encode()
+        return coded.indices.to_numpy(), coded.dictionary.to_pylist()
 
-    def _same_dates(self, periods: Array, years: int) -> Array:
-        dates = pd.DatetimeIndex(self.clock.times(periods)).tz_localize(None)
-        return np.asarray(periods - (dates - (dates - pd.DateOffset(years=years))).days)
+    def labels(self, name: str, encoded: Array) -> tuple[Array, list[str]]:
+        """The same for encoded values of a known column. A missing one is ""."""
+        codes, values = pd.factorize(encoded, use_na_sentinel=False)
+        names = self.known.column(name).labels
+
+        def label(value: float) -> str:
+            return (
+                np.format_float_positional(value, trim="-") if names is None else names[int(value)]
+            )
+
+        return codes, ["" if np.isnan(value) else label(value) for value in values]
+
+
+def with_columns(table: pa.Table, names: Sequence[str]) -> pa.Table:
+    """These columns of a table, in which any that it lacks are missing throughout."""
+    blank = pa.nulls(len(table))
+    return pa.table({name: table[name] if name in table.column_names else blank for name in names})
 
 
 def encode(encoder: Encoder, table: pa.Table) -> Array:
-    """The fields (n, fields) of some columns, of which there may be none, as a panel keeps them."""
-    found = encoder.encode(table)[0] if encoder.columns else np.empty((len(table), 0))
+    """The fields (n, fields) of some columns as a panel keeps them, NaN for any that it lacks."""
+    if not encoder.columns:
+        return np.empty((len(table), 0), np.float32)
+    found = encoder.encode(with_columns(table, encoder.names))[0]
+    found[:, [field.column not in table.column_names for field in encoder.fields]] = np.nan
     return found.clip(-1e38, 1e38).astype(np.float32)
-
-
-def _categories(codes: Array, count: int) -> pa.Array:
-    indices = pa.array(codes, from_pandas=True).cast(pa.int32())
-    return pa.DictionaryArray.from_arrays(indices, pa.array(np.arange(count)).cast(pa.string()))

@@ -6,8 +6,7 @@ import numpy as np
 
 from itl_dist._util.records import Array, record
 from itl_dist.data.encoder import Encoder
-from itl_dist.forecasting.columns import BASE, SCALE
-from itl_dist.forecasting.lags import STEP
+from itl_dist.forecasting.features.base import BASE, SCALE, STEP
 from itl_dist.model.curves import Curves
 from itl_dist.model.steps.base import Pipeline, Promise, Step
 from itl_dist.model.target_scale import TargetScale
@@ -37,22 +36,34 @@ class Widening(Step):
 class SeriesUnits(Step):
     """Turn curves of (y - base) / scale into curves of y. ``fields`` hold the base and the scale.
 
-    ``fitted_scale`` decodes the earlier curves, and ``scale`` only rounds and bounds the new ones.
+    If they are ``compressed``, they hold asinh(base) and log(scale). ``fitted_scale`` decodes the
+    earlier curves, and ``scale`` only rounds and bounds the new ones. No constrained column moves
+    the base or the scale.
     """
 
     stage = "forecast"
-    keeps = Promise.LEVEL_ORDER | Promise.COVERAGE
+    keeps = Promise.LEVEL_ORDER | Promise.COVERAGE | Promise.INPUT_ORDER
+    tilts_tails = False
 
     fields: tuple[int, ...]
     fitted_scale: TargetScale
     scale: TargetScale
+    compressed: bool = False
 
     @classmethod
-    def of(cls, features: Encoder, fitted_scale: TargetScale, scale: TargetScale) -> "SeriesUnits":
+    def of(
+        cls, features: Encoder, fitted_scale: TargetScale, scale: TargetScale, compressed: bool
+    ) -> "SeriesUnits":
         """The step for a model of these features."""
-        return cls(tuple(features.positions([BASE, SCALE]).tolist()), fitted_scale, scale)
+        return cls(
+            tuple(features.positions([BASE, SCALE]).tolist()), fitted_scale, scale, compressed
+        )
 
     def apply(self, earlier: Pipeline, X: Array) -> Curves:
         curves, (base, scale) = earlier(X), X[:, self.fields].T[:, :, None]
-        values = base + scale * self.fitted_scale.decode(curves.values)
+        if not self.compressed:
+            return Curves(
+                curves.grid, base + scale * self.fitted_scale.decode(curves.values), self.scale
+            )
+        values = np.sinh(base) + np.exp(scale) * self.fitted_scale.unrounded(curves.values)
         return Curves(curves.grid, values, self.scale)

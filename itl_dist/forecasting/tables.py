@@ -1,6 +1,6 @@
 """A forecaster on the rows of files: its outputs, and trial fits that stop before the end."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,15 +9,17 @@ import pyarrow as pa
 from itl_dist._util.errors import InputError
 from itl_dist._util.progress import Monitor
 from itl_dist._util.records import Array
-from itl_dist.data.columns import listing, require, times_of
+from itl_dist.data.columns import require, times_of
 from itl_dist.data.rows import Roles, Source
 from itl_dist.executors.base import Executor
 from itl_dist.forecasting import scenarios
 from itl_dist.forecasting.clock import Clock
-from itl_dist.forecasting.forecaster import Forecaster
+from itl_dist.forecasting.forecaster import Ahead, Forecaster
+from itl_dist.forecasting.orders import ANSWERS, lead_time_demand
 from itl_dist.forecasting.panel import Panel
-from itl_dist.forecasting.reading import with_new_rows, without_placeholders
-from itl_dist.forecasting.scores import Forecasts
+from itl_dist.forecasting.reading.reader import without_placeholders
+from itl_dist.forecasting.trials import Forecasts
+from itl_dist.forecasting.updating import panel_of
 from itl_dist.inference.answers import seed_for
 from itl_dist.inference.effects import level_name
 from itl_dist.inference.predictor import MAX_COLUMNS, Predictor, check_levels, default_level
@@ -56,66 +58,132 @@ def forecast_known_rows(
     forecaster: Forecaster, source: Source, roles: Roles, executor: Executor, monitor: Monitor
 ) -> tuple[Forecasts, Panel]:
     """Forecasts of a source's rows after the model's origin, and the panel that they lie in."""
-    panel = with_new_rows(forecaster, source, roles, executor, monitor)
+    panel = panel_of(forecaster, source, roles, executor, monitor, forecaster.history)
     return Forecasts.of(forecaster, panel, forecaster.history.origin), panel
 
 
-def rows_to_forecast(
-    forecaster: Forecaster, source: Source | None, more: Sequence[str]
-) -> pa.Table:
-    """The inputs and some ``more`` columns of a source, or with none those of the next horizon."""
+def rows_to_forecast(forecaster: Forecaster, source: Source | None) -> pa.Table:
+    """The rows of a source, or with none those of the next horizon."""
     if source is None:
-        if known := forecaster.columns.known.names:
-            raise InputError(
-                f"the model needs {listing([repr(name) for name in known])} for the periods ahead: "
-                "name a FUTURE file that holds them, with the time and the series columns"
-            )
+        forecaster.require_no_known_columns()
         return forecaster.future()
-    keys = [column.name for column in forecaster.columns.series]
-    columns = list(dict.fromkeys([*keys, *forecaster.inputs.names]))
-    require(source.columns, columns)
+    require(source.columns, forecaster.inputs.names)
+    return whole_table(source)
+
+
+def whole_table(source: Source) -> pa.Table:
+    """Every row and column."""
     if source.rows == 0:
         raise InputError("the data has no rows")
-    return source.reader(0, source.rows, source.columns if more else columns)()
+    return source.reader(0, source.rows, source.columns)()
+
+
+@dataclass(frozen=True)
+class Request:
+    """Quantiles at ``levels``, perhaps the ``mean``, and so many scenarios, shown or behind totals."""
+
+    levels: Sequence[float] = ()
+    mean: bool = False
+    samples: int | None = None
+    seed: int = 0
+
+    @property
+    def scenarios(self) -> tuple[int, int]:
+        """Their number and their seed."""
+        count = scenarios.TOTAL_SAMPLES if self.samples is None else self.samples
+        return count, seed_for(count, self.seed)
+
+    def columns(self, forecaster: Forecaster, monitor: Monitor) -> dict[str, float]:
+        """The name and level of each column of quantiles."""
+        levels = list(dict.fromkeys(self.levels or [default_level(forecaster)]))
+        asked, notices = check_levels(forecaster, levels)
+        monitor.notice_all(notices)
+        return {level_name(forecaster, level): level for level in asked}
 
 
 def forecast_table(
     forecaster: Forecaster,
     table: pa.Table,
     monitor: Monitor,
-    levels: Sequence[float],
-    total_by: Sequence[str] | None,
-    samples: int | None,
-    seed: int,
+    request: Request,
+    keep: Sequence[str] = (),
 ) -> pa.Table:
-    """Each row's keys, time, quantiles and any scenarios, or else the quantiles of totals."""
-    predictor, columns = Predictor.of(forecaster), forecaster.columns
-    asked, notices = check_levels(
-        forecaster, list(dict.fromkeys(levels or [default_level(forecaster)]))
+    """Each row's keys, time and kept columns, its quantiles, and any mean and scenarios."""
+    levels, columns, (count, seed) = (
+        request.columns(forecaster, monitor),
+        forecaster.columns,
+        request.scenarios,
     )
-    names, count = [level_name(forecaster, level) for level in asked], scenarios.TOTAL_SAMPLES
-    seed = seed_for(count := count if samples is None else samples, seed)
-    if len(names) + count * (total_by is None and samples is not None) > MAX_COLUMNS:
+    if len(levels) + (request.samples or 0) > MAX_COLUMNS:
         raise InputError(f"more columns were asked than the limit of {MAX_COLUMNS:,}")
-    groups = scenarios.group_columns(table, total_by or ())
-    X, found = predictor.encode_columns(table.select(predictor.schema.inputs).columns)
-    monitor.notice_all(notices + found)
-    if total_by is not None:
-        totals = scenarios.totals(forecaster, table, X, groups, asked, count, seed)
-        frame = totals.set_axis(names, axis=1).reset_index(drop=not total_by)
-        return _with_plain_times(pa.Table.from_pandas(frame, preserve_index=False), columns.clock)
-    values, keys = predictor.answer(X, asked), [column.name for column in columns.series]
-    if samples is not None:
-        values = np.hstack([values, scenarios.sample(forecaster, table, X, samples, seed)])
-        names += [f"sample{k + 1}" for k in range(samples)]
-    kept = _with_plain_times(table.select([*keys, columns.clock.column]), columns.clock)
-    return pa.table([*kept.columns, *values.T], [*kept.column_names, *names])
+    ahead, X = _encoded(forecaster, table, monitor)
+    found = dict(
+        zip(levels, Predictor.of(forecaster).answer(X, np.array([*levels.values()])).T, strict=True)
+    )
+    if request.mean:
+        found["mean"] = scenarios.means(forecaster, X)
+    if request.samples is not None:
+        draws = scenarios.sample(forecaster, ahead, X, count, seed)
+        found |= {f"sample{k + 1}": draw for k, draw in enumerate(draws.T)}
+    names = [*(column.name for column in columns.series), columns.clock.column, *keep]
+    return beside(_with_plain_times(table.select(list(dict.fromkeys(names))), columns.clock), found)
+
+
+def totals_table(
+    forecaster: Forecaster, table: pa.Table, monitor: Monitor, request: Request, by: Sequence[str]
+) -> pa.Table:
+    """For each value of the columns ``by``, the quantiles of its total, and any mean."""
+    levels: dict[str, float | str] = {**request.columns(forecaster, monitor)}
+    levels |= {"mean": "mean"} if request.mean else {}
+    groups = scenarios.group_columns(forecaster.with_fixed_columns(table, by), by)
+    ahead, X = _encoded(forecaster, table, monitor)
+    totals = scenarios.totals(
+        forecaster, ahead, X, groups, list(levels.values()), *request.scenarios
+    )
+    keys = (
+        pa.Table.from_pandas(totals.index.to_frame(index=False), preserve_index=False)
+        if by
+        else pa.table({})
+    )
+    found = dict(zip(levels, totals.to_numpy().T, strict=True))
+    return beside(_with_plain_times(keys, forecaster.columns.clock), found)
+
+
+def orders_table(
+    forecaster: Forecaster,
+    plan: pa.Table,
+    future: pa.Table | None,
+    monitor: Monitor,
+    request: Request,
+    strict: bool = True,
+) -> pa.Table:
+    """The plan with the mean and the quantity of `lead_time_demand`, in place of any that it had."""
+    found, notices = lead_time_demand(forecaster, plan, future, *request.scenarios, strict)
+    monitor.notice_all(notices)
+    plan = plan.drop_columns([name for name in ANSWERS if name in plan.column_names])
+    return beside(plan, dict(zip(ANSWERS, found.T, strict=True)))
+
+
+def beside(table: pa.Table, answers: Mapping[str, Array]) -> pa.Table:
+    """A table with some more columns, of which none may have the name of one of its own."""
+    if clash := set(table.column_names) & set(answers):
+        raise InputError(
+            f"the output already has a column {clash.pop()!r}: rename the one in the data"
+        )
+    added = [pa.array(values, from_pandas=True) for values in answers.values()]
+    return pa.table([*table.columns, *added], [*table.column_names, *answers])
+
+
+def _encoded(forecaster: Forecaster, table: pa.Table, monitor: Monitor) -> tuple[Ahead, Array]:
+    ahead, notices = forecaster.read(table)
+    monitor.notice_all(notices)
+    return ahead, forecaster.matrix(ahead)
 
 
 def _with_plain_times(table: pa.Table, clock: Clock) -> pa.Table:
     """The table with dates in its time column, if it has one whose times are all midnights."""
     place = table.schema.get_field_index(clock.column)
-    if place < 0 or clock.unit in ("number", "instant") or clock.zone:
+    if place < 0 or not clock.dated or clock.unit == "instant" or clock.zone:
         return table
     if (times_of(table, clock.column) % 1).any():
         return table

@@ -18,7 +18,7 @@ from itl_dist._util.records import Array
 from itl_dist._util.threads import ordered_map
 from itl_dist.data.rows import Roles, Rows
 from itl_dist.data.sources.memory import has_names, to_table
-from itl_dist.data.strays import describe_unseen, stray_notices
+from itl_dist.data.strays import refuse_unseen, stray_notices
 from itl_dist.inference.dicts import from_dicts
 from itl_dist.inference.schema import Schema
 from itl_dist.model.fitted import Fitted, Model, chunks
@@ -67,9 +67,7 @@ class Predictor:
     def encode_columns(self, inputs: list[pa.ChunkedArray]) -> tuple[Array, Notices]:
         """The matrix (n, fields) of columns that are already matched to ``schema.inputs``."""
         matrix, notices = self.fitted.encode(inputs)
-        for notice in notices.of_kind("unseen_values") if self.schema.unseen == "error" else ():
-            if self.fitted.inputs.column(str(notice.column)).kind == "category":
-                raise InputError(describe_unseen(str(notice.column), notice.values))
+        refuse_unseen(self.fitted.inputs, notices, self.schema.unseen)
         return self._checked(matrix), notices
 
     def encode_labelled(self, table: pa.Table, roles: Roles) -> tuple[Rows, Array, Notices]:

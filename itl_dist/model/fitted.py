@@ -121,6 +121,10 @@ class Model:
         return self.encoder
 
     @property
+    def readable_columns(self) -> list[str]:
+        return self.encoder.names
+
+    @property
     def training_columns(self) -> tuple[Column, ...]:
         return self.encoder.columns
 
@@ -149,6 +153,10 @@ class Fitted(Protocol):
     @property
     def inputs(self) -> Encoder:
         """The columns of a row to predict."""
+
+    @property
+    def readable_columns(self) -> list[str]:
+        """The names of those, and of any that such a row may have as well."""
 
     @property
     def training_columns(self) -> tuple[Column, ...]:

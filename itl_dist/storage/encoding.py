@@ -22,7 +22,7 @@ from itl_dist.storage.format import (
     from_json,
     newer,
 )
-from itl_dist.storage.migration import FORMAT_1
+from itl_dist.storage.migration import MIGRATIONS
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -33,7 +33,13 @@ MAX_BYTES = 8 * 2**30
 _CODECS = {"bytes", "vlen-utf8", "zstd"}
 
 # A record is registered when its module is imported.
-for _package in ("model.bases", "model.steps", "calibration", "forecasting"):
+for _package in (
+    "model.bases",
+    "model.steps",
+    "calibration",
+    "forecasting",
+    "forecasting.features",
+):
     import_modules(f"itl_dist.{_package}")
 
 
@@ -106,9 +112,7 @@ def deserialize(attributes: Mapping[str, Any], files: Mapping[str, bytes]) -> An
         if checksum(arrays[name]) != expected:
             raise Unreadable(f"the array {name!r} fails its checksum")
         room -= arrays[name].nbytes
-    return _rebuild(
-        attributes["content"], arrays, FORMAT_1 if attributes["format_version"] == 1 else {}
-    )
+    return _rebuild(attributes["content"], arrays, MIGRATIONS.get(attributes["format_version"], {}))
 
 
 def _values(store: MemoryStore, name: str, metadata: dict[str, Any], room: int) -> Array:

@@ -14,7 +14,7 @@ from itl_dist._util.errors import StoreError
 from itl_dist._util.records import Array
 
 FORMAT = "itl-dist"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 ROOT = "zarr.json"
 
 

@@ -1,4 +1,4 @@
-"""Today's records from those of format 1, which had a field for each feature in place of steps."""
+"""Today's records from those of earlier formats. Format 1 had fields in place of output steps."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -53,8 +53,13 @@ def _model(
 def _forecaster(model: Model, scale: Any, layout: Any, stretches: Any, **rest: Any) -> Forecaster:
     model = model.with_steps(Widening.of(model.encoder, stretches))
     if rest["lags"].scaling != "none":
-        model = model.with_steps(SeriesUnits.of(model.encoder, model.task.scale, scale))
-    return Forecaster(model, layout, scale=scale, **rest)
+        model = model.with_steps(SeriesUnits.of(model.encoder, model.task.scale, scale, False))
+    return _format_2_forecaster(model=model, columns=layout, scale=scale, **rest)
+
+
+def _format_2_forecaster(lags: Any, target_limits: Any, **fields: Any) -> Forecaster:
+    """Wild targets are now told by their own series, and not by limits for all."""
+    return Forecaster(features=lags, **fields)
 
 
 def _regression_task(name: str) -> Callable[..., Any]:
@@ -62,7 +67,7 @@ def _regression_task(name: str) -> Callable[..., Any]:
     return lambda plain_scale=None, **fields: (RECORDS[name](**fields), plain_scale)
 
 
-FORMAT_1: dict[str, Callable[..., Any]] = {
+_FORMAT_1: dict[str, Callable[..., Any]] = {
     "model": _model,
     **{name: _regression_task(name) for name in ("quantile_task", "expectile_task", "svr_task")},
     "conformal": SimpleNamespace,
@@ -70,4 +75,5 @@ FORMAT_1: dict[str, Callable[..., Any]] = {
     "exposure": SimpleNamespace,
     "forecast": SimpleNamespace,
 }
-"""What to build, from its fields, for each record that format 2 stores in another way."""
+MIGRATIONS = {1: _FORMAT_1, 2: {"forecaster": _format_2_forecaster}}
+"""By format, what to build from the fields of each record that is now stored in another way."""

@@ -17,7 +17,7 @@ from itl_dist.data.columns import kind_of, require, times_of
 from itl_dist.data.rows import Roles
 from itl_dist.estimators.forecaster import InfiniteForecaster, series_settings
 from itl_dist.forecasting.columns import SeriesSettings
-from itl_dist.forecasting.fitting.fit import read_panel
+from itl_dist.forecasting.fitting.table import read_panel
 from itl_dist.forecasting.tables import up_to
 from itl_dist.model.tasks import Task
 from itl_dist.training.job import Job

@@ -75,7 +75,7 @@ def train(
         else:
             model = fit(job) if previous is None else refit(job, previous)
         job.monitor.notice_all(dropped_rows(model.summary["dropped_rows"]))
-        columns = model.inputs.names
+        columns = model.readable_columns
         model = with_schema(model, columns, True, arguments_of(estimator), config.data.missing)
         model = _with_origin(model, job.source, config.data.where)
         if save is not None:

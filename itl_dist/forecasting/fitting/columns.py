@@ -1,6 +1,7 @@
 """The columns of a long table, from the user's settings and a look at its rows."""
 
 import functools
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -12,9 +13,9 @@ from itl_dist.data.columns import MAX_CODES, match_columns, texts
 from itl_dist.data.counts import Counts, Tally, count_categories
 from itl_dist.data.encoder import Column, Encoder
 from itl_dist.data.rows import Roles
-from itl_dist.forecasting.clock import Clock
 from itl_dist.forecasting.columns import SeriesSettings, TableColumns
-from itl_dist.forecasting.reading import without_placeholders
+from itl_dist.forecasting.fitting.clocks import clock_notices, find_clock
+from itl_dist.forecasting.reading.reader import without_placeholders
 from itl_dist.model.tasks import Task
 from itl_dist.training.job import Job
 from itl_dist.training.sampling.survey import Survey
@@ -27,24 +28,35 @@ def learn_columns(job: Job, series_settings: SeriesSettings, found: Survey) -> T
     [time] = _named("time_column", inputs, [str(job.settings.time_column)])
     series = _named("series_columns", inputs, series_settings.series)
     past = _named("past_columns", inputs, series_settings.past)
-    if twice := [name for name, count in Counter([time, *series, *past]).items() if count > 1]:
+    censored = _named("censored_column", inputs, list(filter(None, [series_settings.censored])))
+    named, frequency = [time, *series, *past, *censored], series_settings.frequency
+    if twice := [name for name, count in Counter(named).items() if count > 1]:
         raise InputError(
-            f"column {twice[0]!r} is named twice in time_column, series_columns and past_columns"
+            f"column {twice[0]!r} is named twice in time_column, series_columns, past_columns and "
+            "censored_column"
         )
+    if frequency is not None:  # Its rows may have millions of times, and the clock needs none.
+        clock = find_clock(time, without_placeholders(found.sample, time).drop_null(), frequency)
     look = functools.partial(_look, job.roles, job.task, time, series)
     times, counts = [], {name: Tally() for name in series}
     for distinct, block_counts in job.executor.scan(job.source, job.roles.columns, look):
-        times.append(distinct)
+        times += [distinct] if frequency is None else []
         for name in series:
             if name not in block_counts:
                 raise InputError(f"series column {name!r} has over {MAX_CODES:,} values")
             counts[name].add(block_counts[name])
+    if frequency is None:
+        clock = find_clock(time, pa.chunked_array([pc.unique(pa.chunked_array(times))]))
+    job.monitor.notice_all(clock_notices(clock, frequency))
     return TableColumns(
-        Clock.find(time, pa.chunked_array([pc.unique(pa.chunked_array(times))])),
+        clock,
         tuple(Column.of_categories(name, counts[name].sum()) for name in series),
         tuple(_key_type(found.sample[name].type) for name in series),
-        _encoder(job, found, [name for name in inputs if name not in (time, *series, *past)]),
+        _encoder(job, found, [name for name in inputs if name not in named]),
         _encoder(job, found, past),
+        censored=next(iter(censored), None),
+        margins=None if frequency is None else (math.inf, math.inf),
+        missing_periods=series_settings.missing_periods,
     )
 
 

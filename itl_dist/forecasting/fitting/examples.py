@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,87 +12,169 @@ from scipy.optimize import brentq
 from itl_dist._util.hashing import uniform
 from itl_dist._util.records import Array
 from itl_dist.forecasting.columns import TableColumns
-from itl_dist.forecasting.lags import Lagged, Lags
+from itl_dist.forecasting.features.around_local import LARGEST, AroundLocal
+from itl_dist.forecasting.features.base import BASE, SCALE, Queries
+from itl_dist.forecasting.features.nearby import queries_within
 from itl_dist.forecasting.panel import Panel
-from itl_dist.forecasting.past import Past
 
 TARGET, WEIGHT, PERIOD = "target", "weight", "period"
-_LEAST_CHANGE = 0.1
-"""A count that hardly ever changes gets no more weight than this one."""
+_LEAST_ERROR = 0.1
+"""A count that hardly ever changes gets no more weight than one that errs by this much."""
+_PIECE_ROWS = 2**15
+_RUN_HORIZONS = 16
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which origins and periods of a panel are examples.
+
+    A series is cut into whole horizons, so that each target serves once and the errors along a
+    horizon can be compared. It is cut ``repeats`` times, from other phases. Beyond the age
+    ``reach``, ever fewer of the horizons are kept. With a ``day`` of several periods, about half of
+    the origins are at the last origin's time of day, from which forecasts are likeliest to start.
+    """
+
+    horizon: int
+    repeats: int
+    reach: float
+    day: int
+    seed: int
+
+    @classmethod
+    def of(
+        cls, panel: Panel, horizon: int, day: int, span: tuple[int, float], seed: int
+    ) -> "Selection":
+        """The selection that has about as many examples as ``span`` allows."""
+        counts = sum((~np.isnan(part.targets)).sum(axis=0) for _, part in panel.parts())
+        ages, (fewest, most) = np.arange(panel.targets.shape[1], 0, -1) + horizon, span
+        repeats, reach = int(np.clip(round(fewest / np.sum(counts)), 1, horizon)), math.inf
+        if np.sum(counts) > most:
+            reach = brentq(
+                lambda age: counts @ np.minimum(np.sqrt(age / ages), 1) - most, 0, ages[0]
+            )
+        return cls(horizon, repeats, reach, day if horizon % day == 0 else 1, seed)
+
+    def __call__(self, panel: Panel, before: int) -> Array:
+        """The series, origin and period (3, n) of each example, in a part that others come before."""
+        horizon, repeats = self.horizon, self.repeats
+        series, places = np.repeat(np.nonzero(~np.isnan(panel.targets)), repeats, axis=1)
+        names, repeat = (series + before) * 2**32, np.arange(len(series)) % repeats
+        draw = uniform(names + places // (_RUN_HORIZONS * horizon), self.seed)
+        phase = (2 * horizon * draw).astype(np.int64) + repeat * horizon // repeats
+        aligned = (
+            (draw < 0.5)
+            if repeats == 1
+            else repeat < max(min(repeats, horizon // self.day) // 2, 1)
+        )
+        phase -= aligned * ((phase + panel.targets.shape[1]) % self.day)
+        origins = places - 1 - (places + phase) % horizon
+        age = panel.targets.shape[1] - origins + horizon / 2
+        kept = (origins >= 0) & (uniform(names + origins, self.seed + 1) ** 2 * age < self.reach)
+        return np.array([series, origins + panel.first, places + panel.first])[:, kept]
 
 
 @dataclass(frozen=True)
 class Examples:
-    """A `Source` in the order of the series. A reader takes their slice of the panel with it."""
+    """A `Source` in the order of the series. A reader takes only their part of the panel with it.
+
+    The series of ``panel`` come after ``before`` others, and their examples start at ``starts``.
+    """
 
     table_columns: TableColumns
-    lags: Lags
+    features: AroundLocal
     panel: Panel
-    series: Array
-    origins: Array
-    periods: Array
+    peers: Panel
+    selection: Selection
+    starts: Array
+    before: int = 0
     fingerprint: str = ""
     """Checkpoints go by the long table's."""
 
+    @classmethod
+    def of(
+        cls,
+        columns: TableColumns,
+        features: AroundLocal,
+        panel: Panel,
+        peers: Panel,
+        selection: Selection,
+    ) -> "Examples":
+        """Count the examples of each series."""
+        counts = [
+            np.bincount(selection(part, series.start)[0], minlength=len(part.keys))
+            for series, part in panel.parts()
+        ]
+        return cls(
+            columns, features, panel, peers, selection, np.cumsum(np.concatenate([[0], *counts]))
+        )
+
     @property
     def rows(self) -> int:
-        return len(self.series)
+        return int(self.starts[-1])
 
     @functools.cached_property
     def columns(self) -> list[str]:
-        return list(self._slice(0, 1).table().column_names)
+        return list(self.table(0, 1).column_names)
 
     def reader(self, start: int, stop: int, columns: list[str]) -> Callable[[], pa.Table]:
-        return functools.partial(self._slice(start, stop).table, columns)
+        return functools.partial(self._holding(start, stop).table, start, stop, columns)
 
-    def table(self, columns: list[str] | None = None) -> pa.Table:
+    def queries(self, start: int, stop: int) -> Iterator[Queries]:
+        """Some consecutive examples, in pieces of bounded size."""
+        some = self._holding(start, stop)
+        for series, panel in some.panel.parts():
+            first, chosen = (
+                some.starts[series.start],
+                self.selection(panel, some.before + series.start),
+            )
+            chosen = chosen[:, max(start - first, 0) : max(stop - first, 0)]
+            for low in range(0, chosen.shape[1], _PIECE_ROWS):
+                rows, origins, periods = chosen[:, low : low + _PIECE_ROWS]
+                part = panel[rows[0] : rows[-1] + 1]
+                asked = rows - rows[0], origins, periods, self.selection.horizon
+                yield queries_within(self.table_columns, self.features, part, self.peers, *asked)
+
+    def table(self, start: int, stop: int, columns: list[str] | None = None) -> pa.Table:
         """The features, the scaled target, a weight, and the period by which rows are held out."""
-        panel, lags = self.panel, self.lags
-        past = Past(panel.targets, panel.origin, self.series, self.origins, lags.lookback)
-        lagged, places = Lagged(lags, past, self.periods), self.periods - panel.first
-        known = panel.columns[: len(self.table_columns.known.fields), self.series, places].T
-        table = self.table_columns.features(lagged, panel, known)
-        # Each series counts alike, whatever its size. Scaled targets do so as they are.
-        weight = lagged.scale / np.maximum(lagged.change, lagged.scale * _LEAST_CHANGE)
-        y = lagged.scaled(panel.targets[self.series, places])
-        for name, values in {TARGET: y, WEIGHT: weight, PERIOD: self.periods}.items():
-            table = table.append_column(name, pa.array(values))
+        table = pa.concat_tables(map(self._table, self.queries(start, stop)))
         return table.select(columns or table.column_names)
 
-    def _slice(self, start: int, stop: int) -> "Examples":
-        series, origins, periods = (
-            values[start:stop] for values in (self.series, self.origins, self.periods)
+    def locate(self, numbers: Array) -> Array:
+        """The series, origin and period (3, n) of the examples with these numbers."""
+        found = np.empty((3, len(numbers)), np.int64)
+        for series, part in self.panel.parts():
+            chosen, places = self.selection(part, series.start), numbers - self.starts[series.start]
+            inside = (places >= 0) & (places < chosen.shape[1])
+            found[:, inside] = chosen[:, places[inside]] + [[series.start], [0], [0]]
+        return found
+
+    def _table(self, queries: Queries) -> pa.Table:
+        table, (y, weight) = self.features.table(queries), targets_and_weights(queries)
+        base, scale = np.sinh(table[BASE]), np.exp(table[SCALE])
+        scaled = (y - base) / scale
+        if self.features.scaling != "levels":
+            # Each series counts alike, whatever its size. Levels do so as they are.
+            weight = weight / np.maximum(table["error"], _LEAST_ERROR)
+            scaled = np.where(y >= 0, np.maximum(scaled, 0), scaled)
+        scaled = (
+            np.rint(scaled) if self.features.scaling == "counts" else scaled.clip(-LARGEST, LARGEST)
         )
-        panel = self.panel[int(series[0]) : int(series[-1]) + 1]
-        return replace(
-            self, panel=panel, series=series - series[0], origins=origins, periods=periods
-        )
+        for name, values in {TARGET: scaled, WEIGHT: weight, PERIOD: queries.periods}.items():
+            table = table.append_column(name, pa.array(values))
+        return table
+
+    def _holding(self, start: int, stop: int) -> "Examples":
+        """These examples' series alone."""
+        first, last = np.searchsorted(self.starts, [start, stop - 1], "right") - 1
+        panel, starts = self.panel[first : last + 1], self.starts[first : last + 2]
+        return replace(self, panel=panel, starts=starts, before=self.before + int(first))
 
 
-def choose_examples(
-    panel: Panel, horizon: int, fewest: int, most: int, seed: int
-) -> tuple[Array, Array, Array]:
-    """The series, origin and period of each example.
-
-    A series is cut into whole horizons, from a random phase, so that each target serves once and
-    the errors along a horizon can be compared. A small panel is cut again, from other phases, up to
-    about ``fewest`` examples. Of a large one, ever fewer of the older horizons are kept.
-    """
-    observed = ~np.isnan(panel.targets)
-    counts, ages = observed.sum(axis=0), np.arange(observed.shape[1], 0, -1) + horizon
-    repeats = int(np.clip(fewest // counts.sum(), 1, horizon))
-    reach = math.inf
-    if counts.sum() > most:
-        reach = brentq(lambda age: counts @ np.minimum(np.sqrt(age / ages), 1) - most, 0, ages[0])
-    phases = (horizon * uniform(np.arange(len(observed)), seed)).astype(np.int64)
-    found = []
-    for first in range(0, len(observed), step := max(2**20 // observed.shape[1], 1)):
-        series, periods = np.repeat(np.nonzero(observed[first : first + step]), repeats, axis=1)
-        series, periods = series + first, periods + panel.first
-        phase = phases[series] + np.arange(len(series)) % repeats * horizon // repeats
-        origins = periods - 1 - (periods + phase) % horizon
-        chance = uniform(series * 2**32 + (origins - panel.first + horizon), seed + 1)
-        kept = chance**2 * (panel.origin - origins + horizon / 2) < reach
-        found.append(np.array([series, origins, periods])[:, kept])
-    series, origins, periods = np.hstack(found)
-    return series, origins, periods
+def targets_and_weights(queries: Queries) -> tuple[Array, Array]:
+    """Of examples. One counts for less if it has a shorter past than forecasts will have."""
+    panel, cells = queries.panel, (queries.series, queries.periods - queries.panel.first)
+    seen = np.cumsum(~np.isnan(panel.targets), axis=1, dtype=np.int32)
+    past = seen[queries.series, queries.origins - panel.first] + 1
+    weight = np.minimum(2 * past / np.minimum(seen[queries.series, -1], 400), 1).clip(0.1)
+    own = 1 if panel.weights is None else np.nan_to_num(panel.weights[cells], nan=1.0)
+    return panel.targets[cells].astype(np.float64), weight * own

@@ -88,7 +88,7 @@ class Data(Section):
         if model is not None:
             schema = Schema.of(model)
             roles = schema.target, schema.weight, schema.time_column
-            spare = [*spare, *(name for name in roles if name is not None)]
+            spare = [*spare, *filter(None, roles), *model.readable_columns]
             missing = [*missing, *schema.missing]
             target, by_position = target or schema.target, not schema.named
         if where := _parsed(self.where):  # A spare column might be left as text.

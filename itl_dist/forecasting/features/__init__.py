@@ -1,0 +1,1 @@
+"""The features of a row to forecast: from its series' past, its date and its known columns."""

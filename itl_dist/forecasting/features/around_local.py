@@ -1,0 +1,144 @@
+"""The features of a kernel model that learns what a corrected local forecast misses."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from itl_dist._util.records import Array, record
+from itl_dist.forecasting.clock import DAY_SECONDS, Seasons
+from itl_dist.forecasting.columns import TableColumns
+from itl_dist.forecasting.features.base import BASE, SCALE, STEP, Queries
+from itl_dist.forecasting.features.dates import date_features, same_dates
+from itl_dist.forecasting.features.holidays import Holidays, NearHolidays
+from itl_dist.forecasting.features.inputs import field_names, input_features
+from itl_dist.forecasting.features.lags import Lagged
+from itl_dist.forecasting.features.local import LocalModel, from_last_targets
+from itl_dist.forecasting.features.past import Past
+from itl_dist.forecasting.features.peers import peers_of
+from itl_dist.forecasting.features.regression import Regression
+from itl_dist.forecasting.panel import Panel
+
+Scaling = Literal["counts", "amounts", "levels"]
+
+LARGEST = 50.0
+"""Scaled values are cut off here. Quantiles do not feel it, and a flat past makes no infinity."""
+NEARBY = (-6, -3, -2, -1, 1, 2, 3, 6)
+_ZERO_REACH = 8.0
+"""A forecast within so many errors of zero may see zeros."""
+_COUNT_ERROR = 4.0
+"""Counts that err by more than this are scaled down until they do not."""
+_LOCAL = ("cycle", "year", "peers' year", "peers' move", "drift", "short trend", "shift")
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The ``local`` forecast of rows that are `from_last_targets`, and the regression's terms."""
+
+    queries: Queries
+    local: dict[str, Array]
+    holidays: NearHolidays | None
+    terms: list[Array]
+
+
+@record("around_local")
+class AroundLocal:
+    """`Features`, for a kernel model of (y - base) / scale.
+
+    With the ``scaling`` "levels", those are the corrected forecast and its usual error. With
+    "amounts", the base is 0 wherever zeros may come, which keeps their point mass in one place.
+    With "counts", the scale of small ones is 1 as well, which keeps them whole. No feature falls
+    as one of the ``ordered`` fields rises.
+    """
+
+    local: LocalModel
+    regression: Regression
+    scaling: Scaling
+    holidays: Holidays | None
+    ordered: tuple[int, ...]
+
+    @property
+    def seasons(self) -> Seasons:
+        return self.local.seasons
+
+    @property
+    def lookback(self) -> int:
+        return self.local.lookback
+
+    @property
+    def recent(self) -> int:
+        return max(8 * self.local.cycle, 5 * self.local.long_cycle)
+
+    @property
+    def nearby(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        fields = self.regression.continuous
+        return NEARBY if fields else (), fields
+
+    def peers(self, columns: TableColumns, panel: Panel) -> Panel:
+        return peers_of(columns, panel, self.local.peer_column)
+
+    def estimate(self, asked: Queries) -> Estimate:
+        """All that comes before the regression's coefficients."""
+        queries = from_last_targets(asked, self.lookback)
+        local, holidays = self.local.forecast(queries), self.holidays and self.holidays.near(asked)
+        if self.regression.continuous:
+            changes = queries.past(self.lookback).changes(self.local.cycle)
+            local["spread"] = np.nan_to_num(changes.mean(self.lookback))
+        terms = self.regression.terms(self.local, self.recent, queries, local, holidays)
+        return Estimate(queries, local, holidays, terms)
+
+    def forecast(self, found: Estimate) -> Array:
+        """The corrected local forecast (n,)."""
+        correction = self.regression.correction(found.terms, found.queries.periods)
+        return found.local["forecast"] + found.local["error"] * correction
+
+    def table(self, queries: Queries) -> pa.Table:
+        found, columns = self.estimate(queries), queries.columns
+        local, forecast, periods = found.local, self.forecast(found), found.queries.periods
+        base, scale = self._base_and_scale(forecast, local["error"])
+        past = found.queries.past(self.lookback)
+        lagged = Lagged(self.seasons, past, periods, base, scale, LARGEST, forecast)
+        numbers = lagged.features(self._same_dates(queries, found.holidays))
+        numbers[STEP] = np.minimum(numbers[STEP], self.local.horizon)
+        del numbers["periods since a value"]
+        numbers |= {f"local {name}": lagged.relative(local[name]) for name in _LOCAL}
+        numbers |= {name: local[name] for name in ("rate", "recent error")}
+        numbers["correction"] = lagged.relative(forecast - local["forecast"])
+        if self.scaling != "levels":
+            numbers["forecast"] = lagged.relative(forecast - base)
+            numbers["error"] = lagged.relative(local["error"])
+        numbers |= {BASE: np.arcsinh(base), SCALE: np.log(scale)}
+        numbers |= date_features(columns.clock, queries.periods, self.local.cycle)
+        numbers |= self._nearby_features(queries, past)
+        features = {name: pa.array(values, pa.float64()) for name, values in numbers.items()}
+        features |= input_features(found.queries, self.recent, columns.fixed_fields, self.ordered)
+        return pa.table(features | (found.holidays.features() if found.holidays else {}))
+
+    def _base_and_scale(self, forecast: Array, error: Array) -> tuple[Array, Array]:
+        if self.scaling == "levels":
+            return forecast, error
+        reach = _ZERO_REACH * error
+        base = forecast - forecast.clip(-reach, reach)
+        if self.scaling == "counts":
+            return np.rint(base), np.maximum(error / _COUNT_ERROR, 1)
+        return base, error + np.abs(forecast - base) / 2
+
+    def _same_dates(self, queries: Queries, holidays: NearHolidays | None) -> list[Array]:
+        """Near a holiday, the same date is the one as far from that holiday."""
+        clock = queries.columns.clock
+        if holidays is None or clock.seconds != DAY_SECONDS:
+            return same_dates(clock, queries.periods)
+        dates = clock.dates(queries.periods)
+        return [
+            np.where(days > 0, clock.periods_of_dates(dates - days.astype("timedelta64[D]")), same)
+            for days, same in zip(holidays.earlier, same_dates(clock, queries.periods), strict=True)
+        ]
+
+    def _nearby_features(self, queries: Queries, past: Past) -> dict[str, Array]:
+        names, found = field_names(queries.columns), {}
+        for place, k in enumerate(self.regression.continuous):
+            values = queries.nearby[:, :, place]
+            sides = {"before": values[1:4], "after": values[4:7], "around": values}
+            found |= {f"{names[k]}, {side}": it.mean(axis=0) for side, it in sides.items()}
+        return found

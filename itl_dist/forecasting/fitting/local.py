@@ -1,0 +1,81 @@
+"""What a panel shows of its seasons, its scale and its groups."""
+
+import numpy as np
+
+from itl_dist._util.records import Array
+from itl_dist.forecasting.clock import Seasons
+from itl_dist.forecasting.columns import TableColumns
+from itl_dist.forecasting.features.around_local import Scaling
+from itl_dist.forecasting.features.local import LocalModel
+from itl_dist.forecasting.features.past import mean_of, ratio
+from itl_dist.forecasting.features.peers import FEWEST_PEERS, group_sums, relative_targets
+from itl_dist.forecasting.panel import Panel
+
+_SMALL_COUNT = 10
+"""Where half of the counts are at most this, their steps matter more than their sizes differ."""
+_MANY_ZEROS = 0.1
+_LONGEST_CYCLE = 60
+_CYCLE_GAIN = 0.1
+"""A cycle's changes must be smaller, by this share, than those over one period more or fewer."""
+_YEAR_OVER_52_WEEKS = 365.2425 / 364
+
+
+def choose_local_model(columns: TableColumns, sample: Panel, horizon: int) -> LocalModel:
+    """The seasons are those of the clock, or for plain numbers those that the targets show."""
+    targets, clock = sample.targets.astype(np.float64), columns.clock
+    y = targets[~np.isnan(targets)]
+    changes, sizes = mean_of(np.abs(np.diff(targets)).T), mean_of(np.abs(targets).T)
+    moving = changes > 0
+    center = float(np.median(y))
+    spread = float(np.minimum(np.abs(y - center), np.quantile(np.abs(y - center), 0.9)).mean())
+    spread = spread or float(np.abs(y - center).mean()) or abs(center) or 1.0
+    unrest = float(np.median(changes[moving] / sizes[moving])) if moving.any() else 0.0
+    least = 0.01 * float(np.median(changes[moving])) if moving.any() else 1e-6 * spread
+    seasons = Seasons(_found_cycle(targets), 0, 0) if clock.unit == "number" else clock.seasons
+    year = seasons.year * (_YEAR_OVER_52_WEEKS if clock.seconds else 1.0)
+    peers = _best_peers(columns, sample, seasons)
+    return LocalModel(*seasons, year, horizon, *peers, center, spread, unrest, least)
+
+
+def choose_scaling(sample: Panel, whole: bool) -> Scaling:
+    """How the targets of this panel are best brought to one scale."""
+    y = sample.targets[~np.isnan(sample.targets)]
+    if whole and np.mean(y < 0) < 0.01 and np.median(y) <= _SMALL_COUNT:
+        return "counts"
+    return "amounts" if np.mean(y == 0) > _MANY_ZEROS else "levels"
+
+
+def _best_peers(columns: TableColumns, sample: Panel, seasons: Seasons) -> tuple[str | None, float]:
+    """The column whose groups move most alike, and how far a series follows the rest of its group."""
+    if len(sample.keys) < FEWEST_PEERS:
+        return None, 0.0
+    (relative, weights), lag = relative_targets(sample), max(seasons.year // 4, 1)
+    moves, weights = (
+        relative[:, lag:] - relative[:, :-lag],
+        np.minimum(weights[:, lag:], weights[:, :-lag]),
+    )
+    best: tuple[float, str | None, float] = 0.0, None, 0.0
+    for name in (None, *columns.groups, *columns.fixed):
+        codes = columns.series_labels(sample, name)[0] if name else np.zeros(len(moves), np.intp)
+        sums, counts = group_sums(codes, codes.max() + 1, moves * weights, weights)
+        others = (sums[codes] - moves * weights) / np.maximum(counts[codes] - weights, 1e-6)
+        shared, spread = np.sum(weights * moves * others), np.sum(weights * others**2)
+        if shared > 0 and shared**2 / spread > 1.05 * best[0]:
+            total = np.sum(weights * moves**2)
+            best = (
+                shared**2 / spread,
+                name,
+                min(2 * shared / np.sqrt(spread * total), shared / spread, 1),
+            )
+    return best[1], float(best[2])
+
+
+def _found_cycle(targets: Array) -> int:
+    recent = targets[:200, -20 * _LONGEST_CYCLE :]
+    lags = range(1, min(_LONGEST_CYCLE + 2, recent.shape[1] // 2))
+    each = np.array([mean_of(np.abs(recent[:, lag:] - recent[:, :-lag]).T) for lag in lags])
+    if len(each) < 3:
+        return 1
+    changes = mean_of(ratio(each, mean_of(each)).T)
+    dips = np.nan_to_num(1 - ratio(changes[1:-1], np.minimum(changes[:-2], changes[2:])))
+    return 2 + int(np.argmax(dips > 0.7 * dips.max())) if dips.max() > _CYCLE_GAIN else 1

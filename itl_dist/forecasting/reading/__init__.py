@@ -1,0 +1,1 @@
+"""From the rows of a long table, as it was exported, to a panel."""
