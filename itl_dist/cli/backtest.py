@@ -7,6 +7,7 @@ from rich.table import Column, Table
 from rich.text import Text
 from typer import Context, Option, echo
 
+from itl_dist._util.errors import InputError
 from itl_dist.cli import display, options
 from itl_dist.cli.fit import planned
 
@@ -16,8 +17,10 @@ _SHOWN = (
     "rows",
     "loss",
     "constant_loss",
-    "naive_loss",
     "skill",
+    "recent_skill",
+    "bias",
+    "wape",
     "coverage_error",
 )
 
@@ -33,6 +36,7 @@ def backtest(
     window: Annotated[
         float | None, Option(metavar="DAYS", help="Fit on only this long before each origin.")
     ] = None,
+    by: options.Segments = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Fit on the past and score on the future, from several origins in time.
@@ -49,13 +53,16 @@ def backtest(
 
     task, config = context.params["task"], context.params["config"]
     in_periods = (task or (config and task_in(config))) == FORECAST
+    if by and not in_periods:
+        raise InputError("--by is for forecasters, so add --task forecast")
     with planned(context.params, horizon if in_periods else None) as (settings, job):
-        results = rolling.backtest(settings, job, folds, horizon, window)
+        results = rolling.backtest(settings, job, folds, horizon, window, by or ())
     overall = rolling.overall(results)
     if as_json:
         echo(json.dumps({"folds": results, "overall": overall}, indent=1))
     else:
         _show([*results, overall | {"origin": "overall"}])
+        display.show_tables(overall, display.results)
 
 
 def _show(rows: list[dict[str, Any]]) -> None:
@@ -70,4 +77,4 @@ def _show(rows: list[dict[str, Any]]) -> None:
 
 
 def _cell(value: Any) -> str:
-    return format(value, {float: ".4g", int: ","}.get(type(value), ""))
+    return "" if value is None else format(value, {float: ".4g", int: ","}.get(type(value), ""))

@@ -6,12 +6,23 @@ from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from itl_dist._util.notices import Notice
 from itl_dist._util.progress import Monitor
 from itl_dist._util.text import printable
+
+_MAIN_COLUMNS = {
+    "loss": "loss",
+    "naive_loss": "naive\nloss",
+    "recent_loss": "recent\nloss",
+    "bias": "bias",
+    "wape": "WAPE",
+    "mase": "MASE",
+    "scaled_quantile_loss": "scaled\nloss",
+    "service_0.95": "service\nat 0.95",
+}
 
 
 class PlainConsole(Console):
@@ -98,21 +109,35 @@ def show_summary(summary: Mapping[str, Any]) -> None:
 
 def show_scores(scores: Mapping[str, Any], console: Console) -> None:
     """Single scores a line each, then a table of those that have a value for each level."""
-    by_step = scores.get("by_step")
-    scores = {name: value for name, value in scores.items() if name != "by_step"}
+    single = {name: value for name, value in scores.items() if not isinstance(value, list | dict)}
     by_level = {name: values for name, values in scores.items() if isinstance(values, list)}
-    width = max(map(len, scores.keys() - by_level.keys()), default=0)
-    for name, value in scores.items():
-        if name not in by_level:
-            text = f"{value:.5g}" if isinstance(value, float) else value
-            console.print(f"  {name.replace('_', ' '):<{width}} {text}")
-    _show_columns({"levels": by_level["levels"]} | by_level, console)
-    if by_step:
-        _show_columns(by_step, console)
+    width = max(map(len, single), default=0)
+    for name, value in single.items():
+        console.print(f"  {name.replace('_', ' '):<{width}} {_cell(value, 5)}")
+    _show_columns({"levels": by_level["levels"]} | by_level, console, 5)
+    show_tables(scores, console)
 
 
-def _show_columns(columns: Mapping[str, list[float]], console: Console) -> None:
-    table = Table(*(name.replace("_by_level", "").replace("_", " ") for name in columns), box=None)
+def show_tables(scores: Mapping[str, Any], console: Console) -> None:
+    """The main columns of a forecaster's scores by method, by step and by segment."""
+    for table in (table for table in scores.values() if isinstance(table, dict)):
+        first = next(iter(table))
+        shown = {short: table[name] for name, short in _MAIN_COLUMNS.items() if name in table}
+        console.print()
+        _show_columns({first: table[first]} | shown, console, 3)
+
+
+def _show_columns(columns: Mapping[str, list[Any]], console: Console, digits: int) -> None:
+    names = (name.replace("_by_level", "").replace("_", " ") for name in columns)
+    table = Table(
+        *(Column(name, overflow="fold") for name in names), box=None, collapse_padding=True
+    )
     for row in zip(*columns.values(), strict=True):
-        table.add_row(*(f"{value:.5g}" for value in row))
+        table.add_row(*(_cell(value, digits) for value in row))
     console.print(table)
+
+
+def _cell(value: Any, digits: int) -> str:
+    return (
+        "" if value is None else f"{value:.{digits}g}" if isinstance(value, float) else str(value)
+    )

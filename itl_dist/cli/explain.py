@@ -7,6 +7,7 @@ from typer import Context, Option
 from itl_dist._util.errors import InputError
 from itl_dist.cli import options
 from itl_dist.cli.display import show_notices
+from itl_dist.cli.forecast import explain_forecasts
 from itl_dist.cli.options import Keep, Out, Target, Weight
 from itl_dist.cli.score import parse_levels, read_sample, write_rows
 
@@ -35,10 +36,12 @@ def explain(
 
     They add up to the answer.
     Where they are sampled, a last column holds the row's largest standard error.
+    A forecaster's parts are its history, the calendar and the known columns.
 
     Example: itl explain model.zarr quotes.csv --level mean --keep policy
     """
     from itl_dist.data.writers.tables import check_output
+    from itl_dist.forecasting.forecaster import Forecaster
     from itl_dist.inference.representatives import SAMPLE_ROWS
     from itl_dist.storage.registry.resolve import load_current
     from itl_dist.workflows.outputs import Explanations
@@ -47,6 +50,9 @@ def explain(
     if asked and len(asked) > 1:
         raise InputError(f"--level takes one level, not {level!r}")
     stored, rows = load_current(model), None
+    if isinstance(stored, Forecaster):
+        explain_forecasts(context.params, stored, asked[0] if asked else None)
+        return
     if background is not None:
         check_output(out, [background])
         flags = context.params | {"data": background}
@@ -78,14 +84,15 @@ def rates(
     from itl_dist.data.writers.tables import check_output, write_tables
     from itl_dist.inference.effects import check_effect_levels, rate_table
     from itl_dist.inference.representatives import SAMPLE_ROWS
+    from itl_dist.model.fitted import single_rows
     from itl_dist.storage.registry.resolve import load_current
 
-    stored = load_current(model)
-    asked, notices = check_effect_levels(stored.model, parse_levels(levels, "--levels"))
+    stored = single_rows(load_current(model))
+    asked, notices = check_effect_levels(stored, parse_levels(levels, "--levels"))
     check_output(out, [data, model])
     show_notices(notices)
     sample = read_sample(context.params, stored, SAMPLE_ROWS, labelled=False)
-    table = pa.Table.from_pandas(rate_table(stored.model, sample, asked), preserve_index=False)
+    table = pa.Table.from_pandas(rate_table(stored, sample, asked), preserve_index=False)
     write_tables([table], out)
 
 
@@ -109,12 +116,13 @@ def importance(
     from itl_dist.data.writers.tables import check_output, write_tables
     from itl_dist.inference.effects import level_name
     from itl_dist.inference.importance import IMPORTANCE_ROWS, permutation_importance
+    from itl_dist.model.fitted import single_rows
     from itl_dist.storage.registry.resolve import load_current
 
-    stored = load_current(model)
+    stored = single_rows(load_current(model))
     check_output(out, [data, model])
     rises = permutation_importance(
-        stored.model, read_sample(context.params, stored, IMPORTANCE_ROWS), 3, 0
+        stored, read_sample(context.params, stored, IMPORTANCE_ROWS), 3, 0
     )
     names = [level_name(stored, level) for level in stored.task.score_levels]
-    write_tables([pa.table([stored.model.encoder.names, *rises.T], ["column", *names])], out)
+    write_tables([pa.table([stored.encoder.names, *rises.T], ["column", *names])], out)

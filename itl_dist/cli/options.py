@@ -28,6 +28,7 @@ def _column(text: str) -> Any:
 
 Keep = Annotated[list[str] | None, _column("Copy to the output. Repeatable.")]
 Target = Annotated[str | None, _column("The true values, if not named as in training.")]
+Segments = Annotated[list[str] | None, _column("For a forecaster: scores by this. Repeatable.")]
 Weight = Annotated[str | None, _column("The rows' weights, if not named as in training.")]
 
 
@@ -79,6 +80,14 @@ _FITTING = {
     "time": _flag(str, "COL", "The time. The newest rows are held out by it."),
     "series": _flag(list[str], "COL", "To forecast: a column that tells series apart. Repeatable."),
     "past": _flag(list[str], "COL", "To forecast: a column not known in advance. Repeatable."),
+    "frequency": _flag(
+        str, "OFFSET", "To forecast: add up the rows of each D, B, W, MS and so on."
+    ),
+    "missing_periods": _flag(
+        str, "NAME", "To forecast: periods with no row are auto, zero or unknown."
+    ),
+    "holidays": _flag(str, "CODE", "To forecast: a country, such as DE, or a column of them."),
+    "censored": _flag(str, "COL", "To forecast: true where demand was at least the target."),
     "seed": _flag(int, "N", "The seed of every random choice: 0 by default."),
     "effort": _flag(str, "NAME", "How long to train: fast, normal (the default) or thorough."),
     "config": _flag(str, "FILE", "YAML settings. Flags win."),
@@ -129,6 +138,10 @@ def model_section(flags: Mapping[str, Any]) -> dict[str, Any]:
         "time_column": flags["time"],
         "series_columns": list(flags["series"] or ()) or None,
         "past_columns": list(flags["past"] or ()) or None,
+        "frequency": flags["frequency"],
+        "missing_periods": flags["missing_periods"],
+        "holidays": flags["holidays"],
+        "censored_column": flags["censored"],
         "random_state": flags["seed"],
         "effort": flags["effort"],
     }

@@ -80,6 +80,7 @@ def evaluate(
     data: options.Data,
     target: Target = None,
     weight: Weight = None,
+    by: options.Segments = None,
     as_json: options.AsJson = False,
     report: Annotated[
         str | None, Option(metavar="FILE.html", help="Also write a page of scores and plots.")
@@ -90,16 +91,20 @@ def evaluate(
     Use rows that the fit never saw.
     Skill is the share of the loss that the model saves,
     against the best model that ignores the inputs.
+    A forecaster is compared with the seasonal naive forecast and with recent quantiles.
 
     Example: itl evaluate model.zarr last_week.csv --report report.html
     """
     from itl_dist.data.writers.tables import check_output
+    from itl_dist.forecasting.forecaster import as_forecaster
     from itl_dist.storage.registry.resolve import load_current
     from itl_dist.workflows import score
     from itl_dist.workflows.report import write_report
 
     stored = load_current(model)
     settings = labelled_config(context.params, stored)
+    if by:
+        as_forecaster(stored)
     check_output(report, [data, model], (".html", ".htm"))
     with (
         progress_bars() as monitor,
@@ -109,9 +114,11 @@ def evaluate(
         roles = score.roles_in(source, stored, monitor, target, weight)
         monitor.stage("Scoring")
         if report is None:
-            scores = score.evaluate(stored, source, executor, monitor, roles)
+            scores = score.evaluate(stored, source, executor, monitor, roles, by or ())
         else:
-            scores = write_report(stored, source, executor, monitor, report, roles=roles)
+            scores = write_report(
+                stored, source, executor, monitor, report, roles=roles, by=by or ()
+            )
     if as_json:
         echo(json.dumps(scores, indent=1))
     else:

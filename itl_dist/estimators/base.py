@@ -33,7 +33,7 @@ from itl_dist.inference.predictor import Predictor, check_levels
 from itl_dist.inference.representatives import SAMPLE_ROWS
 from itl_dist.inference.schema import Schema, with_schema
 from itl_dist.inference.shapley import ORDERS, Explainer, explanation_columns
-from itl_dist.model.fitted import Fitted, Model, chunks
+from itl_dist.model.fitted import Fitted, Model, chunks, single_rows
 from itl_dist.model.tasks import Task
 from itl_dist.settings import Settings, checked
 
@@ -339,12 +339,12 @@ def job_for(estimator: BaseEstimator, source: Source, roles: Roles, executor: Ex
 
 def model_of(estimator: InfiniteEstimator) -> Model:
     """The fitted model as it would be stored, with the estimator's present ``level``."""
-    return estimator._stored()
+    return single_rows(estimator._stored())
 
 
 def predictor_of(estimator: InfiniteEstimator) -> Predictor:
     """The predictor of a fitted estimator, under its present ``unseen`` and ``n_jobs``."""
-    model, schema = estimator._fitted(), estimator._schema
+    model, schema = single_rows(estimator._fitted()), estimator._schema
     if estimator.unseen != schema.unseen:
         schema = dataclasses.replace(schema, unseen=estimator.unseen)
     return Predictor(model, schema, thread_count(estimator.n_jobs), type(estimator).__name__)

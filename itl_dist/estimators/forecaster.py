@@ -277,6 +277,11 @@ class InfiniteForecaster(StorableEstimator[Forecaster]):
             yield View(source, origins, {}, ()), roles
 
 
+def rows_of(estimator: InfiniteForecaster, X: Any) -> tuple[Forecaster, Ahead]:
+    """The fitted model, and some rows to forecast as it reads them."""
+    return estimator._stored(), estimator._read(X)
+
+
 def series_settings(forecaster: InfiniteForecaster) -> SeriesSettings:
     """The forecaster's arguments about its series, if they and the time column are given."""
     values = arguments_of(forecaster)

@@ -14,13 +14,14 @@ from itl_dist.data.rows import Roles, Source
 from itl_dist.executors.base import Executor
 from itl_dist.forecasting import scenarios
 from itl_dist.forecasting.clock import Clock
+from itl_dist.forecasting.explanations import explain, explanation_columns
 from itl_dist.forecasting.forecaster import Ahead, Forecaster
 from itl_dist.forecasting.orders import ANSWERS, lead_time_demand
 from itl_dist.forecasting.panel import Panel
 from itl_dist.forecasting.reading.reader import without_placeholders
 from itl_dist.forecasting.trials import Forecasts
 from itl_dist.forecasting.updating import panel_of
-from itl_dist.inference.answers import seed_for
+from itl_dist.inference.answers import quantity, seed_for
 from itl_dist.inference.effects import level_name
 from itl_dist.inference.predictor import MAX_COLUMNS, Predictor, check_levels, default_level
 
@@ -62,22 +63,6 @@ def forecast_known_rows(
     return Forecasts.of(forecaster, panel, forecaster.history.origin), panel
 
 
-def rows_to_forecast(forecaster: Forecaster, source: Source | None) -> pa.Table:
-    """The rows of a source, or with none those of the next horizon."""
-    if source is None:
-        forecaster.require_no_known_columns()
-        return forecaster.future()
-    require(source.columns, forecaster.inputs.names)
-    return whole_table(source)
-
-
-def whole_table(source: Source) -> pa.Table:
-    """Every row and column."""
-    if source.rows == 0:
-        raise InputError("the data has no rows")
-    return source.reader(0, source.rows, source.columns)()
-
-
 @dataclass(frozen=True)
 class Request:
     """Quantiles at ``levels``, perhaps the ``mean``, and so many scenarios, shown or behind totals."""
@@ -109,11 +94,7 @@ def forecast_table(
     keep: Sequence[str] = (),
 ) -> pa.Table:
     """Each row's keys, time and kept columns, its quantiles, and any mean and scenarios."""
-    levels, columns, (count, seed) = (
-        request.columns(forecaster, monitor),
-        forecaster.columns,
-        request.scenarios,
-    )
+    levels, (count, seed) = request.columns(forecaster, monitor), request.scenarios
     if len(levels) + (request.samples or 0) > MAX_COLUMNS:
         raise InputError(f"more columns were asked than the limit of {MAX_COLUMNS:,}")
     ahead, X = _encoded(forecaster, table, monitor)
@@ -125,8 +106,7 @@ def forecast_table(
     if request.samples is not None:
         draws = scenarios.sample(forecaster, ahead, X, count, seed)
         found |= {f"sample{k + 1}": draw for k, draw in enumerate(draws.T)}
-    names = [*(column.name for column in columns.series), columns.clock.column, *keep]
-    return beside(_with_plain_times(table.select(list(dict.fromkeys(names))), columns.clock), found)
+    return beside(_keys_and_times(forecaster, table, keep), found)
 
 
 def totals_table(
@@ -147,6 +127,25 @@ def totals_table(
     )
     found = dict(zip(levels, totals.to_numpy().T, strict=True))
     return beside(_with_plain_times(keys, forecaster.columns.clock), found)
+
+
+def explanations_table(
+    forecaster: Forecaster,
+    table: pa.Table,
+    monitor: Monitor,
+    level: float | str | None,
+    keep: Sequence[str],
+) -> pa.Table:
+    """Each row's keys, time and kept columns, and the parts of its answer."""
+    function, notices = quantity(
+        forecaster.model, default_level(forecaster) if level is None else level
+    )
+    ahead, found = forecaster.read(table)
+    monitor.notice_all(notices + found)
+    parts = zip(
+        explanation_columns(forecaster), explain(forecaster, ahead, function).T, strict=True
+    )
+    return beside(_keys_and_times(forecaster, table, keep), dict(parts))
 
 
 def orders_table(
@@ -172,6 +171,15 @@ def beside(table: pa.Table, answers: Mapping[str, Array]) -> pa.Table:
         )
     added = [pa.array(values, from_pandas=True) for values in answers.values()]
     return pa.table([*table.columns, *added], [*table.column_names, *answers])
+
+
+def _keys_and_times(forecaster: Forecaster, table: pa.Table, keep: Sequence[str]) -> pa.Table:
+    columns = forecaster.columns
+    names = dict.fromkeys(
+        [*(column.name for column in columns.series), columns.clock.column, *keep]
+    )
+    require(table.column_names, list(names))
+    return _with_plain_times(table.select(list(names)), columns.clock)
 
 
 def _encoded(forecaster: Forecaster, table: pa.Table, monitor: Monitor) -> tuple[Ahead, Array]:

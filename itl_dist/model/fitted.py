@@ -8,6 +8,7 @@ from typing import Annotated, Any, Protocol, Self, TypeVar
 
 import pyarrow as pa
 
+from itl_dist._util.errors import InputError
 from itl_dist._util.notices import Notices
 from itl_dist._util.records import Array, StoredAs, record
 from itl_dist.data.encoder import Column, Encoder
@@ -167,3 +168,13 @@ class Fitted(Protocol):
 
     def with_summary(self, summary: dict[str, Any]) -> Self:
         """A copy with another description."""
+
+
+def single_rows(fitted: Fitted) -> Model:
+    """What was loaded, if it is a model whose columns can be varied one row at a time."""
+    if not isinstance(fitted, Model):
+        raise InputError(
+            "this is not for a forecaster, whose rows depend on their series' history: use explain, "
+            "evaluate, or the plots of the fan, calibration, loss and contributions"
+        )
+    return fitted

@@ -184,6 +184,12 @@ def effect(ax: Axes, model: Model, found: Effect) -> None:
     finish(ax)
 
 
+def answer_name(target: str | None, level: float | str) -> str:
+    """What a row's contributions add up to."""
+    name = label(target or "answer")
+    return f"{level} of {name}" if isinstance(level, str) else f"{name} at level {level:g}"
+
+
 def contributions(ax: Axes, names: Sequence[str], base: float, values: Array, what: str) -> None:
     """The steps from the base to one row's answer, the largest first. Small ones are pooled."""
     order = np.argsort(-np.abs(values), kind="stable")

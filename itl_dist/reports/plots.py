@@ -12,21 +12,24 @@ from numpy.typing import ArrayLike
 
 from itl_dist._util.errors import InputError
 from itl_dist.estimators.base import InfiniteEstimator, model_of, sample_rows
+from itl_dist.estimators.forecaster import InfiniteForecaster
 from itl_dist.inference.answers import default_quantity
 from itl_dist.inference.effects import check_effect_levels, effects
 from itl_dist.inference.importance import IMPORTANCE_ROWS, permutation_importance
 from itl_dist.inference.metrics import Totals
 from itl_dist.inference.representatives import SAMPLE_ROWS
-from itl_dist.reports import charts
+from itl_dist.reports import charts, forecast_plots
 from itl_dist.reports.explanations import input_values
 from itl_dist.reports.segments import segment_scores
+
+AnyEstimator = InfiniteEstimator | InfiniteForecaster
 
 _SCORED_ROWS = 200_000
 _FAN_ROWS = 500
 
 
 def plot_fan(
-    model: InfiniteEstimator,
+    model: AnyEstimator,
     X: Any,
     y: Any = None,
     *,
@@ -36,8 +39,12 @@ def plot_fan(
 ) -> Axes:
     """Bands between the answers at ``levels``, paired from the outside in, and any targets.
 
-    Rows are in the order of the column ``along``, or of their middle answer.
+    Rows are in the order of the column ``along``, or of their middle answer. A forecaster's follow
+    the history of their series, and those of several series are totalled.
     """
+    if isinstance(model, InfiniteForecaster):
+        asked = np.unique(model.task_type().check_levels(levels))
+        return _drawn(ax, *forecast_plots.fan(model, X, y, asked), width=9)
     fitted = model_of(model)
     if not fitted.task.fans_out:
         raise InputError(
@@ -52,7 +59,7 @@ def plot_fan(
 
 
 def plot_calibration(
-    model: InfiniteEstimator,
+    model: AnyEstimator,
     X: Any,
     y: Any = None,
     sample_weight: Any = None,
@@ -61,6 +68,8 @@ def plot_calibration(
     ax: Axes | None = None,
 ) -> Axes:
     """The share of rows that each level delivers, overall or for segments of the column ``by``."""
+    if isinstance(model, InfiniteForecaster):
+        return _drawn(ax, *forecast_plots.calibration(model, X, y, sample_weight, by))
     fitted, rows = model_of(model), sample_rows(model, X, y, sample_weight, _SCORED_ROWS)
     scores = Totals.of(fitted, rows).scores(fitted.task)
     if "coverage" not in scores:
@@ -72,14 +81,19 @@ def plot_calibration(
 
 
 def plot_loss(
-    model: InfiniteEstimator,
+    model: AnyEstimator,
     X: Any,
     y: Any = None,
     sample_weight: Any = None,
     *,
     ax: Axes | None = None,
 ) -> Axes:
-    """The loss at each level, beside a constant's. For a classifier, this is its cost curve."""
+    """The loss at each level, beside a constant's. For a classifier, this is its cost curve.
+
+    For a forecaster, it is the loss at each step, beside that of two baselines.
+    """
+    if isinstance(model, InfiniteForecaster):
+        return _drawn(ax, *forecast_plots.loss(model, X, y, sample_weight))
     return _drawn(ax, charts.losses, model_of(model).task, _scores(model, X, y, sample_weight))
 
 
@@ -113,12 +127,12 @@ def plot_importance(
     return _drawn(ax, charts.importance, fitted.task, fitted.encoder.names, rises, loss, width=8)
 
 
-def plot_convergence(model: InfiniteEstimator, *, ax: Axes | None = None) -> Axes:
+def plot_convergence(model: AnyEstimator, *, ax: Axes | None = None) -> Axes:
     """The objective at each iteration of the fit's last solve."""
     return _drawn(ax, charts.convergence, model.summary_["solver"])
 
 
-def plot_rounds(model: InfiniteEstimator, *, ax: Axes | None = None) -> Axes:
+def plot_rounds(model: AnyEstimator, *, ax: Axes | None = None) -> Axes:
     """The held-out loss after each round of the fit, and what each round added."""
     history = model.summary_.get("rounds")
     if not history:
@@ -145,7 +159,7 @@ def plot_effect(
 
 
 def plot_contributions(
-    model: InfiniteEstimator,
+    model: AnyEstimator,
     X: Any,
     level: float | str | None = None,
     *,
@@ -153,6 +167,10 @@ def plot_contributions(
     ax: Axes | None = None,
 ) -> Axes:
     """How each input moves the answer for the one row of X away from the base."""
+    if isinstance(model, InfiniteForecaster):
+        if background is not None:
+            raise InputError("a forecaster takes no background: it compares a row with its series")
+        return _drawn(ax, *forecast_plots.contributions(model, X, level), width=8)
     fitted, inputs = model_of(model), input_values(model, X)
     if len(inputs) != 1:
         raise InputError(f"plot_contributions draws one row, but X has {len(inputs):,}")
@@ -162,8 +180,7 @@ def plot_contributions(
         f"{name} = {value:.6g}" if isinstance(value, float) else f"{name} = {value}"
         for name, value in inputs.to_dict("records")[0].items()
     ]
-    target = charts.label(fitted.summary["target"] or "answer")
-    what = f"{level} of {target}" if isinstance(level, str) else f"{target} at level {level:g}"
+    what = charts.answer_name(fitted.summary["target"], level)
     return _drawn(ax, charts.contributions, names, base, np.array(values), what, width=8)
 
 

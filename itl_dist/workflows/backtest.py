@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,9 +16,10 @@ from itl_dist._util.notices import Notice
 from itl_dist._util.records import Array
 from itl_dist.data.columns import kind_of, require, times_of
 from itl_dist.data.rows import Roles
-from itl_dist.estimators.forecaster import InfiniteForecaster, series_settings
+from itl_dist.estimators.forecaster import FORECAST, InfiniteForecaster, series_settings
 from itl_dist.forecasting.columns import SeriesSettings
 from itl_dist.forecasting.fitting.table import read_panel
+from itl_dist.forecasting.scores import pooled
 from itl_dist.forecasting.tables import up_to
 from itl_dist.model.tasks import Task
 from itl_dist.training.job import Job
@@ -102,6 +104,7 @@ def backtest(
     folds: int,
     horizon: float | None = None,
     window: float | None = None,
+    by: Sequence[str] = (),
 ) -> list[dict[str, Any]]:
     """The scores of each fold, with its ``origin`` and ``training_rows``.
 
@@ -115,7 +118,7 @@ def backtest(
         if value is not None and not 0 < value < math.inf:
             raise InputError(f"{name} must be a positive number, not {value:g}")
     if isinstance(estimator := config.estimator(), InfiniteForecaster):
-        return _backtest_forecaster(config, job, series_settings(estimator), folds, window)
+        return _backtest_forecaster(config, job, series_settings(estimator), folds, window, by)
     column, monitor = str(job.settings.time_column), job.monitor
     times = SampledTimes.of(job, column)
     if times.untimed:
@@ -140,11 +143,16 @@ def backtest(
 
 
 def _backtest_forecaster(
-    config: Config, job: Job, series: SeriesSettings, folds: int, window: float | None
+    config: Config,
+    job: Job,
+    series: SeriesSettings,
+    folds: int,
+    window: float | None,
+    by: Sequence[str],
 ) -> list[dict[str, Any]]:
     """The folds are the last whole horizons, and each one's origin is its last training period."""
-    reader, panel, _ = read_panel(job, series)
-    clock, horizon, results = reader.columns.clock, series.horizon, []
+    columns, panel, _ = read_panel(job, series)
+    clock, horizon, results = columns.clock, series.horizon, []
     if (periods := panel.targets.shape[1]) <= (folds + 1) * horizon:
         raise InputError(
             f"{folds} folds with a horizon of {horizon:,} leave too little to fit: the data spans "
@@ -154,7 +162,7 @@ def _backtest_forecaster(
         job.monitor.inform(f"Fold {fold} of {folds}, after {clock.name(origin)}")
         model = train(config, replace(job, roles=up_to(job.roles, clock, origin, window)))
         roles = up_to(job.roles, clock, origin + horizon)
-        scores = evaluate(model, job.source, job.executor, job.monitor, roles)
+        scores = evaluate(model, job.source, job.executor, job.monitor, roles, by)
         results.append(
             {"origin": clock.name(origin), "training_rows": model.summary["rows"], **scores}
         )
@@ -163,14 +171,15 @@ def _backtest_forecaster(
 
 def overall(results: list[dict[str, Any]]) -> dict[str, Any]:
     """The losses of the folds, each counted by its rows, and the skill that follows."""
+    if results[0]["task"] == FORECAST:
+        return pooled(results)
     rows = [result["rows"] for result in results]
-    baseline = "naive_loss" if "naive_loss" in results[0] else "constant_loss"
     loss, constant = (
         float(np.average([result[name] for result in results], weights=rows))
-        for name in ("loss", baseline)
+        for name in ("loss", "constant_loss")
     )
     skill = (constant - loss) / abs(constant) if constant else 0.0
-    return {"rows": sum(rows), "loss": loss, baseline: constant, "skill": skill}
+    return {"rows": sum(rows), "loss": loss, "constant_loss": constant, "skill": skill}
 
 
 def _look(

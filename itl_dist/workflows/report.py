@@ -12,8 +12,9 @@ from itl_dist.data.writers.tables import whole_file
 from itl_dist.executors.base import Executor
 from itl_dist.forecasting.forecaster import Forecaster
 from itl_dist.forecasting.panel import Panel
-from itl_dist.forecasting.scores import Forecasts
+from itl_dist.forecasting.scores import scores_of
 from itl_dist.forecasting.tables import forecast_known_rows
+from itl_dist.forecasting.trials import Forecasts, segments_of
 from itl_dist.inference.draw import draw_rows
 from itl_dist.inference.predictor import Predictor
 from itl_dist.inference.schema import Schema
@@ -43,10 +44,12 @@ def write_report(
     current: Fitted | None = None,
     roles: Roles | None = None,
     notes: Sequence[str] = (),
+    by: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Write the page to a path or URL, and return the scores of `evaluate`.
 
-    ``current`` is scored on the same rows for comparison. ``notes`` head the page.
+    ``current`` is scored on the same rows for comparison. ``notes`` head the page, and the columns
+    ``by`` make a forecaster's segments.
     """
     from itl_dist.reports.page import (
         PAGE_ROWS,  # Matplotlib is slow to import.
@@ -57,8 +60,9 @@ def write_report(
     roles = replace(roles or roles_in(source, model, transcript), inputs=tuple(model.inputs.names))
     if isinstance(model, Forecaster):
         forecasts, panel = forecast_known_rows(model, source, roles, executor, transcript)
-        write_forecast_page(model, forecasts, panel, location, [*notes, *transcript.notices])
-        return forecasts.scores()
+        return write_forecast_page(
+            model, forecasts, panel, location, [*notes, *transcript.notices], by
+        )
     scores = evaluate(model, source, executor, transcript, roles)
     rival = None
     if current is not None:
@@ -75,14 +79,21 @@ def write_report(
 
 
 def write_forecast_page(
-    model: Forecaster, forecasts: Forecasts, panel: Panel, location: str, notes: Sequence[str]
-) -> None:
-    """Write the page about some forecasts of a panel to a path or URL."""
+    model: Forecaster,
+    forecasts: Forecasts,
+    panel: Panel,
+    location: str,
+    notes: Sequence[str],
+    by: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Write the page about some forecasts of a panel to a path or URL, and return their scores."""
     from itl_dist.reports.forecasts import render  # Matplotlib is slow to import.
 
-    page = render(model, forecasts, panel, notes)
+    scores = scores_of(forecasts, segments_of(model, panel, by))
+    page = render(model, forecasts, panel, scores, notes)
     with whole_file(str(location)) as file:
         file.write(page.encode())
+    return scores
 
 
 def _scores_to_compare(

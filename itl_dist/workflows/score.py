@@ -17,7 +17,9 @@ from itl_dist.data.sources.request import as_written
 from itl_dist.data.sources.view import View
 from itl_dist.executors.base import Executor
 from itl_dist.forecasting.forecaster import Forecaster
+from itl_dist.forecasting.scores import scores_of
 from itl_dist.forecasting.tables import forecast_known_rows
+from itl_dist.forecasting.trials import segments_of
 from itl_dist.inference.metrics import Totals
 from itl_dist.inference.predictor import Predictor, default_level
 from itl_dist.inference.schema import Schema
@@ -66,6 +68,14 @@ def answer_rows(
     require(source.columns, [name for name in columns if name not in written])
     if source.rows == 0:
         raise InputError("the data has no rows")
+    if (
+        isinstance(model, Forecaster) and model.features.nearby[1]
+    ):  # Its rows read their neighbours.
+        whole = source.reader(0, source.rows, columns)()
+        table, notices = _answer_block(Predictor.of(model), request, kept, 0, whole, 0)
+        monitor.notice_all(notices)
+        yield table
+        return
     notices = Notices()
     step = _SPAN_ANSWERS // sum(len(output.names) for output in outputs)
     for first in range(0, source.rows, step):
@@ -103,12 +113,21 @@ def roles_in(
 
 
 def evaluate(
-    model: Fitted, source: Source, executor: Executor, monitor: Monitor, roles: Roles | None = None
+    model: Fitted,
+    source: Source,
+    executor: Executor,
+    monitor: Monitor,
+    roles: Roles | None = None,
+    by: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """The family's scores. By default, columns have the roles that they had in training."""
+    """The family's scores. By default, columns have the roles that they had in training.
+
+    The columns ``by`` make a forecaster's segments.
+    """
     roles = roles or roles_in(source, model, monitor)
     if isinstance(model, Forecaster):
-        return forecast_known_rows(model, source, roles, executor, monitor)[0].scores()
+        forecasts, panel = forecast_known_rows(model, source, roles, executor, monitor)
+        return scores_of(forecasts, segments_of(model, panel, by))
     predictor = Predictor.of(model)
     roles = replace(roles, inputs=predictor.schema.inputs)
     require(source.columns, roles.columns)

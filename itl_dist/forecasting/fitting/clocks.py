@@ -86,11 +86,8 @@ def _regular(clock: Clock, times: pa.ChunkedArray) -> Clock:
         return clock
     gaps, counts = np.unique(np.diff(ticks).round(9), return_counts=True)
     width = float(gaps[np.argmax(counts > counts.max() / 3)])
-    if (
-        clock.seconds
-        and not (gaps % DAY_SECONDS).any()
-        and counts @ (gaps % width > 0) > len(ticks) / 5
-    ):
+    days = clock.seconds and width < WEEK_SECONDS and not (gaps % DAY_SECONDS).any()
+    if days and counts @ (gaps % width > 0) > len(ticks) / 5:
         width = float(DAY_SECONDS)  # Such as Mondays, Wednesdays and Fridays.
     phases = ((ticks - ticks[0]) / width).round(6) % 1
     return replace(clock, start=float(ticks[np.argmax(phases == _commonest(phases))]), width=width)

@@ -35,7 +35,7 @@ from itl_dist.training.job import Job
 
 @dataclass(frozen=True)
 class _Relay(Monitor):
-    """Passes everything on but notices about the features, which are not the user's columns."""
+    """Passes everything on but notices about features and settings that are not the user's."""
 
     listener: Monitor
 
@@ -49,7 +49,7 @@ class _Relay(Monitor):
         self.listener.inform(text)
 
     def notice(self, notice: Notice) -> None:
-        if notice.column is None:
+        if notice.column is None and notice.details.get("name") != "trend_steps":
             self.listener.notice(notice)
 
 

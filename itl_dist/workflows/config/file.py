@@ -29,8 +29,17 @@ _REASONS = {
 }
 _PATHS = {
     "data": ("source", "staging"),
-    "score": ("source", "out"),
+    "score": ("source", "out", "totals", "plan", "orders"),
     "monitor": ("actuals", "predictions", "report"),
+}
+_FORECAST_KEYS = {
+    "horizon",
+    "series_columns",
+    "past_columns",
+    "frequency",
+    "missing_periods",
+    "holidays",
+    "censored_column",
 }
 _RIVALS = {
     "scheduler": ("workers", "memory_limit"),
@@ -77,6 +86,11 @@ class Config(Section):
             check_kernel(kernel, "model.kernel")
         if config.estimator().time_column is None and config.retrain.window is not None:
             raise InputError("retrain.window: this needs model.time_column")
+        if config.score and not config.forecasts:
+            if config.score.source is None:
+                raise InputError(f"score.source: {_REASONS['missing']}")
+            if config.score.totals or config.score.plan:
+                raise InputError("score: totals and orders are for forecasters")
         return config
 
     @property
@@ -96,7 +110,7 @@ class Config(Section):
             raise InputError(
                 f"model.task: {task!r} is not one of {', '.join([*ESTIMATORS, FORECAST])}"
             )
-        if misplaced := settings.keys() & {"horizon", "series_columns", "past_columns"}:
+        if misplaced := settings.keys() & _FORECAST_KEYS:
             raise InputError(
                 f"model.{min(misplaced)}: this is for forecasters, so add --task forecast"
             )

@@ -77,12 +77,35 @@ def _span(name: str) -> tuple[float, float]:
 
 
 class Scoring(Section):
-    """The rows to predict after each run. ``out`` is a folder that gains a file, or one file."""
+    """The rows to predict after each run. ``out`` is a folder that gains a file, or one file.
 
-    source: Location
+    A forecaster needs no ``source`` unless a column is known in advance. It can also write
+    ``totals`` by the columns ``total_by``, and ``orders`` for a ``plan``, which are such places too.
+    """
+
+    source: Location | None = None
     out: Location
     levels: Annotated[list[float], BeforeValidator(_listed)] = []
     keep: Names = []
+    total_by: Names = []
+    totals: Location | None = None
+    plan: Location | None = None
+    orders: Location | None = None
+
+    @model_validator(mode="after")
+    def _has_places(self) -> Self:
+        if self.total_by and self.totals is None:
+            raise ValueError("total_by needs totals, which says where to write them")
+        if (self.plan is None) != (self.orders is None):
+            raise ValueError("give both plan, which is read, and orders, which is written")
+        if len(set(self.outputs)) < len(self.outputs):
+            raise ValueError("out, totals and orders each need a place of their own")
+        return self
+
+    @property
+    def outputs(self) -> list[str]:
+        """The places that are written."""
+        return list(filter(None, [self.out, self.totals, self.orders]))
 
 
 class Monitoring(Section):

@@ -30,9 +30,10 @@ def columns_of(model: Fitted) -> dict[str, Kind | None]:
     """The columns that a model learned from, and their kinds. A series column may have any."""
     kinds: dict[str, Kind | None] = {column.name: column.kind for column in model.training_columns}
     if isinstance(model, Forecaster):
-        kinds |= dict.fromkeys(
-            [model.columns.clock.column, *(key.name for key in model.columns.series)]
-        )
+        columns = model.columns
+        kinds |= {column.name: column.kind for column in columns.known.columns}
+        named = columns.clock.column, columns.censored, *(key.name for key in columns.series)
+        kinds |= dict.fromkeys(filter(None, named))
     return kinds
 
 

@@ -16,9 +16,10 @@ from itl_dist._util.records import Array
 from itl_dist.estimators.forecaster import FORECAST
 from itl_dist.forecasting.forecaster import Forecaster, as_forecaster
 from itl_dist.forecasting.panel import Panel
-from itl_dist.forecasting.reading import PanelReader, updated
-from itl_dist.forecasting.scores import Forecasts
+from itl_dist.forecasting.scores import scores_of
 from itl_dist.forecasting.tables import forecast_known_rows, up_to
+from itl_dist.forecasting.trials import NAIVE, Forecasts
+from itl_dist.forecasting.updating import panel_of, updated
 from itl_dist.model.fitted import Fitted, Model
 from itl_dist.storage.registry.layout import Index, Verdict, Version
 from itl_dist.training.job import Job
@@ -100,7 +101,7 @@ class ForecastRun(Run):
         origin = int(clock.periods(pa.chunked_array([pa.array(last)]))[0])
         past = up_to(job.roles, clock, origin)
         if current.fitted_until <= origin:
-            panel = PanelReader.of(current, past).read(job.source, job.executor, job.monitor)
+            panel = panel_of(current, job.source, past, job.executor, job.monitor, None)
             return current.with_history(panel)
         if current.summary["settings"] == trial.summary["settings"]:
             return None
@@ -130,15 +131,15 @@ def _error(forecasts: Forecasts, values: Array) -> float:
 
 def _with_errors(forecasts: Forecasts) -> dict[str, Any]:
     """The forecasts' scores in the form that the gate reads."""
-    scores, rows = forecasts.scores(), len(forecasts.y)
-    saving = (forecasts.losses(forecasts.naive) - forecasts.losses(forecasts.answers)).mean(axis=1)
+    scores, rows = scores_of(forecasts), len(forecasts.y)
+    saving = (forecasts.losses(NAIVE) - forecasts.losses()).mean(axis=1)
     worst = np.abs(np.subtract(scores["coverage"], scores["levels"])).argmax()
     return {
         "rows": rows,
         "effective_rows": rows,
         "candidate": scores,
         "skill_error": _error(forecasts, saving) / (scores["naive_loss"] or 1.0),
-        "coverage_noise": _error(forecasts, forecasts.y <= forecasts.answers[:, worst]),
+        "coverage_noise": _error(forecasts, forecasts.y <= forecasts.quantiles()[:, worst]),
         "new": {"rows": 0},
     }
 
@@ -146,10 +147,10 @@ def _with_errors(forecasts: Forecasts) -> dict[str, Any]:
 def _contrast(candidate: Forecasts, current: Forecasts) -> dict[str, Any]:
     if not np.array_equal(candidate.y, current.y):
         raise InputError("it reads other rows as the last horizon's")
-    new, old = (each.losses(each.answers).mean(axis=1) for each in (candidate, current))
+    new, old = (each.losses().mean(axis=1) for each in (candidate, current))
     unit = float(old.mean()) or 1.0
     return {
-        "current": current.scores(),
+        "current": scores_of(current),
         "loss_change": float(new.mean() - old.mean()) / unit,
         "loss_change_error": _error(candidate, new - old) / unit,
     }
