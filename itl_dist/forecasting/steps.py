@@ -1,13 +1,16 @@
 """The output steps that a forecaster adds to its model of quantiles."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
 
 from itl_dist._util.records import Array, record
-from itl_dist.data.encoder import Encoder
+from itl_dist.data.encoder import Column, Encoder
+from itl_dist.data.extents import Extent, Extents
 from itl_dist.forecasting.features.base import BASE, SCALE, STEP
 from itl_dist.model.curves import Curves
+from itl_dist.model.fitted import Model
 from itl_dist.model.steps.base import Pipeline, Promise, Step
 from itl_dist.model.target_scale import TargetScale
 
@@ -36,9 +39,8 @@ class Widening(Step):
 class SeriesUnits(Step):
     """Turn curves of (y - base) / scale into curves of y. ``fields`` hold the base and the scale.
 
-    If they are ``compressed``, they hold asinh(base) and log(scale). ``fitted_scale`` decodes the
-    earlier curves, and ``scale`` only rounds and bounds the new ones. No constrained column moves
-    the base or the scale.
+    If those are ``appended``, the earlier steps never see them, and no constrained column moves
+    them. ``fitted_scale`` decodes the earlier curves, and ``scale`` rounds and bounds the new ones.
     """
 
     stage = "forecast"
@@ -48,22 +50,23 @@ class SeriesUnits(Step):
     fields: tuple[int, ...]
     fitted_scale: TargetScale
     scale: TargetScale
-    compressed: bool = False
-
-    @classmethod
-    def of(
-        cls, features: Encoder, fitted_scale: TargetScale, scale: TargetScale, compressed: bool
-    ) -> "SeriesUnits":
-        """The step for a model of these features."""
-        return cls(
-            tuple(features.positions([BASE, SCALE]).tolist()), fitted_scale, scale, compressed
-        )
+    appended: bool = False
 
     def apply(self, earlier: Pipeline, X: Array) -> Curves:
-        curves, (base, scale) = earlier(X), X[:, self.fields].T[:, :, None]
-        if not self.compressed:
-            return Curves(
-                curves.grid, base + scale * self.fitted_scale.decode(curves.values), self.scale
-            )
-        values = np.sinh(base) + np.exp(scale) * self.fitted_scale.unrounded(curves.values)
-        return Curves(curves.grid, values, self.scale)
+        base, scale = X[:, self.fields].T[:, :, None]
+        curves = earlier(np.ascontiguousarray(X[:, :-2]) if self.appended else X)
+        decode = self.fitted_scale.unrounded if self.appended else self.fitted_scale.decode
+        return Curves(curves.grid, base + scale * decode(curves.values), self.scale)
+
+
+def in_series_units(model: Model, scale: TargetScale) -> Model:
+    """The model of scaled targets as one of the targets, with the base and scale as last inputs."""
+    encoder, extents, count = model.encoder, model.encoder.extents, len(model.encoder.fields)
+    if extents is not None:
+        more = Extents.of([Extent()] * 2, np.zeros(2, bool), extents.replaces)
+        names = "ranges", "limits", "medians", "complete"
+        joined = (np.concatenate([getattr(extents, it), getattr(more, it)]) for it in names)
+        extents = Extents(*joined, replaces=extents.replaces)
+    wider = Encoder((*encoder.columns, Column(BASE, "number"), Column(SCALE, "number")), extents)
+    units = SeriesUnits((count, count + 1), model.task.scale, scale, appended=True)
+    return replace(model, encoder=wider).with_steps(units)

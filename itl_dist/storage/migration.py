@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from itl_dist._util.records import RECORDS
+from itl_dist.forecasting.features.base import BASE, SCALE
 from itl_dist.forecasting.forecaster import Forecaster
 from itl_dist.forecasting.steps import SeriesUnits, Widening
 from itl_dist.model.fitted import Conformal, Fitted, Model
@@ -53,7 +54,8 @@ def _model(
 def _forecaster(model: Model, scale: Any, layout: Any, stretches: Any, **rest: Any) -> Forecaster:
     model = model.with_steps(Widening.of(model.encoder, stretches))
     if rest["lags"].scaling != "none":
-        model = model.with_steps(SeriesUnits.of(model.encoder, model.task.scale, scale, False))
+        fields = tuple(model.encoder.positions([BASE, SCALE]).tolist())
+        model = model.with_steps(SeriesUnits(fields, model.task.scale, scale))
     return _format_2_forecaster(model=model, columns=layout, scale=scale, **rest)
 
 

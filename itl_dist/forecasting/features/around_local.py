@@ -9,6 +9,7 @@ import pyarrow as pa
 from itl_dist._util.records import Array, record
 from itl_dist.forecasting.clock import DAY_SECONDS, Seasons
 from itl_dist.forecasting.columns import TableColumns
+from itl_dist.forecasting.features import recent_effects as effects
 from itl_dist.forecasting.features.base import BASE, SCALE, STEP, Queries
 from itl_dist.forecasting.features.dates import date_features, same_dates
 from itl_dist.forecasting.features.holidays import Holidays, NearHolidays
@@ -20,7 +21,7 @@ from itl_dist.forecasting.features.peers import peers_of
 from itl_dist.forecasting.features.regression import Regression
 from itl_dist.forecasting.panel import Panel
 
-Scaling = Literal["counts", "amounts", "levels"]
+Scaling = Literal["counts", "amounts", "levels", "none"]
 
 LARGEST = 50.0
 """Scaled values are cut off here. Quantiles do not feel it, and a flat past makes no infinity."""
@@ -39,6 +40,7 @@ class Estimate:
     queries: Queries
     local: dict[str, Array]
     holidays: NearHolidays | None
+    same_dates: list[Array]
     terms: list[Array]
 
 
@@ -49,7 +51,7 @@ class AroundLocal:
     With the ``scaling`` "levels", those are the corrected forecast and its usual error. With
     "amounts", the base is 0 wherever zeros may come, which keeps their point mass in one place.
     With "counts", the scale of small ones is 1 as well, which keeps them whole. No feature falls
-    as one of the ``ordered`` fields rises.
+    as one of the ``ordered`` fields rises. The ``drifting`` fields are read only against their past.
     """
 
     local: LocalModel
@@ -57,6 +59,7 @@ class AroundLocal:
     scaling: Scaling
     holidays: Holidays | None
     ordered: tuple[int, ...]
+    drifting: tuple[int, ...]
 
     @property
     def seasons(self) -> Seasons:
@@ -83,10 +86,10 @@ class AroundLocal:
         queries = from_last_targets(asked, self.lookback)
         local, holidays = self.local.forecast(queries), self.holidays and self.holidays.near(asked)
         if self.regression.continuous:
-            changes = queries.past(self.lookback).changes(self.local.cycle)
-            local["spread"] = np.nan_to_num(changes.mean(self.lookback))
-        terms = self.regression.terms(self.local, self.recent, queries, local, holidays)
-        return Estimate(queries, local, holidays, terms)
+            local |= effects.recent_effects(queries, self.regression.continuous, self.local.cycle, self.recent)
+        dates = self._same_dates(asked, holidays)
+        terms = self.regression.terms(self.local, self.recent, queries, local, holidays, dates)
+        return Estimate(queries, local, holidays, dates, terms)
 
     def forecast(self, found: Estimate) -> Array:
         """The corrected local forecast (n,)."""
@@ -99,7 +102,7 @@ class AroundLocal:
         base, scale = self._base_and_scale(forecast, local["error"])
         past = found.queries.past(self.lookback)
         lagged = Lagged(self.seasons, past, periods, base, scale, LARGEST, forecast)
-        numbers = lagged.features(self._same_dates(queries, found.holidays))
+        numbers = lagged.features(found.same_dates)
         numbers[STEP] = np.minimum(numbers[STEP], self.local.horizon)
         del numbers["periods since a value"]
         numbers |= {f"local {name}": lagged.relative(local[name]) for name in _LOCAL}
@@ -108,16 +111,20 @@ class AroundLocal:
         if self.scaling != "levels":
             numbers["forecast"] = lagged.relative(forecast - base)
             numbers["error"] = lagged.relative(local["error"])
-        numbers |= {BASE: np.arcsinh(base), SCALE: np.log(scale)}
+        if self.regression.continuous:
+            numbers |= {name: lagged.relative(local[name] - base * ("fit" in name)) for name in effects.OUTPUTS}
+        numbers |= {BASE: base, SCALE: scale}
         numbers |= date_features(columns.clock, queries.periods, self.local.cycle)
         numbers |= self._nearby_features(queries, past)
         features = {name: pa.array(values, pa.float64()) for name, values in numbers.items()}
-        features |= input_features(found.queries, self.recent, columns.fixed_fields, self.ordered)
+        features |= input_features(found.queries, self.recent, columns.fixed_fields, self.ordered, self.drifting)
         return pa.table(features | (found.holidays.features() if found.holidays else {}))
 
     def _base_and_scale(self, forecast: Array, error: Array) -> tuple[Array, Array]:
         if self.scaling == "levels":
             return forecast, error
+        if self.scaling == "none":
+            return np.zeros(len(error)), np.full(len(error), self.local.spread)
         reach = _ZERO_REACH * error
         base = forecast - forecast.clip(-reach, reach)
         if self.scaling == "counts":

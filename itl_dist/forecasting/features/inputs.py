@@ -22,11 +22,11 @@ def field_names(columns: TableColumns) -> list[str]:
 
 
 def input_features(
-    queries: Queries, recent: int, plain: Collection[int] = (), ordered: Collection[int] = ()
+    queries: Queries, recent: int, plain: Collection[int] = (), ordered: Collection[int] = (), drifting: Collection[int] = ()
 ) -> dict[str, pa.Array]:
     """By name, the features. A column that is not known in advance has its last value.
 
-    The fields in ``plain`` have no feature but their value. Those in ``ordered`` have only
+    The fields in ``plain`` have no feature but their value, and those in ``drifting`` all but that. Those in ``ordered`` have only
     features that never fall as the value rises.
     """
     columns, known = queries.columns, queries.known
@@ -43,7 +43,8 @@ def input_features(
         if field.categories:
             found[name] = categories(values, field.categories)
             continue
-        found[name] = pa.array(values, pa.float64())
+        if k not in drifting:
+            found[name] = pa.array(values, pa.float64())
         if k in ordered:
             found[f"{name}, change"] = pa.array(ratio(values - usual, abs(usual)).clip(-1, 1))
         elif k not in plain:

@@ -62,7 +62,7 @@ class Lagged:
         levels = {name: first_of(values, self.usual) for name, values in levels.items()}
         if seasons.year:
             levels["a year ago"] = past.at(self.periods - seasons.year)
-            moves |= self._yearly_moves(same_dates)
+            moves |= self.yearly_moves(same_dates)
         zeros = replace(past, values=np.where(np.isnan(past.values), np.nan, past.values == 0))
         return {
             STEP: self.periods - past.origins,
@@ -75,7 +75,7 @@ class Lagged:
             **{f"zeros in {k}": zeros.mean(k) for k in (4 * cycle, 32 * cycle)},
         }
 
-    def _yearly_moves(self, same_dates: Sequence[Array]) -> dict[str, Array]:
+    def yearly_moves(self, same_dates: Sequence[Array]) -> dict[str, Array]:
         """How the series moved from such an origin to such a period, one and two years ago."""
         past, year, cycle = self.past, self.seasons.year, self.seasons.cycle
         moves, width = {}, max(cycle, 3)

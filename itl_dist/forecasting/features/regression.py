@@ -8,9 +8,10 @@ from typing import Annotated
 import numpy as np
 
 from itl_dist._util.records import Array, record
+from itl_dist.forecasting.features import recent_effects
 from itl_dist.forecasting.features.base import Queries
 from itl_dist.forecasting.features.holidays import NearHolidays
-from itl_dist.forecasting.features.lags import same_phase
+from itl_dist.forecasting.features.lags import Lagged, baseline, same_phase
 from itl_dist.forecasting.features.local import LocalModel
 from itl_dist.forecasting.features.past import Past, mean_of
 from itl_dist.forecasting.features.smoothing import OUTPUTS
@@ -48,16 +49,19 @@ class Regression:
         queries: Queries,
         local: dict[str, Array],
         holidays: NearHolidays | None,
+        same_dates: list[Array],
     ) -> list[Array]:
         """Blocks (n, terms), each of which gets its own penalty. All are in units of the error."""
         forecast, error, periods = local["forecast"], local["error"], queries.periods
         past, knots = queries.past(model.lookback), _step_weights(periods - queries.origins, model)
         changes = [local[name] for name in OUTPUTS[OUTPUTS.index("cycle") :]]
         changes += [level - forecast for level in _levels(past, periods, model)]
-        if model.year:
-            changes.append(past.at(periods - model.year) - forecast)
+        if self.continuous:
+            changes += [local[name] - forecast * ("fit" in name) for name in recent_effects.OUTPUTS]
         changes = [(change / error).clip(-_LARGEST_CHANGE, _LARGEST_CHANGE) for change in changes]
         blocks = [_crossed([*changes, np.ones(len(error))], knots)]
+        if model.year:
+            blocks.append(_crossed(_yearly(queries, model, local, same_dates), np.ones((len(error), 1))))
         size = (np.abs(forecast) / error).clip(max=100)[:, None].astype(np.float32)
         for k in np.flatnonzero(self.deviations):
             values, column = queries.known[:, k], queries.past(recent, k)
@@ -69,7 +73,7 @@ class Regression:
                 moves = [(values - other) / self.deviations[k] for other in others]
                 moves.append(moves[len(moves) - len(queries.nearby) - 1] ** 2)
                 blocks.append(
-                    _crossed(moves, knots) * (local["spread"] / error)[:, None].clip(max=20)
+                    _crossed(moves, knots) * (local["size of residuals"] / error)[:, None].clip(max=20)
                 )
             else:
                 move = np.nan_to_num(values - column.mean(recent)) / self.deviations[k]
@@ -93,6 +97,15 @@ def _levels(past: Past, periods: Array, model: LocalModel) -> list[Array]:
         longer = same_phase(past, periods, model.long_cycle, 4)
         levels += [longer[0], mean_of(longer)]
     return levels
+
+
+def _yearly(queries: Queries, model: LocalModel, local: dict[str, Array], same_dates: list[Array]) -> list[Array]:
+    """How the series moved in earlier years, where the local forecast does not move so."""
+    past, periods, forecast = queries.past(model.lookback), queries.periods, local["forecast"]
+    lagged = Lagged(model.seasons, past, periods, forecast, local["error"], _LARGEST_CHANGE)
+    moves, usual = lagged.yearly_moves(same_dates), baseline(past, periods, model.cycle) - forecast
+    found = [move + usual * ("move" in name) for name, move in moves.items()]
+    return [lagged.relative(move) for move in (*found, past.at(periods - model.year) - forecast)]
 
 
 def _step_weights(steps: Array, model: LocalModel) -> Array:

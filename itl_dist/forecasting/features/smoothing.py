@@ -21,7 +21,9 @@ OUTPUTS = (
     "year",
     "recent cycle",
     "unshrunk year",
+    "unshrunk year at the origin",
     "peers' year",
+    "peers' year at the origin",
     "peers' move",
     "drift",
     "long trend",
@@ -36,6 +38,8 @@ _CYCLES = 40
 _CYCLE_DECAY, _RECENT_DECAY, _YEAR_DECAY = 0.95, 0.7, 0.8
 _SMOOTHED = 600
 """The most periods that the level and its errors are read from."""
+_PRIOR_SLOPES = 8.0
+"""The precision of the prior for how strongly a series has its peers' season."""
 _LEAST_FACTOR = 0.15
 """A period whose season is lower than this, such as a closed day, says nothing of the level."""
 _SPIKE, _SHIFT = 8.0, 6.0
@@ -60,7 +64,7 @@ def local_forecasts(
     a long cycle and a year. A series' season is expected to be ``likeness`` times its peers'.
     """
     out = np.full((_OUTPUTS, len(steps)), np.nan)
-    blank = np.zeros((3, int(max(seasons.max(), 1) + 1)))
+    blank = np.zeros((3, int(max(seasons[0], seasons[1], seasons[2])) + 1))
     prior, peer, peer_stop, peers_move, start = blank, -1, -1, 0.0, 0
     while start < len(steps):
         series, stop, end = fits[start, 0], fits[start, 2], start + 1
@@ -69,7 +73,7 @@ def local_forecasts(
         if likeness > 0 and (fits[start, 1] != peer or stop != peer_stop):
             peer, peer_stop = fits[start, 1], stop
             x = _window(peers[peer], stop, lookback)
-            prior = _remove_seasons(x, seasons, True, blank, 0.0)[0]
+            prior = _remove_seasons(x, seasons, _multiplies(x), blank, 0.0)[0]
             usual = _mean(x[-8 * int(seasons[0]) :])
             peers_move = _mean(x[-2 * int(seasons[0]) :]) / usual - 1 if usual > 0 else 0.0
         x = _window(values[series], stop, lookback)
@@ -86,7 +90,7 @@ def _window(values: Array, stop: int, lookback: int) -> Array:
     start = max(stop - lookback, 0)
     while start < stop and np.isnan(values[start]):
         start += 1
-    return values[start : max(stop, start)].astype(np.float64)
+    return values[start : max(stop, start)].copy()
 
 
 @fast_jit
@@ -100,59 +104,72 @@ def _forecast(
     steps: Array,
     out: Array,
 ) -> None:
-    multiplies = _mean(x) >= 0.98 * _mean(np.abs(x))
+    multiplies, cycle = _multiplies(x), int(seasons[0])
     likeness = likeness if multiplies else 0.0
     indices, recent, unshrunk = _remove_seasons(x, seasons, multiplies, prior, likeness)
-    if np.isnan(x).all():
+    if np.isnan(_mean(x)):
         x[-1] = 0.0
     _remove_spikes(x)
-    shift = _remove_shift(x, multiplies, max(4 * int(seasons[0]), 12))
+    shift = _remove_shift(x, multiplies, max(4 * cycle, 12))
     slope, share = _long_trend(x)
     x, drift = x[-_SMOOTHED:], slope * share
-    levels, rate, level, path = _smooth(x, drift)
-    errors = _errors(x, path, drift, rate, multiplies, horizon)
-    short = _short_slope(x, max(int(seasons[0]), 3))
+    paths, short = _smooth(x, drift), _short_slope(x, max(cycle, 3))
+    near = _best_level(x, paths, drift, multiplies, min(horizon, 1))
+    far = _best_level(x, paths, drift, multiplies, horizon)
+    own_before = peers_before = 0.0
+    for time in range(-3 * cycle, 0):
+        usual = _yearly(indices[2], seasons, time)
+        own_before += (_yearly(unshrunk[2], seasons, time) - usual) / (3 * cycle)
+        peers_before += (_yearly(prior[2], seasons, time) - usual) / (3 * cycle)
     for i, step in enumerate(steps):
-        cycle = _index(indices, seasons, 0, step - 1), _index(indices, seasons, 1, step - 1)
-        year = _index(indices, seasons, 2, step - 1)
-        trend = level + drift * step
+        along = (np.sqrt(step) - 1) / (np.sqrt(max(horizon, 2)) - 1)
+        share = min(np.log(step) / np.log(max(horizon / 2, 2)), 1)
+        level = near[0] + (far[0] - near[0]) * share
+        first, second = indices[0, (step - 1) % cycle], indices[1, (step - 1) % max(int(seasons[1]), 1)]
+        trend, year = level + drift * step, _yearly(indices[2], seasons, step - 1)
         if multiplies:
-            trend, weekly = max(trend, 0.0), (1 + cycle[0]) * (1 + cycle[1])
+            trend, weekly = max(trend, 0.0), (1 + first) * (1 + second)
             factor = weekly * (1 + year)
             out[0, i], out[5, i] = trend * factor, trend * (weekly - 1) * (1 + year)
             unit, yearly_unit = trend * (1 + year), trend * weekly
         else:
             factor = unit = yearly_unit = 1.0
-            out[0, i], out[5, i] = trend + cycle[0] + cycle[1] + year, cycle[0] + cycle[1]
-        along = (np.sqrt(step) - 1) / max(np.sqrt(horizon) - 1, 1)
-        out[1, i] = (errors[0] + (errors[1] - errors[0]) * along) * max(factor, 0.3) ** 0.7
-        out[2, i], out[3, i], out[4, i] = level, rate, errors[2]
+            out[0, i], out[5, i] = trend + first + second + year, first + second
+        out[1, i] = (near[1] + max(far[1] - near[1], 0.0) * along) * max(factor, 0.3) ** 0.7
+        out[2, i], out[3, i], out[4, i] = level, far[2], near[3]
         out[6, i] = yearly_unit * year
-        out[7, i] = unit * (recent[(step - 1) % len(recent)] - cycle[0])
-        out[8, i] = yearly_unit * (_index(unshrunk, seasons, 2, step - 1) - year)
-        out[9, i] = yearly_unit * (_index(prior, seasons, 2, step - 1) - year) * (likeness > 0)
-        out[10, i] = out[0, i] * peers_move * (likeness > 0)
-        out[11, i], out[12, i] = factor * drift * step, factor * (slope - drift) * step
-        out[13, i], out[14, i] = factor * (short - drift) * step, -factor * shift
-        for k in range(len(levels)):
-            out[15 + k, i] = factor * (levels[k] - level)
+        out[7, i] = unit * (recent[(step - 1) % len(recent)] - first)
+        out[8, i] = yearly_unit * (_yearly(unshrunk[2], seasons, step - 1) - year)
+        out[9, i] = yearly_unit * own_before
+        out[10, i] = yearly_unit * (_yearly(prior[2], seasons, step - 1) - year) * (likeness > 0)
+        out[11, i] = yearly_unit * peers_before * (likeness > 0)
+        out[12, i] = out[0, i] * peers_move * (likeness > 0)
+        out[13, i], out[14, i] = factor * drift * step, factor * (slope - drift) * step
+        out[15, i], out[16, i] = factor * (short - drift) * step, -factor * shift
+        for k in range(len(RATES)):
+            out[17 + k, i] = factor * (paths[-1, k] - level)
 
 
 @fast_jit
-def _index(indices: Array, seasons: Array, which: int, time: int) -> float:
-    """A season's index at a time that counts from 0 after the origin."""
-    period = seasons[which]
+def _multiplies(x: Array) -> bool:
+    below = above = 0.0
+    for value in x:
+        below, above = below - (value if value < 0 else 0.0), above + (value if value > 0 else 0.0)
+    return below <= 0.01 * above
+
+
+@fast_jit
+def _yearly(index: Array, seasons: Array, time: int) -> float:
+    """A year's index at a time that counts from 0 after the origin."""
+    period, block = seasons[2], seasons[0]
     if period < 2:
         return 0.0
-    if which < 2:
-        return indices[which, time % int(period)]
-    block = max(seasons[0], 1.0)
     phases = round(period / block)
     place = (time - (block - 1) / 2) % period * phases / period
     if block == 1:
-        return indices[2, round(place) % phases]
+        return index[round(place) % phases]
     low, share = int(place), place - int(place)
-    return (1 - share) * indices[2, low % phases] + share * indices[2, (low + 1) % phases]
+    return (1 - share) * index[low % phases] + share * index[(low + 1) % phases]
 
 
 @fast_jit
@@ -163,7 +180,7 @@ def _remove_seasons(
 
     A year is fitted to the means of whole cycles.
     """
-    indices, unshrunk, n = np.zeros_like(prior), np.zeros_like(prior), len(x)
+    indices, unshrunk, n = np.zeros(prior.shape), np.zeros(prior.shape), len(x)
     recent = np.zeros(max(int(seasons[0]), 1))
     for which in range(3):
         period, block = seasons[which], int(seasons[0]) if which == 2 else 1
@@ -175,10 +192,11 @@ def _remove_seasons(
         used = _block_means(x, block) if which == 2 else x[-_CYCLES * int(period) :]
         decay = _YEAR_DECAY if which == 2 else _CYCLE_DECAY
         index, raw = _season(used, period / block, decay, multiplies, prior[which], likeness)
-        indices[which, : len(index)], unshrunk[which, : len(index)] = index, raw
+        for j in range(len(index)):
+            indices[which, j], unshrunk[which, j] = index[j], raw[j]
         phase = -n % len(index)
         for t in range(n):
-            value = _index(indices, seasons, 2, t - n) if which == 2 else index[phase]
+            value = _yearly(index, seasons, t - n) if which == 2 else index[phase]
             phase = phase + 1 if phase + 1 < len(index) else 0
             if multiplies:
                 x[t] = x[t] / (1 + value) if 1 + value > _LEAST_FACTOR else np.nan
@@ -193,8 +211,7 @@ def _season(
 ) -> tuple[Array, Array]:
     """Each phase's deviation from the trend, shrunk towards a multiple of ``prior``, and not.
 
-    The mean of a phase is reweighted as under Student's t, so one odd season hardly counts. It is
-    shrunk by the share of the phases' variance that the noise between seasons explains.
+    The mean of a phase is reweighted as under Student's t, so one odd season hardly counts.
     """
     n, phases = len(x), round(period)
     prior = prior[:phases]
@@ -202,7 +219,7 @@ def _season(
         return likeness * prior, likeness * prior
     trend, phase = _trend(x, phases), np.empty(n, np.int64)
     deviation, weight, age, fading = np.zeros(n), np.zeros(n), 1.0, decay ** (1 / period)
-    size, place, stride = _mean(np.abs(trend)), 0.0, phases / period
+    size, place, stride = _deviation(trend, 0.0), 0.0, phases / period
     for t in range(n - 1, -1, -1):
         place = place - stride if place >= stride else place - stride + phases
         phase[t], age = int(place + 0.5) if place + 0.5 < phases else 0, age * fading
@@ -212,35 +229,55 @@ def _season(
     raw, robust = np.zeros(phases), weight.copy()
     totals, squares = np.zeros(phases), np.zeros(phases)
     for sweep in range(4):
-        raw[:], totals[:], squares[:] = 0.0, 1e-12, 1e-24
+        for j in range(phases):
+            raw[j], totals[j], squares[j] = 0.0, 1e-12, 1e-24
         for t in range(n):
             raw[phase[t]] += robust[t] * deviation[t]
             totals[phase[t]] += robust[t]
             squares[phase[t]] += robust[t] ** 2
-        raw /= totals
-        noise, freedom = 0.0, (totals - squares / totals).sum()
+        noise = freedom = 0.0
+        for j in range(phases):
+            raw[j], freedom = raw[j] / totals[j], freedom + totals[j] - squares[j] / totals[j]
         for t in range(n):
             noise += robust[t] * (deviation[t] - raw[phase[t]]) ** 2
-        if freedom < 0.02 * totals.sum() or freedom < 1e-6:
+        if freedom < 0.02 * phases * _mean(totals) or freedom < 1e-6:
             return likeness * prior, likeness * prior
         noise = noise / freedom + 1e-12
         if sweep < 3:
             for t in range(n):
                 robust[t] = weight[t] / (1 + (deviation[t] - raw[phase[t]]) ** 2 / (4 * noise))
-    seen = totals > 1e-9
-    raw -= (raw * seen).sum() / seen.sum() * seen
-    variance = np.where(seen, 1.4 * noise * squares / totals**2, 1e30)
-    if likeness > 0:
-        certainty = 1 / (variance + np.mean((raw - likeness * prior) ** 2))
-        slope = ((raw * prior * certainty).sum() + 8 * likeness) / (
-            (prior**2 * certainty).sum() + 8
-        )
-        prior = max(slope, 0.0) * prior
-    else:
-        prior = 0 * prior
-    signal = max((((raw - prior) ** 2 - variance) * seen).sum() / seen.sum(), 0.0)
-    index = prior + signal / (signal + variance) * (raw - prior)
-    return np.maximum(index, -1.0) if multiplies else index, np.where(seen, raw, index)
+    return _shrunk(raw, totals, squares, 1.4 * noise, prior, likeness, multiplies)
+
+
+@fast_jit
+def _shrunk(
+    raw: Array, totals: Array, squares: Array, noise: float, prior: Array, likeness: float, multiplies: bool
+) -> tuple[Array, Array]:
+    """Centre the phases' means, and shrink each by the share of their variance that is its noise."""
+    variance, index = np.empty(len(raw)), np.empty(len(raw))
+    for j in range(len(raw)):
+        variance[j] = noise * squares[j] / totals[j] ** 2 if totals[j] > 1e-9 else np.nan
+        raw[j] += 0 * variance[j]
+    center = _mean(raw)
+    for j in range(len(raw)):
+        raw[j] -= center
+        index[j] = (raw[j] - likeness * prior[j]) ** 2
+    apart, shared, spread = _mean(index), _PRIOR_SLOPES * likeness, _PRIOR_SLOPES
+    for j in range(len(raw)):
+        if likeness > 0 and not np.isnan(raw[j]):
+            shared += raw[j] * prior[j] / (variance[j] + apart)
+            spread += prior[j] ** 2 / (variance[j] + apart)
+    slope = max(shared / spread, 0.0)
+    for j in range(len(raw)):
+        index[j] = (raw[j] - slope * prior[j]) ** 2 - variance[j]
+    signal = max(_mean(index), 0.0)
+    for j in range(len(raw)):
+        index[j] = slope * prior[j]
+        if not np.isnan(raw[j]):
+            index[j] += signal / (signal + variance[j]) * (raw[j] - index[j])
+        index[j] = max(index[j], -1.0) if multiplies else index[j]
+        raw[j] = index[j] if np.isnan(raw[j]) else raw[j]
+    return index, raw
 
 
 @fast_jit
@@ -305,16 +342,37 @@ def _remove_spikes(x: Array) -> None:
     n = len(x)
     if n < 6:
         return
-    changes = np.abs(x[1:] - x[:-1])
-    moving = changes[changes > 0]
-    reach, before = _SPIKE * _typical(moving), x.copy()
+    changes, before = np.empty(n - 1), x.copy()
+    for t in range(n - 1):
+        changes[t] = abs(x[t + 1] - x[t]) if x[t + 1] != x[t] else np.nan
+    reach = _SPIKE * _typical(changes)
     for t in range(n):
         if not (changes[max(t - 1, 0)] > reach or changes[min(t, n - 2)] > reach):
             continue
         start = min(max(t - 2, 0), n - 5)
-        middle = np.nanmedian(before[start : start + 5])
+        middle = _median(before[start : start + 5])
         if abs(x[t] - middle) > reach:
             x[t] = middle + np.sign(x[t] - middle) * reach / 4
+
+
+@fast_jit
+def _median(few: Array) -> float:
+    """The value that is nearest to the others in all."""
+    found, least = np.nan, np.inf
+    for value in few:
+        distance = _deviation(few, value)
+        if distance < least:
+            found, least = value, distance
+    return found
+
+
+@fast_jit
+def _deviation(x: Array, center: float) -> float:
+    total, count = 0.0, 0
+    for value in x:
+        if not np.isnan(value):
+            total, count = total + abs(value - center), count + 1
+    return total / count if count else np.nan
 
 
 @fast_jit
@@ -332,12 +390,13 @@ def _remove_shift(x: Array, multiplies: bool, width: int) -> float:
         return 0.0
     before, after = x[max(place - width, 0) : place], x[place : place + width]
     old, new = _mean(before), _mean(after)
-    spread = _mean(np.abs(before - old)) + _mean(np.abs(after - new))
+    spread = _deviation(before, old) + _deviation(after, new)
     if not abs(new - old) > _SHIFT * spread / 2 or best < abs(new - old) / 2:
         return 0.0
     if multiplies and min(old, new) <= 0.02 * max(old, new):
         return 0.0  # A launch or a run of zeros.
-    x[:place] = x[:place] * (new / old) if multiplies else x[:place] + (new - old)
+    for t in range(place):
+        x[t] = x[t] * (new / old) if multiplies else x[t] + (new - old)
     return new - old
 
 
@@ -348,11 +407,13 @@ def _long_trend(x: Array) -> tuple[float, float]:
     if block == 0:
         return 0.0, 0.0
     means = _block_means(x[-8 * block :], block)
-    slopes = (means[1:] - means[:-1]) / block
+    slopes = np.empty(7)
+    for k in range(7):
+        slopes[k] = (means[k + 1] - means[k]) / block
     slope = _mean(slopes)
     if not abs(slope) > 0:
         return 0.0, 0.0
-    return slope, slope**2 / (slope**2 + 0.5 * _mean((slopes - slope) ** 2))
+    return slope, slope**2 / (slope**2 + 0.8 * _deviation(slopes, slope) ** 2)
 
 
 @fast_jit
@@ -362,49 +423,53 @@ def _short_slope(x: Array, block: int) -> float:
 
 
 @fast_jit
-def _smooth(x: Array, drift: float) -> tuple[Array, float, float, Array]:
-    """The level at each of `RATES`; their mean rate and level, by likelihood; and its path."""
-    levels, losses, count = np.zeros(len(RATES)), np.full(len(RATES), 1e-300), 0
-    for value in x:
-        if np.isnan(value):
-            levels += drift
-            continue
-        count += 1
-        for k in range(len(RATES)):
-            error = value - levels[k] - drift
-            losses[k] = 0.995 * losses[k] + (error**2 if count > 1 else 0.0)
-            levels[k] += drift + max(RATES[k], 1 / count) * error
-    weights = (losses.min() / losses) ** (min(count, 200) / 4)
-    weights /= weights.sum()
-    rate, path, level, count = (weights * RATES).sum(), np.full(len(x), np.nan), 0.0, 0
+def _smooth(x: Array, drift: float) -> Array:
+    """The paths (n, rates) of the level at each of `RATES`."""
+    paths, levels, count = np.empty((len(x), len(RATES))), np.zeros(len(RATES)), 0
     for t, value in enumerate(x):
-        level += drift
-        if not np.isnan(value):
-            count += 1
-            level += max(rate, 1 / count) * (value - level)
-        if count:
-            path[t] = level
-    return levels, rate, (weights * levels).sum(), path
+        count += not np.isnan(value)
+        for k in range(len(RATES)):
+            levels[k] += drift
+            if not np.isnan(value):
+                levels[k] += max(RATES[k], 1 / count) * (value - levels[k])
+            paths[t, k] = levels[k] if count else np.nan
+    return paths
 
 
 @fast_jit
-def _errors(
-    x: Array, path: Array, drift: float, rate: float, multiplies: bool, horizon: int
-) -> tuple[float, float, float]:
-    """The typical error one step ahead and a horizon ahead, and the last few over the first."""
-    n, far = len(x), max(min(horizon, len(x) // 3), 1)
-    if n < 2:
-        return 0.0, 0.0, 1.0
-    growth, usual = np.ones(n), _mean(path)
-    if multiplies and usual > 0:
-        growth = ((abs(path[-1]) + 0.2 * usual) / (np.abs(path) + 0.2 * usual)) ** 0.6
-    sizes = np.abs(x[1:] - path[:-1] - drift) * growth[:-1]
-    near, recent = _typical(sizes), _typical(sizes[-max(n // 8, 10) :])
-    distant = _typical(np.abs(x[far:] - path[:-far] - far * drift) * growth[:-far])
-    if near == 0:
-        return 0.0, 0.0, 1.0
-    expected = np.sqrt(1 + (horizon - 1) * rate**2)
-    found = max(distant / near, 1.0) * expected / np.sqrt(1 + (far - 1) * rate**2)
-    trust = n / (n + 3.0 * horizon)
-    first = 0.7 * near + 0.3 * recent
-    return first, first * found**trust * expected ** (1 - trust), recent / near
+def _best_level(
+    x: Array, paths: Array, drift: float, multiplies: bool, step: int
+) -> tuple[float, float, float, float]:
+    """The level for so many steps ahead, its error, its rate, and the newest errors over all.
+
+    The rates are averaged by how well they did half as far ahead, under Huber's loss.
+    """
+    n, losses, count = len(x), np.full(len(RATES), 1e-300), 0
+    lag, sizes = max(min(step // 2, n // 6), 1), np.empty(max(n - 1, 0))
+    for t in range(n - 1):
+        sizes[t] = abs(x[t + 1] - x[t])
+    limit = 3 * _typical(sizes)
+    for t in range(n - lag):
+        if not np.isnan(x[t + lag] + paths[t, 0]):
+            count += 1
+            for k in range(len(RATES)):
+                error = abs(x[t + lag] - paths[t, k] - lag * drift)
+                losses[k] = 0.997 * losses[k] + min(error, limit) * (2 * error - min(error, limit))
+    least, weights, total = min(losses), np.empty(len(RATES)), 0.0
+    for k in range(len(RATES)):
+        weights[k] = (least / losses[k]) ** (min(count, 300) / 4 / np.sqrt(lag))
+        total += weights[k]
+    path, rate = np.zeros(n), 0.0
+    for k in range(len(RATES)):
+        rate += weights[k] / total * RATES[k]
+        for t in range(n):
+            path[t] += weights[k] / total * paths[t, k]
+    lag, usual = max(min(step, n // 3), 1), _mean(path)
+    for t in range(n - lag):
+        sizes[t] = abs(x[t + lag] - path[t] - lag * drift)
+        if multiplies and usual > 0:  # A series errs by more as it grows.
+            sizes[t] *= np.sqrt((abs(path[-1]) + 0.2 * usual) / (abs(path[t]) + 0.2 * usual))
+    sizes = sizes[: max(n - lag, 0)]
+    error, recent = _typical(sizes), _typical(sizes[-max(n // 8, 10, 2 * lag) :])
+    growth = np.sqrt((1 + (step - 1) * rate**2) / (1 + (lag - 1) * rate**2))
+    return path[-1], (0.75 * error + 0.25 * recent) * growth, rate, recent / error if error else 1.0

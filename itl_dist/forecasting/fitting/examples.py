@@ -150,9 +150,9 @@ class Examples:
 
     def _table(self, queries: Queries) -> pa.Table:
         table, (y, weight) = self.features.table(queries), targets_and_weights(queries)
-        base, scale = np.sinh(table[BASE]), np.exp(table[SCALE])
+        base, scale = table[BASE].to_numpy(), table[SCALE].to_numpy()
         scaled = (y - base) / scale
-        if self.features.scaling != "levels":
+        if self.features.scaling in ("counts", "amounts"):
             # Each series counts alike, whatever its size. Levels do so as they are.
             weight = weight / np.maximum(table["error"], _LEAST_ERROR)
             scaled = np.where(y >= 0, np.maximum(scaled, 0), scaled)

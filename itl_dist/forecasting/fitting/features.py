@@ -13,7 +13,7 @@ from itl_dist.forecasting.columns import SeriesSettings, TableColumns
 from itl_dist.forecasting.features.around_local import AroundLocal
 from itl_dist.forecasting.fitting.examples import Examples, Selection
 from itl_dist.forecasting.fitting.holidays import holidays_for
-from itl_dist.forecasting.fitting.local import choose_local_model, choose_scaling
+from itl_dist.forecasting.fitting.local import choose_local_model, choose_scaling, drifting_fields
 from itl_dist.forecasting.fitting.regression import blank_regression, fit_regression
 from itl_dist.forecasting.panel import PART_CELLS, Panel
 from itl_dist.model.target_scale import TargetScale
@@ -63,6 +63,7 @@ def examples_of(
         if settings.holidays
         else None,
         tuple(signs),
+        tuple(k for k in drifting_fields(columns, sample) if k not in signs),
     )
     day = features.local.cycle if (clock.seconds or math.inf) < DAY_SECONDS else 1
 

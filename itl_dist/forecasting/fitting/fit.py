@@ -15,6 +15,7 @@ from itl_dist.calibration.levels import level_steps
 from itl_dist.data.rows import Roles
 from itl_dist.forecasting.columns import SeriesSettings, TableColumns
 from itl_dist.forecasting.copula import Copula
+from itl_dist.forecasting.features.base import BASE, SCALE
 from itl_dist.forecasting.features.inputs import field_names
 from itl_dist.forecasting.fitting.dependence import fit_copula, independent
 from itl_dist.forecasting.fitting.examples import PERIOD, TARGET, WEIGHT, Examples
@@ -23,7 +24,7 @@ from itl_dist.forecasting.fitting.regression import without_folds
 from itl_dist.forecasting.fitting.table import read_panel
 from itl_dist.forecasting.fitting.widening import fit_widening
 from itl_dist.forecasting.forecaster import Forecaster
-from itl_dist.forecasting.steps import SeriesUnits, Widening
+from itl_dist.forecasting.steps import Widening, in_series_units
 from itl_dist.model.distribution import Distributions
 from itl_dist.model.steps.base import adjust
 from itl_dist.model.tasks.columns import Sign, Signs, signs_by_field, signs_by_name
@@ -65,7 +66,7 @@ def fit_forecaster(job: Job, series_settings: SeriesSettings) -> Forecaster:
         model = solved.calibrated(skipped="mean")  # Scaled targets have no total to meet.
         model = solved.scored(model.with_steps(Widening.of(model.encoder, factors)))
     del solved  # Its sample makes room for the history.
-    model = model.with_steps(SeriesUnits.of(model.encoder, model.task.scale, scale, True))
+    model = in_series_units(model, scale)
     summary = {"target": job.roles.target, "weight": job.roles.weight, "examples": examples.rows}
     model = model.with_summary(model.summary | summary | counts)
     features, panel = without_folds(examples.features), examples.panel
@@ -83,7 +84,7 @@ def _signs(job: Job, columns: TableColumns) -> dict[int, int]:
 
 def _job_of_examples(job: Job, examples: Examples, signs: dict[int, int], seed: int) -> Job:
     """Targets follow their local forecasts in a line, so they are not bent. Scaling moves bounds."""
-    features = tuple(name for name in examples.columns if name not in (TARGET, WEIGHT, PERIOD))
+    features = tuple(name for name in examples.columns if name not in (TARGET, WEIGHT, PERIOD, BASE, SCALE))
     names = field_names(examples.table_columns)
     ordered: Signs = {
         names[k] + end: cast(Sign, sign) for k, sign in signs.items() for end in ("", ", change")

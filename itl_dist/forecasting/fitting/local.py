@@ -45,6 +45,23 @@ def choose_scaling(sample: Panel, whole: bool) -> Scaling:
     return "amounts" if np.mean(y == 0) > _MANY_ZEROS else "levels"
 
 
+def drifting_fields(columns: TableColumns, sample: Panel) -> list[int]:
+    """The numbers whose level says when a row is from, which would mislead about later rows.
+
+    Those are any that are known only for the past, and those whose two halves lie far apart.
+    """
+    found, known = [], len(columns.known.fields)
+    for k, field in enumerate([*columns.known.fields, *columns.past.fields]):
+        values = sample.columns[k].astype(np.float64)
+        if field.categories or k in columns.fixed_fields or len(np.unique(values[~np.isnan(values)])) <= 2:
+            continue
+        half = values.shape[1] // 2
+        apart = np.abs(mean_of(values[:, half:].T) - mean_of(values[:, :half].T))
+        if k >= known or mean_of(ratio(apart, mean_of(np.abs(values.T - mean_of(values.T))))) > 1:
+            found.append(k)
+    return found
+
+
 def _best_peers(columns: TableColumns, sample: Panel, seasons: Seasons) -> tuple[str | None, float]:
     """The column whose groups move most alike, and how far a series follows the rest of its group."""
     if len(sample.keys) < FEWEST_PEERS:
