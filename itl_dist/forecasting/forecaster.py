@@ -20,6 +20,7 @@ from itl_dist.forecasting.copula import Copula
 from itl_dist.forecasting.features.base import BASE, SCALE, Features, Queries
 from itl_dist.forecasting.features.nearby import nearby_in_panel
 from itl_dist.forecasting.panel import Panel
+from itl_dist.forecasting.shocks import forget_shocks
 from itl_dist.model.fitted import Fitted, Model
 from itl_dist.model.target_scale import TargetScale
 from itl_dist.model.tasks import Task
@@ -80,6 +81,7 @@ class Forecaster:
         history = panel.trimmed(origin, length, self.features.recent)
         if not len(history.keys):
             raise InputError(f"no series has a target up to {clock.name(origin)}")
+        forget_shocks(self.columns, history)
         described = {
             "series": len(history.keys),
             "frequency": clock.frequency,

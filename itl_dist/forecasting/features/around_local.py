@@ -18,19 +18,20 @@ from itl_dist.forecasting.features.lags import Lagged
 from itl_dist.forecasting.features.local import LocalModel, from_last_targets
 from itl_dist.forecasting.features.past import Past
 from itl_dist.forecasting.features.peers import peers_of
-from itl_dist.forecasting.features.regression import Regression
+from itl_dist.forecasting.features.regression import ODD_YEAR, Regression
 from itl_dist.forecasting.panel import Panel
 
 Scaling = Literal["counts", "amounts", "levels", "none"]
 
 LARGEST = 50.0
 """Scaled values are cut off here. Quantiles do not feel it, and a flat past makes no infinity."""
+_LARGEST_FEATURE = {"levels": 12.0, "amounts": 12.0, "none": np.inf, "counts": 100.0}
 NEARBY = (-6, -3, -2, -1, 1, 2, 3, 6)
 _ZERO_REACH = 8.0
 """A forecast within so many errors of zero may see zeros."""
 _COUNT_ERROR = 4.0
 """Counts that err by more than this are scaled down until they do not."""
-_LOCAL = ("cycle", "year", "peers' year", "peers' move", "drift", "short trend", "shift")
+_LOCAL = ("cycle", "year", "drift", "short trend", "shift")
 
 
 @dataclass(frozen=True)
@@ -101,9 +102,10 @@ class AroundLocal:
         local, forecast, periods = found.local, self.forecast(found), found.queries.periods
         base, scale = self._base_and_scale(forecast, local["error"])
         past = found.queries.past(self.lookback)
-        lagged = Lagged(self.seasons, past, periods, base, scale, LARGEST, forecast)
+        lagged = Lagged(self.seasons, past, periods, base, scale, _LARGEST_FEATURE[self.scaling], forecast, ODD_YEAR * local["error"])
         numbers = lagged.features(found.same_dates)
         numbers[STEP] = np.minimum(numbers[STEP], self.local.horizon)
+        numbers["periods known"] = numbers["periods known"].clip(max=12 * self.local.cycle)
         del numbers["periods since a value"]
         numbers |= {f"local {name}": lagged.relative(local[name]) for name in _LOCAL}
         numbers |= {name: local[name] for name in ("rate", "recent error")}

@@ -32,6 +32,8 @@ class Lagged:
     largest: float
     usual: Array | float = np.nan
     """What stands for a recent level that is missing."""
+    tolerance: Array | None = None
+    """How far one year's move may always be from the others'. With None, any is taken as it was."""
 
     def relative(self, values: Array) -> Array:
         """Differences of targets, on the rows' scale."""
@@ -61,7 +63,6 @@ class Lagged:
         moves["recent move"] = past.mean(cycle) - past.mean(BASE_CYCLES * cycle)
         levels = {name: first_of(values, self.usual) for name, values in levels.items()}
         if seasons.year:
-            levels["a year ago"] = past.at(self.periods - seasons.year)
             moves |= self.yearly_moves(same_dates)
         zeros = replace(past, values=np.where(np.isnan(past.values), np.nan, past.values == 0))
         return {
@@ -79,17 +80,19 @@ class Lagged:
         """How the series moved from such an origin to such a period, one and two years ago."""
         past, year, cycle = self.past, self.seasons.year, self.seasons.cycle
         moves, width = {}, max(cycle, 3)
-        for k in (1, 2):
-            then, origins = self.periods - k * year, past.origins - k * year
-            moves[f"move {k} years ago"] = past.at(then) - baseline(
-                past, self.periods, cycle, k * year
-            )
-            around = past.mean(width, then + width // 2)
-            moves[f"smooth move {k} years ago"] = around - past.mean(BASE_CYCLES * cycle, origins)
+        years = range(1, 3 if self.tolerance is None else 5)
+        exact = [past.at(self.periods - k * year) - baseline(past, self.periods, cycle, k * year) for k in years]
+        smooth = [
+            past.mean(width, self.periods - k * year + width // 2) - past.mean(BASE_CYCLES * cycle, past.origins - k * year)
+            for k in years
+        ]
+        for k, move, around in zip((1, 2), self._typical(exact), self._typical(smooth), strict=False):
+            moves |= {f"move {k} years ago": move, f"smooth move {k} years ago": around}
+        last_year = past.at(self.periods - year) + np.nan_to_num(moves["move 1 years ago"] - exact[0])
         moves["move in both years"] = mean_of([moves[f"move {k} years ago"] for k in (1, 2)])
         long = 12 * cycle
         moves["growth in a year"] = past.mean(long) - past.mean(long, past.origins - year)
-        grown = past.at(self.periods - year) + moves["growth in a year"]
+        grown = last_year + moves["growth in a year"]
         moves["last year with growth"] = grown - self.base
         if same_dates:  # A holiday hardly shows in a year in which it falls on a quiet day.
             first, second = (
@@ -98,7 +101,16 @@ class Lagged:
             )
             moves["this date a year ago"] = first
             moves["this date at its oddest"] = np.where(abs(second) > abs(first), second, first)
-        return moves
+        return moves | {"a year ago": last_year - self.base}
+
+    def _typical(self, moves: list[Array]) -> list[Array]:
+        """The moves of some years, with their median for any that stands alone among three or more."""
+        if self.tolerance is None:
+            return moves
+        middle = _median(moves)
+        reach = self.tolerance + 3 * _median([abs(move - middle) for move in moves])
+        reach[np.isnan(moves).sum(axis=0) > len(moves) - 3] = np.inf
+        return [np.where(abs(move - middle) > reach, middle, move) for move in moves]
 
 
 def windows(cycle: int) -> list[int]:

@@ -16,6 +16,8 @@ from itl_dist.forecasting.features.local import LocalModel
 from itl_dist.forecasting.features.past import Past, mean_of
 from itl_dist.forecasting.features.smoothing import OUTPUTS
 
+ODD_YEAR = 3.0
+"""A year whose move is within so many errors of the other years' is never an odd one."""
 _LARGEST_CHANGE, _LARGEST_DEVIATION = 12.0, 6.0
 
 
@@ -102,10 +104,10 @@ def _levels(past: Past, periods: Array, model: LocalModel) -> list[Array]:
 def _yearly(queries: Queries, model: LocalModel, local: dict[str, Array], same_dates: list[Array]) -> list[Array]:
     """How the series moved in earlier years, where the local forecast does not move so."""
     past, periods, forecast = queries.past(model.lookback), queries.periods, local["forecast"]
-    lagged = Lagged(model.seasons, past, periods, forecast, local["error"], _LARGEST_CHANGE)
+    error = local["error"]
+    lagged = Lagged(model.seasons, past, periods, forecast, error, _LARGEST_CHANGE, tolerance=ODD_YEAR * error)
     moves, usual = lagged.yearly_moves(same_dates), baseline(past, periods, model.cycle) - forecast
-    found = [move + usual * ("move" in name) for name, move in moves.items()]
-    return [lagged.relative(move) for move in (*found, past.at(periods - model.year) - forecast)]
+    return [lagged.relative(move + usual * ("move" in name)) for name, move in moves.items()]
 
 
 def _step_weights(steps: Array, model: LocalModel) -> Array:

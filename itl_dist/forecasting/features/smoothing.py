@@ -217,7 +217,9 @@ def _season(
     prior = prior[:phases]
     if n < 1.2 * period + 1:
         return likeness * prior, likeness * prior
-    trend, phase = _trend(x, phases), np.empty(n, np.int64)
+    calm = x.copy()
+    _remove_spikes(calm)
+    trend, phase = _trend(calm, phases), np.empty(n, np.int64)
     deviation, weight, age, fading = np.zeros(n), np.zeros(n), 1.0, decay ** (1 / period)
     size, place, stride = _deviation(trend, 0.0), 0.0, phases / period
     for t in range(n - 1, -1, -1):
@@ -246,35 +248,44 @@ def _season(
         if sweep < 3:
             for t in range(n):
                 robust[t] = weight[t] / (1 + (deviation[t] - raw[phase[t]]) ** 2 / (4 * noise))
-    return _shrunk(raw, totals, squares, 1.4 * noise, prior, likeness, multiplies)
+    variance, repeated = np.zeros(phases), np.zeros(phases)
+    for t in range(n):
+        variance[phase[t]] += robust[t] * (deviation[t] - raw[phase[t]]) ** 2
+    for j in range(phases):
+        freedom = totals[j] - squares[j] / totals[j]
+        repeated[j] = freedom > 1e-6 * totals[j]
+        # A phase whose seasons disagree by far more than the others' is that much less certain.
+        own = max(1.4 * noise, variance[j] / freedom / 2 if repeated[j] else 0.0)
+        variance[j] = own * squares[j] / totals[j] ** 2 if totals[j] > 1e-9 else np.nan
+        raw[j] += 0 * variance[j]
+    return _shrunk(raw, variance, repeated, prior, likeness, multiplies)
 
 
 @fast_jit
 def _shrunk(
-    raw: Array, totals: Array, squares: Array, noise: float, prior: Array, likeness: float, multiplies: bool
+    raw: Array, variance: Array, repeated: Array, prior: Array, likeness: float, multiplies: bool
 ) -> tuple[Array, Array]:
-    """Centre the phases' means, and shrink each by the share of their variance that is its noise."""
-    variance, index = np.empty(len(raw)), np.empty(len(raw))
+    """Shrink each phase's mean by the share of their variance that is its noise.
+
+    Only phases that were ``repeated`` show how much is not noise. Any other may be a lone spike.
+    """
+    index = np.empty(len(raw))
     for j in range(len(raw)):
-        variance[j] = noise * squares[j] / totals[j] ** 2 if totals[j] > 1e-9 else np.nan
-        raw[j] += 0 * variance[j]
-    center = _mean(raw)
-    for j in range(len(raw)):
-        raw[j] -= center
         index[j] = (raw[j] - likeness * prior[j]) ** 2
     apart, shared, spread = _mean(index), _PRIOR_SLOPES * likeness, _PRIOR_SLOPES
     for j in range(len(raw)):
         if likeness > 0 and not np.isnan(raw[j]):
             shared += raw[j] * prior[j] / (variance[j] + apart)
             spread += prior[j] ** 2 / (variance[j] + apart)
-    slope = max(shared / spread, 0.0)
+    slope, least = max(shared / spread, 0.0), 2 * _typical(variance)
     for j in range(len(raw)):
-        index[j] = (raw[j] - slope * prior[j]) ** 2 - variance[j]
+        index[j] = max((raw[j] - slope * prior[j]) ** 2 - variance[j], -least) if repeated[j] else np.nan
     signal = max(_mean(index), 0.0)
     for j in range(len(raw)):
         index[j] = slope * prior[j]
         if not np.isnan(raw[j]):
-            index[j] += signal / (signal + variance[j]) * (raw[j] - index[j])
+            doubt = max(variance[j], 0.0 if repeated[j] else (raw[j] - index[j]) ** 2 / 4 - signal)
+            index[j] += signal / (signal + doubt) * (raw[j] - index[j])
         index[j] = max(index[j], -1.0) if multiplies else index[j]
         raw[j] = index[j] if np.isnan(raw[j]) else raw[j]
     return index, raw

@@ -16,6 +16,7 @@ from itl_dist.forecasting.fitting.holidays import holidays_for
 from itl_dist.forecasting.fitting.local import choose_local_model, choose_scaling, drifting_fields
 from itl_dist.forecasting.fitting.regression import blank_regression, fit_regression
 from itl_dist.forecasting.panel import PART_CELLS, Panel
+from itl_dist.forecasting.shocks import forget_shocks
 from itl_dist.model.target_scale import TargetScale
 from itl_dist.training.job import Job
 
@@ -51,6 +52,7 @@ def examples_of(
     most = len(panel.keys) / _SERIES_A_GROUP
     groups = tuple(column.name for column in columns.series if column.fields[0].categories <= most)
     columns, scale = replace(columns, groups=groups), _scale_of(job, panel)
+    job.monitor.notice_all(forget_shocks(columns, panel))
     some = np.flatnonzero(
         uniform(np.arange(len(panel.keys)), seed) * panel.targets.size < PART_CELLS / 2
     )
