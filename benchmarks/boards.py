@@ -2,7 +2,7 @@
 
     python -m benchmarks.boards DATA [--tasks NAME ...]
 
-DATA holds boards.py, which is the boards' protocol, and boards/ with the tasks and their best scores.
+DATA holds the protocol, boards.py, and boards/ with the tasks and their best scores.
 """
 
 import argparse
@@ -49,7 +49,7 @@ class Entry:
         return self.answer(future)
 
     def answer(self, future: pd.DataFrame) -> np.ndarray:
-        """The deciles. Rows past the horizon, which the last blank targets put there, get its end's."""
+        """The deciles. Where the last targets were blank, the rows past the horizon get its last."""
         assert self.model is not None
         name = self.task["time"]
         last = self.model.future()[name].max()

@@ -46,7 +46,7 @@ def forecast(
     seed: Annotated[int, Option(metavar="N", help="The seed of the scenarios.")] = 0,
     out: Out = None,
 ) -> None:
-    """Write quantiles of the periods after a forecaster's origin, their totals, or order quantities.
+    """Write quantiles of the periods after a forecaster's origin, their totals, or orders.
 
     With no FUTURE, this forecasts the next horizon of every series that has not ended.
     A PLAN has the series columns, lead_time in periods, and service_level, as in 0.95.

@@ -37,13 +37,16 @@ def stray_notices(
     return Notices(_notices(encoder, strays, unseen or {}))
 
 
+def describe_unseen(column: str, values: Counter[str]) -> str:
+    """Name a column and its most frequent new categories, for an error."""
+    return str(Notice("unseen_values", _UNSEEN, column, values=values))
+
+
 def refuse_unseen(encoder: Encoder, notices: Notices, setting: str) -> None:
     """Under the setting ``unseen="error"``, name the first column that has new categories."""
     for notice in notices.of_kind("unseen_values") if setting == "error" else ():
         if encoder.column(str(notice.column)).kind == "category":
-            raise InputError(
-                str(Notice("unseen_values", _UNSEEN, notice.column, values=notice.values))
-            )
+            raise InputError(describe_unseen(str(notice.column), notice.values))
 
 
 def _notices(

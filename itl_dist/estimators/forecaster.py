@@ -207,7 +207,7 @@ class InfiniteForecaster(StorableEstimator[Forecaster]):
         n_samples: int = scenarios.TOTAL_SAMPLES,
         random_state: Any = 0,
     ) -> pd.DataFrame:
-        """The plan, with the ``mean`` demand over each lead time, and the ``quantity`` that covers it.
+        """The plan, with each lead time's ``mean`` demand and the ``quantity`` that covers it.
 
         Parameters
         ----------
@@ -228,8 +228,8 @@ class InfiniteForecaster(StorableEstimator[Forecaster]):
         """A "base", "history", "calendar" and each known column, which add up to each row's answer.
 
         ``level`` is a number or "mean", and by default that of `predict`. The base is the average
-        series' answer over the horizon, and history takes it to this series' own. Calendar is how this
-        period differs from that, and each column gets the effect of not having its usual value.
+        series' answer over the horizon, and history takes it to this series' own. Calendar is how
+        this period differs from that, and each column gets the effect of leaving its usual value.
         """
         model = self._fitted()
         function, notices = answers.quantity(

@@ -19,7 +19,7 @@ class Baselines:
     """For n rows, each baseline's mean and its quantiles, (n, 1 + levels).
 
     ``naive`` repeats the last season, with the normal errors of a random walk. ``recent`` has the
-    series' last few cycles as they were. ``unit`` is its mean absolute change over a season, or NaN.
+    series' last few cycles as they were. ``unit`` is its mean change over a season, or NaN.
     """
 
     naive: Array

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from itl_dist._util.records import Array, record
-from itl_dist.data.columns import texts
+from itl_dist.data.columns import Kind, texts
 from itl_dist.data.encoder import Column, Encoder
 from itl_dist.forecasting.clock import Clock
 from itl_dist.forecasting.panel import KEY_SEPARATOR, Panel
@@ -59,7 +59,7 @@ class TableColumns:
     @cached_property
     def inputs(self) -> Encoder:
         """The columns that a row to forecast must have."""
-        kind = "timestamp" if self.clock.dated else "number"
+        kind: Kind = "timestamp" if self.clock.dated else "number"
         time = Column(self.clock.column, kind, zone=self.clock.zone)
         return Encoder((time, *self.series, *self.varying))
 

@@ -17,8 +17,8 @@ LEAD_TIME, SERVICE_LEVEL = "lead_time", "service_level"
 ANSWERS = "mean", "quantity"
 _FEW_SCENARIOS = 5
 _THIN = (
-    "service level {level:g} has too few of the {samples:,} scenarios beyond it, so its quantity is "
-    "rough: ask for more scenarios"
+    "service level {level:g} has too few of the {samples:,} scenarios beyond it, so its quantity "
+    "is rough: ask for more scenarios"
 )
 
 
@@ -69,7 +69,7 @@ def lead_time_demand(
     seed: int,
     strict: bool = True,
 ) -> tuple[Array, Notices]:
-    """The `ANSWERS` (n, 2) for a plan. ``future`` has the known columns, and may have other rows too.
+    """The `ANSWERS` (n, 2) for a plan. ``future`` has the known columns, and any other rows.
 
     A lead time that the horizon or those rows do not cover is refused if ``strict``, or else NaN.
     """

@@ -90,11 +90,11 @@ class Panel:
         return replace(self._map(lambda it: _span(it, shift, periods), columns), origin=origin)
 
     def trimmed(self, origin: int, periods: int, recent: int) -> "Panel":
-        """`until`, for the series that have a target then, in single precision where that is exact."""
-        kept, exact = [], True
+        """`until`, for the series with a target then, in single precision if that is exact."""
+        kept, exact = list[Array](), True
         for _, part in self.parts():
             targets = _span(part.targets, origin - self.origin, periods)
-            kept.append(~np.isnan(targets).all(axis=1))
+            kept.append(np.asarray(~np.isnan(targets).all(axis=1)))
             exact &= np.array_equal(
                 targets.clip(-1e38, 1e38).astype(np.float32), targets, equal_nan=True
             )

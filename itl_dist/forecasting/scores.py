@@ -22,7 +22,7 @@ _SHARES_OF_DEMAND = "bias", "wape"
 
 
 def scores_of(forecasts: Forecasts, segments: Mapping[str, Array] | None = None) -> dict[str, Any]:
-    """``skill`` is the share of the naive loss that is saved, and ``recent_skill`` of the other's."""
+    """``skill`` is the share of the naive loss that is saved, as is ``recent_skill``."""
     everything, levels = np.zeros(len(forecasts.y), np.intp), forecasts.levels
     below, at_most = _shares(forecasts, MODEL, everything)
     coverage = np.clip(levels, below, at_most)[0]

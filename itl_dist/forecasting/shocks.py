@@ -29,8 +29,13 @@ def forget_shocks(columns: TableColumns, panel: Panel) -> list[Notice]:
     for first, stop in start + cycle * _shocks(means.mean(axis=1), year // cycle):
         for _, part in panel.parts():
             part.targets[:, first:stop] = np.nan
-        template = "the targets from {first} to {last} are far from any other year's, and were left out"
-        ends = {"first": clock.name(panel.first + first), "last": clock.name(panel.first + stop - 1)}
+        template = (
+            "the targets from {first} to {last} are far from any other year's, and were left out"
+        )
+        ends = {
+            "first": clock.name(panel.first + first),
+            "last": clock.name(panel.first + stop - 1),
+        }
         notices.append(Notice("shock", template, details=ends))
     return notices
 

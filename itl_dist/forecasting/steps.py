@@ -65,8 +65,8 @@ def in_series_units(model: Model, scale: TargetScale) -> Model:
     if extents is not None:
         more = Extents.of([Extent()] * 2, np.zeros(2, bool), extents.replaces)
         names = "ranges", "limits", "medians", "complete"
-        joined = (np.concatenate([getattr(extents, it), getattr(more, it)]) for it in names)
-        extents = Extents(*joined, replaces=extents.replaces)
+        joined = {it: np.concatenate([getattr(extents, it), getattr(more, it)]) for it in names}
+        extents = Extents(**joined, replaces=extents.replaces)
     wider = Encoder((*encoder.columns, Column(BASE, "number"), Column(SCALE, "number")), extents)
     units = SeriesUnits((count, count + 1), model.task.scale, scale, appended=True)
     return replace(model, encoder=wider).with_steps(units)

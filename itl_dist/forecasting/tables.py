@@ -65,7 +65,7 @@ def forecast_known_rows(
 
 @dataclass(frozen=True)
 class Request:
-    """Quantiles at ``levels``, perhaps the ``mean``, and so many scenarios, shown or behind totals."""
+    """Quantiles at ``levels``, perhaps the ``mean``, and scenarios to show or to total."""
 
     levels: Sequence[float] = ()
     mean: bool = False
@@ -156,7 +156,7 @@ def orders_table(
     request: Request,
     strict: bool = True,
 ) -> pa.Table:
-    """The plan with the mean and the quantity of `lead_time_demand`, in place of any that it had."""
+    """The plan with the mean and the quantity of `lead_time_demand`, in place of any it had."""
     found, notices = lead_time_demand(forecaster, plan, future, *request.scenarios, strict)
     monitor.notice_all(notices)
     plan = plan.drop_columns([name for name in ANSWERS if name in plan.column_names])

@@ -32,7 +32,7 @@ def panel_of(
     names += [name for name in columns.fixed if name in source.columns]
     reader = PanelReader(columns, replace(roles, inputs=tuple(names)), task)
     listed = reader.read(source, executor, monitor, history)
-    monitor.notice_all(clean(listed, forecaster.horizon, history and history.origin))
+    monitor.notice_all(clean(listed, forecaster.horizon, history.origin if history else None))
     if listed.panel.censored is not None:
         features = cast(AroundLocal, forecaster.features)
         peers = features.peers(columns, listed.panel)

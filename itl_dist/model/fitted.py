@@ -174,7 +174,7 @@ def single_rows(fitted: Fitted) -> Model:
     """What was loaded, if it is a model whose columns can be varied one row at a time."""
     if not isinstance(fitted, Model):
         raise InputError(
-            "this is not for a forecaster, whose rows depend on their series' history: use explain, "
-            "evaluate, or the plots of the fan, calibration, loss and contributions"
+            "this is not for a forecaster, whose rows depend on their series' history: use "
+            "explain, evaluate, or the plots of the fan, calibration, loss and contributions"
         )
     return fitted

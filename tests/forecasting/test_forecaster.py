@@ -9,25 +9,20 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from itl_dist import InfiniteForecaster, ItlError, ItlWarning, load
-from itl_dist.forecasting.fitting.examples import TARGET, Examples, choose_examples
+from itl_dist.forecasting.fitting.examples import TARGET, Examples, Selection
 from tests.fixtures.series import QUICK, SHOPS, cut, inputs_and_target, shops
+
+pytestmark = pytest.mark.usefixtures("few_examples")
 
 LEVELS = [0.05, 0.5, 0.95]
 PAST, LATER = cut(shops(days=540, count=16), 140)
 AHEAD = cut(LATER, 133)[0]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _few_examples():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("itl_dist.forecasting.fitting.fit.FEWEST_EXAMPLES", 0)
-        yield
-
-
 @pytest.fixture(scope="module")
 def fitted():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("itl_dist.forecasting.fitting.fit.FEWEST_EXAMPLES", 30_000)
+        patch.setattr("itl_dist.forecasting.fitting.features.FEWEST_EXAMPLES", 30_000)
         return InfiniteForecaster(**SHOPS, n_jobs=1).fit(*inputs_and_target(PAST))
 
 
@@ -84,17 +79,34 @@ def test_answers_follow_the_rows_and_not_their_company(model):
 def test_targets_after_an_origin_change_nothing_that_is_forecast_from_it(model):
     forecast = model._model
     panel = forecast.history.until(forecast.history.origin, 150, 150)
-    chosen = choose_examples(panel, 7, 20_000, 10**6, 0)
     origin, changed = panel.origin - 30, copy.deepcopy(panel)
     changed.targets[:, -30:] *= -3
-    before, after = (
-        Examples(forecast.columns, forecast.lags, rows, *chosen).table().drop_columns(TARGET)
-        for rows in (panel, changed)
-    )
-    early = chosen[1] <= origin
-    assert (chosen[2][early] > origin).sum() > 300
+    changed.columns[:, :, -23:] = 0
+    selection, tables = Selection(7, 7, 1, np.inf, 1, 0), []
+    peers = forecast.features.peers(forecast.columns, panel)
+    for rows, factor in ((panel, 1), (changed, -3)):
+        others = copy.deepcopy(peers)
+        others.targets[:, -30:] *= factor
+        examples = Examples.of(forecast.columns, forecast.features, rows, others, selection)
+        tables.append(examples.table(0, examples.rows).drop_columns(TARGET))
+    _, origins, periods = examples.locate(np.arange(examples.rows))
+    early, (before, after) = origins <= origin, tables
+    assert (periods[early] > origin).sum() > 300
     pd.testing.assert_frame_equal(before.filter(early).to_pandas(), after.filter(early).to_pandas())
     assert not before.filter(~early).to_pandas().equals(after.filter(~early).to_pandas())
+
+
+def test_a_panel_on_disk_and_in_parts_gives_the_same_model(monkeypatch):
+    def answers():
+        model = InfiniteForecaster(**SHOPS, max_iter=10).fit(
+            *inputs_and_target(PAST[PAST["shop"] < 3])
+        )
+        return model.update(*inputs_and_target(AHEAD[:3])).predict(AHEAD[3:7], LEVELS)
+
+    expected = answers()
+    monkeypatch.setattr("itl_dist._util.disk_arrays.MEMORY_BYTES", 100)
+    monkeypatch.setattr("itl_dist.forecasting.panel.PART_CELLS", 900)
+    assert_allclose(answers(), expected, rtol=1e-6)
 
 
 def test_a_past_column_is_read_only_up_to_the_origin():
@@ -160,8 +172,9 @@ def test_one_series_on_a_clock_of_numbers_finds_its_cycle():
 def test_a_placeholder_date_and_a_wild_target_are_left_out():
     frame = PAST[PAST["shop"] < 4].astype({"day": "datetime64[s]"})
     frame.loc[5, "day"], frame.loc[398, "units"] = np.datetime64("9999-12-31"), 1e20
-    with pytest.warns(ItlWarning, match="2 of the rows were left out"):
+    with pytest.warns(ItlWarning) as said:
         model = InfiniteForecaster(**SHOPS).fit(*inputs_and_target(frame))
+    assert {"unusable_rows", "wild_targets"} <= {notice.message.kind for notice in said}
     assert_allclose(model.predict(AHEAD[:7]), AHEAD["units"][:7], atol=12)
 
 

@@ -115,6 +115,16 @@ def forecasters():
     for name, target in {"forecast": past["units"], "counts": past["units"] % 4 // 1}.items():
         model = itl_dist.InfiniteForecaster(**settings)
         yield name, model.fit(past.drop(columns="units"), target), ahead
+    known = {"holidays": "DE", "censored_column": "short", "monotonic_cst": {"promoted": 1}}
+    open_days = past[past["day"].dt.day_of_week < 5].assign(short=lambda rows: rows.index % 9 == 0)
+    model = itl_dist.InfiniteForecaster(**settings, **known)
+    model.fit(open_days.drop(columns="units"), open_days["units"])
+    yield "planner", model, ahead[ahead["day"].dt.day_of_week < 5]
+    hours = frame.assign(day=frame["day"][0] + (frame["day"] - frame["day"][0]) / 24)
+    hours = hours.assign(day=hours["day"].dt.tz_localize("UTC"), heat=np.sin(hours.index / 3))
+    past, ahead = hours.groupby("shop").head(-7), hours.groupby("shop").tail(7)
+    model = itl_dist.InfiniteForecaster(**settings)
+    yield "hourly", model.fit(past.drop(columns="units"), past["units"] + 9 * past["heat"]), ahead
 
 
 def answers_of(estimator, X, levels):

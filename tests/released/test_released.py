@@ -13,7 +13,13 @@ import itl_dist
 
 HERE = Path(__file__).parent
 ARCHIVES = sorted(HERE.glob("*.tar.xz"))
-NOT_IN_NEW_MODELS = {"checkpoints.py", "migration.py", "tabulated.py", "training"}
+NOT_IN_NEW_MODELS = {
+    "checkpoints.py",
+    "migration.py",
+    "panel_scaled.py",
+    "tabulated.py",
+    "training",
+}
 
 
 def members(archive):

@@ -236,8 +236,7 @@ def test_too_many_bytes_are_refused_before_the_body_ends(client):
             assert b"10,000,000 bytes" in reply.read()
 
 
-def test_a_forecaster_is_served_and_names_the_row_that_is_past_its_horizon(serve, monkeypatch):
-    monkeypatch.setattr("itl_dist.forecasting.fitting.fit.FEWEST_EXAMPLES", 0)
+def test_a_forecaster_is_served_and_names_the_row_that_is_past_its_horizon(serve, few_examples):
     model = InfiniteForecaster(**SHOPS).fit(*inputs_and_target(shops(days=60)))
     rows = [{"shop": 3, "day": day, "promoted": True} for day in ("2024-03-02", "2024-04-01")]
     client = serve(model)

@@ -59,8 +59,8 @@ def test_plain_xarray_reads_it_without_a_warning(place, old):
     assert dataset.coords["anchors_levels"].dims == ("anchor",)
     assert np.array_equal(dataset["coefficients"], old._model.kernel.coefficients)
     assert set(dataset["encoder_columns_1_categories"].values) == {"a", "é", "nan"}
-    assert dataset.sizes["encoder_columns_2_category"] == 2
-    assert dataset.attrs["format_version"] == 2
+    assert dataset.sizes["encoder_columns_2_category"] == 3
+    assert dataset.attrs["format_version"] == 3
     assert dataset.attrs["settings"]["n_centers"] == 16
 
 
@@ -126,7 +126,7 @@ def test_no_other_codec_is_run(path):
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        (lambda it: it.update(format_version=3, content=None), "format version 3"),
+        (lambda it: it.update(format_version=4, content=None), "format version 4"),
         (lambda it: kernel(it)["task"].update(record="odd"), "the record 'odd'"),
         (lambda it: it["content"]["fields"].update(odd=1), "the field 'odd'"),
         (lambda it: kernel(it).update(bias={"odd": 1}), "the kind 'odd'"),
@@ -138,8 +138,8 @@ def test_whatever_is_unknown_asks_for_a_newer_release(path, change, named):
 
 
 def test_a_newer_format_is_not_overwritten(path, old):
-    edit(path / "zarr.json", lambda it: it.update(format_version=3))
-    with pytest.raises(StoreError, match=r"cannot save .* format version 3"):
+    edit(path / "zarr.json", lambda it: it.update(format_version=4))
+    with pytest.raises(StoreError, match=r"cannot save .* format version 4"):
         old.save(path)
 
 

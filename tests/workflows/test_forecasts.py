@@ -8,11 +8,13 @@ import pytest
 import yaml
 from numpy.testing import assert_allclose
 
-from itl_dist import load
+from itl_dist import ItlWarning, load
 from itl_dist.storage.registry.versions import Registry
 from tests.fixtures.project import Project
-from tests.fixtures.series import QUICK, cut, inputs_and_target, shops
+from tests.fixtures.series import QUICK, cut, inputs_and_target, sales, shops
 from tests.reports.test_page import Page
+
+pytestmark = pytest.mark.usefixtures("few_examples")
 
 ROWS = shops(days=170)
 PAST, LATER = cut(ROWS, 14)
@@ -25,11 +27,6 @@ MODEL = {
     **QUICK,
 }
 FLAGS = "--task forecast --target units --time day --series shop --horizon 7 --config quick.yaml"
-
-
-@pytest.fixture(autouse=True)
-def _few_examples(monkeypatch):
-    monkeypatch.setattr("itl_dist.forecasting.fitting.fit.FEWEST_EXAMPLES", 0)
 
 
 @pytest.fixture
@@ -81,6 +78,7 @@ def test_a_backtest_counts_periods_and_a_forecast_needs_no_file(files, itl):
     assert [fold["origin"] for fold in found["folds"]] == ["2024-05-21", "2024-05-28"]
     assert [fold["training_rows"] for fold in found["folds"]] == [12 * 142, 12 * 149]
     assert found["overall"]["rows"] == 168
+    assert found["overall"]["by_step"]["rows"] == [24] * 7
     itl(f"fit past.csv {FLAGS} --past promoted --out m")
     lines = itl("forecast m")[0].splitlines()
     assert (len(lines), lines[1].split(",")[:2]) == (1 + 12 * 7, ["<b>000", "2024-06-05"])
@@ -120,3 +118,87 @@ def test_nights_promote_hold_and_move_the_origin(tmp_path):
     result, served, day = night()
     assert (result.status, served.summary_["origin"]) == ("promoted", day)
     assert served.summary_["rows"] == len(PAST) + 3 * 12
+
+
+def test_a_planner_goes_from_receipts_to_orders(tmp_path, monkeypatch, itl):
+    def table(line):
+        return pd.read_csv(io.StringIO(itl(line)[0]), dtype={"item": str})
+
+    monkeypatch.chdir(tmp_path)
+    rows = sales([0.5, 1, 2, 4, 8, 16]).assign(item=lambda it: it["item"].str.replace("i", "0"))
+    lines = rows.loc[rows.index.repeat(rows["units"].astype(int))].assign(units=1, out="no")
+    lines.assign(day=lines["day"] + pd.to_timedelta(9 + lines.index % 7, "h")).to_csv(
+        "till.csv", index=False
+    )
+    (tmp_path / "quick.yaml").write_text(yaml.safe_dump({"model": QUICK}))
+    flags = FLAGS.replace("shop", "item") + " --holidays FR --censored out"
+    assert "frequency" in itl(f"fit till.csv {flags} --out m", fails=True)[1]
+    itl(f"fit till.csv {flags} --frequency D --missing-periods zero --out m")
+    (tmp_path / "plan.csv").write_text(
+        "Item;Lead time;Service level;note\n005;3;0,9;=1+1\n001;7;0,98;b\n"
+    )
+    model, orders = load("m"), table("forecast m --plan plan.csv")
+    expected = model.predict_lead_time(
+        {"item": ["005", "001"], "lead_time": [3, 7], "service_level": [0.9, 0.98]}
+    )
+    pd.testing.assert_frame_equal(orders.drop(columns="note"), expected, check_dtype=False)
+    assert_allclose(orders["mean"], [48, 7], rtol=0.2)
+    assert orders["note"][0] == "'=1+1"
+
+    ahead = model.future().assign(week=lambda it: it["day"].dt.day // 4)
+    ahead.to_csv("ahead.csv", index=False)
+    totals = table("forecast m ahead.csv --total-by week --mean")
+    assert_allclose(totals[["q0.5", "mean"]], model.predict_total(ahead, "week", [0.5, "mean"]))
+    assert_allclose(table("forecast m --mean")["mean"], model.predict_mean(ahead))
+    assert_allclose(
+        table("explain m ahead.csv --level mean").iloc[:, 2:], model.explain(ahead, "mean")
+    )
+    assert "not for a forecaster" in itl("rates m ahead.csv", fails=True)[1]
+
+
+def test_every_night_has_forecasts_totals_and_orders(tmp_path):
+    project, nights = Project(tmp_path), iter(LATER.groupby("day"))
+    LATER.drop(columns="units").assign(area=LATER["shop"] % 2).to_csv(
+        tmp_path / "future.csv", index=False
+    )
+    plan = pd.DataFrame({"shop": [0, 1, 2], "lead_time": [2, 5, 9], "service_level": 0.9})
+    plan.to_csv(tmp_path / "plan.csv", index=False)
+    score = {
+        "source": "future.csv",
+        "out": "rows",
+        "total_by": "area",
+        "totals": "totals",
+        "plan": "plan.csv",
+        "orders": "orders",
+    }
+    config = {"data": {"source": "data", "target": "units"}, "registry": "models", "score": score}
+    project.put(PAST)
+    for count, (spoil, model, status) in enumerate(
+        [(1, {}, "promoted"), (1, {"regularization": 1e3}, "held"), (0, {}, "held")], 1
+    ):
+        day, rows = next(nights)
+        project.put(rows.assign(units=spoil * rows["units"]), str(day.date()))
+        project.config.write_text(yaml.safe_dump(config | {"model": MODEL | model}))
+        with pytest.warns(ItlWarning) as said:
+            assert project.run().status == status
+        assert {"outside_horizon", "no_quantity"} <= {
+            getattr(it.message, "kind", "") for it in said
+        }
+        files = [sorted((tmp_path / name).iterdir()) for name in ("rows", "totals", "orders")]
+        assert [len(each) for each in files] == [count] * 3
+        found, totals, orders = (pd.read_parquet(each[-1]) for each in files)
+        served = load(project.registry)
+        assert sorted(set(pd.to_datetime(found["day"]))) == sorted(set(served.future()["day"]))
+        assert totals["mean"].sum() == pytest.approx(found["mean"].sum())
+        assert_allclose(
+            orders["quantity"][:2], served.predict_lead_time(plan[:2], LATER)["quantity"]
+        )
+        assert orders["quantity"].isna().tolist() == [False, False, True]
+
+
+def test_a_night_needs_no_file_if_nothing_is_known_in_advance(tmp_path):
+    project = Project(tmp_path)
+    project.put(PAST.drop(columns="promoted"))
+    config = {"data": {"source": "data", "target": "units"}, "registry": "models", "model": MODEL}
+    project.config.write_text(yaml.safe_dump(config | {"score": {"out": "next.csv"}}))
+    assert len(pd.read_csv(project.run().predictions)) == 12 * 7

@@ -16,7 +16,6 @@ from itl_dist.forecasting.features.holidays import Holidays, NearHolidays
 from itl_dist.forecasting.features.inputs import field_names, input_features
 from itl_dist.forecasting.features.lags import Lagged
 from itl_dist.forecasting.features.local import LocalModel, from_last_targets
-from itl_dist.forecasting.features.past import Past
 from itl_dist.forecasting.features.peers import peers_of
 from itl_dist.forecasting.features.regression import ODD_YEAR, Regression
 from itl_dist.forecasting.panel import Panel
@@ -25,7 +24,8 @@ Scaling = Literal["counts", "amounts", "levels", "none"]
 
 LARGEST = 50.0
 """Scaled values are cut off here. Quantiles do not feel it, and a flat past makes no infinity."""
-_LARGEST_FEATURE = {"levels": 12.0, "amounts": 12.0, "none": np.inf, "counts": 100.0}
+_LARGEST_FEATURE = {"levels": 12.0, "amounts": 12.0, "counts": 100.0}
+ERROR = "error"
 NEARBY = (-6, -3, -2, -1, 1, 2, 3, 6)
 _ZERO_REACH = 8.0
 """A forecast within so many errors of zero may see zeros."""
@@ -51,8 +51,11 @@ class AroundLocal:
 
     With the ``scaling`` "levels", those are the corrected forecast and its usual error. With
     "amounts", the base is 0 wherever zeros may come, which keeps their point mass in one place.
-    With "counts", the scale of small ones is 1 as well, which keeps them whole. No feature falls
-    as one of the ``ordered`` fields rises. The ``drifting`` fields are read only against their past.
+    With "counts", the scale of small ones is 1 as well, which keeps them whole. With "none",
+    the known columns say all that the past would, so the targets are fitted as they are.
+
+    No feature falls as one of the ``ordered`` fields rises. The ``drifting`` fields are read only
+    against their past.
     """
 
     local: LocalModel
@@ -85,9 +88,12 @@ class AroundLocal:
     def estimate(self, asked: Queries) -> Estimate:
         """All that comes before the regression's coefficients."""
         queries = from_last_targets(asked, self.lookback)
-        local, holidays = self.local.forecast(queries), self.holidays and self.holidays.near(asked)
+        local = self.local.forecast(queries)
+        holidays = self.holidays.near(asked) if self.holidays else None
         if self.regression.continuous:
-            local |= effects.recent_effects(queries, self.regression.continuous, self.local.cycle, self.recent)
+            local |= effects.recent_effects(
+                queries, self.regression.continuous, self.local.cycle, self.recent
+            )
         dates = self._same_dates(asked, holidays)
         terms = self.regression.terms(self.local, self.recent, queries, local, holidays, dates)
         return Estimate(queries, local, holidays, dates, terms)
@@ -99,28 +105,42 @@ class AroundLocal:
 
     def table(self, queries: Queries) -> pa.Table:
         found, columns = self.estimate(queries), queries.columns
-        local, forecast, periods = found.local, self.forecast(found), found.queries.periods
-        base, scale = self._base_and_scale(forecast, local["error"])
-        past = found.queries.past(self.lookback)
-        lagged = Lagged(self.seasons, past, periods, base, scale, _LARGEST_FEATURE[self.scaling], forecast, ODD_YEAR * local["error"])
+        forecast, plain = self.forecast(found), columns.fixed_fields
+        base, scale = self._base_and_scale(forecast, found.local["error"])
+        numbers = {
+            STEP: np.minimum(found.queries.periods - found.queries.origins, self.local.horizon)
+        }
+        if self.scaling == "none":
+            plain, past = list(range(len(columns.known.fields))), found.queries.past(self.lookback)
+            numbers["last"] = np.where(
+                numbers[STEP] <= self.local.cycle / 2, past.at(past.origins) / scale, np.nan
+            )
+        else:
+            numbers = self._history_features(found, forecast, base, scale) | numbers
+        numbers |= date_features(columns.clock, queries.periods, self.local.cycle)
+        numbers |= self._nearby_features(queries) | {BASE: base, SCALE: scale}
+        features = {name: pa.array(values, pa.float64()) for name, values in numbers.items()}
+        features |= input_features(found.queries, self.recent, plain, self.ordered, self.drifting)
+        return pa.table(features | (found.holidays.features() if found.holidays else {}))
+
+    def _history_features(
+        self, found: Estimate, forecast: Array, base: Array, scale: Array
+    ) -> dict[str, Array]:
+        """None may tell one date from another, or the kernel would learn each date's errors."""
+        local, queries, largest = found.local, found.queries, _LARGEST_FEATURE[self.scaling]
+        rows = self.seasons, queries.past(self.lookback), queries.periods
+        lagged = Lagged(*rows, base, scale, largest, forecast, ODD_YEAR * local["error"])
         numbers = lagged.features(found.same_dates)
-        numbers[STEP] = np.minimum(numbers[STEP], self.local.horizon)
         numbers["periods known"] = numbers["periods known"].clip(max=12 * self.local.cycle)
         del numbers["periods since a value"]
-        numbers |= {f"local {name}": lagged.relative(local[name]) for name in _LOCAL}
-        numbers |= {name: local[name] for name in ("rate", "recent error")}
-        numbers["correction"] = lagged.relative(forecast - local["forecast"])
+        changes = {f"local {name}": local[name] for name in _LOCAL}
+        changes["correction"] = forecast - local["forecast"]
         if self.scaling != "levels":
-            numbers["forecast"] = lagged.relative(forecast - base)
-            numbers["error"] = lagged.relative(local["error"])
+            changes |= {"forecast": forecast - base, ERROR: local["error"]}
         if self.regression.continuous:
-            numbers |= {name: lagged.relative(local[name] - base * ("fit" in name)) for name in effects.OUTPUTS}
-        numbers |= {BASE: base, SCALE: scale}
-        numbers |= date_features(columns.clock, queries.periods, self.local.cycle)
-        numbers |= self._nearby_features(queries, past)
-        features = {name: pa.array(values, pa.float64()) for name, values in numbers.items()}
-        features |= input_features(found.queries, self.recent, columns.fixed_fields, self.ordered, self.drifting)
-        return pa.table(features | (found.holidays.features() if found.holidays else {}))
+            changes |= {name: local[name] - base * ("fit" in name) for name in effects.OUTPUTS}
+        numbers |= {name: lagged.relative(change) for name, change in changes.items()}
+        return numbers | {name: local[name] for name in ("rate", "recent error")}
 
     def _base_and_scale(self, forecast: Array, error: Array) -> tuple[Array, Array]:
         if self.scaling == "levels":
@@ -144,8 +164,8 @@ class AroundLocal:
             for days, same in zip(holidays.earlier, same_dates(clock, queries.periods), strict=True)
         ]
 
-    def _nearby_features(self, queries: Queries, past: Past) -> dict[str, Array]:
-        names, found = field_names(queries.columns), {}
+    def _nearby_features(self, queries: Queries) -> dict[str, Array]:
+        names, found = field_names(queries.columns), dict[str, Array]()
         for place, k in enumerate(self.regression.continuous):
             values = queries.nearby[:, :, place]
             sides = {"before": values[1:4], "after": values[4:7], "around": values}

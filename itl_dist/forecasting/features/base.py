@@ -21,7 +21,7 @@ class Queries:
     """Row i asks about ``periods[i]`` of a panel's ``series[i]``, as seen from ``origins[i]``.
 
     ``known`` (n, fields) has the rows' encoded columns that are known in advance, and ``nearby``
-    (offsets, n, some fields) those of the periods around them. ``peers`` has the mean series of groups.
+    (offsets, n, some fields) those of the periods around them. ``peers`` are groups' means.
     """
 
     columns: TableColumns
@@ -62,7 +62,7 @@ class Features(Protocol):
 
     @property
     def nearby(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """The offsets from a row's period at which they read some known fields, and those fields."""
+        """The offsets from a row's period at which they read known fields, and those fields."""
 
     def peers(self, columns: TableColumns, panel: Panel) -> Panel:
         """The mean series of the groups that they compare a series with."""

@@ -22,12 +22,16 @@ def field_names(columns: TableColumns) -> list[str]:
 
 
 def input_features(
-    queries: Queries, recent: int, plain: Collection[int] = (), ordered: Collection[int] = (), drifting: Collection[int] = ()
+    queries: Queries,
+    recent: int,
+    plain: Collection[int] = (),
+    ordered: Collection[int] = (),
+    drifting: Collection[int] = (),
 ) -> dict[str, pa.Array]:
     """By name, the features. A column that is not known in advance has its last value.
 
-    The fields in ``plain`` have no feature but their value, and those in ``drifting`` all but that. Those in ``ordered`` have only
-    features that never fall as the value rises.
+    The fields in ``plain`` have no feature but their value, and those in ``drifting`` all but
+    that. Those in ``ordered`` have only features that never fall as the value rises.
     """
     columns, known = queries.columns, queries.known
     keys = columns.key_columns(queries.panel.keys)

@@ -79,16 +79,24 @@ class Lagged:
     def yearly_moves(self, same_dates: Sequence[Array]) -> dict[str, Array]:
         """How the series moved from such an origin to such a period, one and two years ago."""
         past, year, cycle = self.past, self.seasons.year, self.seasons.cycle
-        moves, width = {}, max(cycle, 3)
+        moves, width = dict[str, Array](), max(cycle, 3)
         years = range(1, 3 if self.tolerance is None else 5)
-        exact = [past.at(self.periods - k * year) - baseline(past, self.periods, cycle, k * year) for k in years]
-        smooth = [
-            past.mean(width, self.periods - k * year + width // 2) - past.mean(BASE_CYCLES * cycle, past.origins - k * year)
+        exact = [
+            past.at(self.periods - k * year) - baseline(past, self.periods, cycle, k * year)
             for k in years
         ]
-        for k, move, around in zip((1, 2), self._typical(exact), self._typical(smooth), strict=False):
+        smooth = [
+            past.mean(width, self.periods - k * year + width // 2)
+            - past.mean(BASE_CYCLES * cycle, past.origins - k * year)
+            for k in years
+        ]
+        for k, move, around in zip(
+            (1, 2), self._typical(exact), self._typical(smooth), strict=False
+        ):
             moves |= {f"move {k} years ago": move, f"smooth move {k} years ago": around}
-        last_year = past.at(self.periods - year) + np.nan_to_num(moves["move 1 years ago"] - exact[0])
+        last_year = past.at(self.periods - year) + np.nan_to_num(
+            moves["move 1 years ago"] - exact[0]
+        )
         moves["move in both years"] = mean_of([moves[f"move {k} years ago"] for k in (1, 2)])
         long = 12 * cycle
         moves["growth in a year"] = past.mean(long) - past.mean(long, past.origins - year)
@@ -104,7 +112,7 @@ class Lagged:
         return moves | {"a year ago": last_year - self.base}
 
     def _typical(self, moves: list[Array]) -> list[Array]:
-        """The moves of some years, with their median for any that stands alone among three or more."""
+        """The moves of some years, with the median in place of an odd one of three or more."""
         if self.tolerance is None:
             return moves
         middle = _median(moves)

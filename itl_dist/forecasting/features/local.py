@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from itl_dist._util.records import Array, record
+from itl_dist.compute.smoothing import OUTPUTS, local_forecasts
 from itl_dist.forecasting.clock import Seasons
 from itl_dist.forecasting.features.base import Queries
 from itl_dist.forecasting.features.inputs import row_labels
 from itl_dist.forecasting.features.lags import size_of
 from itl_dist.forecasting.features.past import first_of
-from itl_dist.forecasting.features.smoothing import OUTPUTS, local_forecasts
 from itl_dist.forecasting.panel import Panel
 
 _PRIOR_PERIODS = 2
@@ -56,11 +56,18 @@ class LocalModel:
             group = peers.find(np.array(labels, object)).clip(0)[codes]
         fits = np.c_[queries.series, group, queries.origins + 1 - panel.first].astype(np.int64)
         order = np.lexsort((fits[:, 0], fits[:, 2], fits[:, 1]))
-        values = (np.array(it.targets, np.float64, order="C") for it in (panel, peers))
+        own, others = (np.array(it.targets, np.float64, order="C") for it in (panel, peers))
         lengths = np.array([self.cycle, self.long_cycle, self.year_length], np.float64)
         outputs = np.empty((len(OUTPUTS), len(steps)))
         outputs[:, order] = local_forecasts(
-            *values, fits[order], steps[order], self.lookback, lengths, self.horizon, self.likeness
+            own,
+            others,
+            fits[order],
+            steps[order],
+            self.lookback,
+            lengths,
+            self.horizon,
+            self.likeness,
         )
         new = np.isnan(outputs[0])
         found = dict(zip(OUTPUTS, np.nan_to_num(outputs), strict=True))

@@ -30,7 +30,7 @@ def group_sums(codes: Array, count: int, *arrays: Array) -> list[Array]:
 
 
 def peers_of(columns: TableColumns, panel: Panel, column: str | None) -> Panel:
-    """The mean of all series, and of those with each value of a column that enough of them share."""
+    """The mean of all series, and of those with each common value of a column."""
     codes, labels = np.zeros(len(panel.keys), np.intp), [EVERYONE]
     if column is not None:
         codes, labels = columns.series_labels(panel, column)

@@ -23,9 +23,14 @@ _RIDGE = 0.02
 _BATCH_CELLS = 2**20
 
 
-def recent_effects(queries: Queries, fields: tuple[int, ...], cycle: int, recent: int) -> dict[str, Array]:
+def recent_effects(
+    queries: Queries, fields: tuple[int, ...], cycle: int, recent: int
+) -> dict[str, Array]:
     """By name, the `OUTPUTS` (n,). Each phase of the cycle has its own mean, and old rows fade."""
-    fits, fit = np.unique(queries.series.astype(np.int64) * 2**32 + queries.origins - queries.panel.first + recent, return_inverse=True)
+    fits, fit = np.unique(
+        queries.series.astype(np.int64) * 2**32 + queries.origins - queries.panel.first + recent,
+        return_inverse=True,
+    )
     series, stops = fits // 2**32, fits % 2**32 - recent + 1
     phases, known = (queries.periods - queries.origins - 1) % cycle, queries.known[:, fields]
     found, step = np.empty((len(OUTPUTS), len(fit))), max(_BATCH_CELLS // (recent * len(fields)), 1)
@@ -45,17 +50,24 @@ def _taken(values: Array, series: Array, places: Array) -> Array:
 
 
 def _fitted(X: Array, y: Array, cycle: int, fit: Array, phases: Array, known: Array) -> list[Array]:
-    """Fits to windows X (fits, periods, fields) and y, for rows that each name a fit and a phase."""
+    """Fits to windows X (fits, periods, fields) and y, for rows that name a fit and a phase."""
     usable = ~np.isnan(y + X.sum(axis=-1))
     weights = usable * np.exp(np.linspace(-2, 0, y.shape[1]))
     weights /= weights.sum(axis=1, keepdims=True) + 1e-300
     X, y = np.nan_to_num(X), np.nan_to_num(y)
     center = np.einsum("ft,ftk->fk", weights, X)
-    spread = np.sqrt(np.einsum("ft,ftk->fk", weights, (X - center[:, None]) ** 2)) + 1e-9 * abs(center) + 1e-300
+    spread = (
+        np.sqrt(np.einsum("ft,ftk->fk", weights, (X - center[:, None]) ** 2))
+        + 1e-9 * abs(center)
+        + 1e-300
+    )
     X = ((X - center[:, None]) / spread[:, None]).clip(-4, 4)
     asked = np.nan_to_num((known - center[fit]) / spread[fit]).clip(-4, 4)
     asked, values = np.c_[asked, asked**2], np.concatenate([X, X**2, y[..., None]], axis=-1)
-    by_phase, values = weights.reshape(len(y), -1, cycle, 1), values.reshape(len(y), -1, cycle, values.shape[-1])
+    by_phase, values = (
+        weights.reshape(len(y), -1, cycle, 1),
+        values.reshape(len(y), -1, cycle, values.shape[-1]),
+    )
     means = ratio((by_phase * values).sum(axis=1), by_phase.sum(axis=1))
     values = np.nan_to_num(values - means[:, None]).reshape(*y.shape, -1)
     gram, forecasts = (values * weights[..., None]).transpose(0, 2, 1) @ values, []

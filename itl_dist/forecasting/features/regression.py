@@ -1,6 +1,6 @@
 """A linear correction of the local forecast, which all series share.
 
-It learns how far to trust each part of that forecast, and the effects of known columns and holidays.
+It learns how far to trust each part of it, and the effects of known columns and holidays.
 """
 
 from typing import Annotated
@@ -8,13 +8,13 @@ from typing import Annotated
 import numpy as np
 
 from itl_dist._util.records import Array, record
+from itl_dist.compute.smoothing import OUTPUTS
 from itl_dist.forecasting.features import recent_effects
 from itl_dist.forecasting.features.base import Queries
 from itl_dist.forecasting.features.holidays import NearHolidays
 from itl_dist.forecasting.features.lags import Lagged, baseline, same_phase
 from itl_dist.forecasting.features.local import LocalModel
 from itl_dist.forecasting.features.past import Past, mean_of
-from itl_dist.forecasting.features.smoothing import OUTPUTS
 
 ODD_YEAR = 3.0
 """A year whose move is within so many errors of the other years' is never an odd one."""
@@ -63,9 +63,11 @@ class Regression:
         changes = [(change / error).clip(-_LARGEST_CHANGE, _LARGEST_CHANGE) for change in changes]
         blocks = [_crossed([*changes, np.ones(len(error))], knots)]
         if model.year:
-            blocks.append(_crossed(_yearly(queries, model, local, same_dates), np.ones((len(error), 1))))
+            blocks.append(
+                _crossed(_yearly(queries, model, local, same_dates), np.ones((len(error), 1)))
+            )
         size = (np.abs(forecast) / error).clip(max=100)[:, None].astype(np.float32)
-        for k in np.flatnonzero(self.deviations):
+        for k in np.flatnonzero(self.deviations).tolist():
             values, column = queries.known[:, k], queries.past(recent, k)
             if count := queries.columns.known.fields[k].categories:
                 blocks.append(size * (values[:, None] == np.arange(count)))
@@ -75,7 +77,8 @@ class Regression:
                 moves = [(values - other) / self.deviations[k] for other in others]
                 moves.append(moves[len(moves) - len(queries.nearby) - 1] ** 2)
                 blocks.append(
-                    _crossed(moves, knots) * (local["size of residuals"] / error)[:, None].clip(max=20)
+                    _crossed(moves, knots)
+                    * (local["size of residuals"] / error)[:, None].clip(max=20)
                 )
             else:
                 move = np.nan_to_num(values - column.mean(recent)) / self.deviations[k]
@@ -101,11 +104,15 @@ def _levels(past: Past, periods: Array, model: LocalModel) -> list[Array]:
     return levels
 
 
-def _yearly(queries: Queries, model: LocalModel, local: dict[str, Array], same_dates: list[Array]) -> list[Array]:
+def _yearly(
+    queries: Queries, model: LocalModel, local: dict[str, Array], same_dates: list[Array]
+) -> list[Array]:
     """How the series moved in earlier years, where the local forecast does not move so."""
     past, periods, forecast = queries.past(model.lookback), queries.periods, local["forecast"]
     error = local["error"]
-    lagged = Lagged(model.seasons, past, periods, forecast, error, _LARGEST_CHANGE, tolerance=ODD_YEAR * error)
+    lagged = Lagged(
+        model.seasons, past, periods, forecast, error, _LARGEST_CHANGE, tolerance=ODD_YEAR * error
+    )
     moves, usual = lagged.yearly_moves(same_dates), baseline(past, periods, model.cycle) - forecast
     return [lagged.relative(move + usual * ("move" in name)) for name, move in moves.items()]
 

@@ -14,7 +14,7 @@ from itl_dist._util.notices import Notice
 from itl_dist._util.records import Array
 from itl_dist.data.calendar import month_days
 from itl_dist.data.columns import kind_of, numbers
-from itl_dist.forecasting.clock import DAY_SECONDS, WEEK_SECONDS, Clock, spelled_days
+from itl_dist.forecasting.clock import DAY_SECONDS, WEEK_SECONDS, Clock, Unit, spelled_days
 
 _SPELLINGS = {"%Y%m": "months", "%Y%m%d": "days", "%G%V": "ISO weeks"}
 _YEARS = 1900, 2199
@@ -98,7 +98,8 @@ def _monthly(daily: Clock, times: pa.ChunkedArray) -> Clock | None:
     dates, within = np.divmod(daily.ticks(times), DAY_SECONDS)
     (since, until), offset = month_days(dates), _commonest(within)
     blank = replace(daily, start=0, width=1, offset=offset)
-    for unit, distance in (("month end", until), ("month", since)):
+    ends: dict[Unit, Array] = {"month end": until, "month": since}
+    for unit, distance in ends.items():
         if np.mean(distance > 0) > 0.1 and distance.max() <= 4:
             return _regular(replace(blank, unit=unit, lead=0, working_days=True), times)
     if np.mean(until == 0) > 0.5:

@@ -12,8 +12,9 @@ from scipy.optimize import brentq
 from itl_dist._util.hashing import uniform
 from itl_dist._util.records import Array
 from itl_dist.forecasting.columns import TableColumns
-from itl_dist.forecasting.features.around_local import LARGEST, AroundLocal
+from itl_dist.forecasting.features.around_local import ERROR, LARGEST, AroundLocal
 from itl_dist.forecasting.features.base import BASE, SCALE, Queries
+from itl_dist.forecasting.features.local import LocalModel
 from itl_dist.forecasting.features.nearby import queries_within
 from itl_dist.forecasting.panel import Panel
 
@@ -21,6 +22,8 @@ TARGET, WEIGHT, PERIOD = "target", "weight", "period"
 _LEAST_ERROR = 0.1
 """A count that hardly ever changes gets no more weight than one that errs by this much."""
 _PIECE_ROWS = 2**15
+_MOST_REPEATS = 8
+_LOCAL_PERIODS, _ROWS_AN_ORIGIN = 5e7, 3
 _RUN_HORIZONS = 16
 
 
@@ -28,47 +31,64 @@ _RUN_HORIZONS = 16
 class Selection:
     """Which origins and periods of a panel are examples.
 
-    A series is cut into whole horizons, so that each target serves once and the errors along a
-    horizon can be compared. It is cut ``repeats`` times, from other phases. Beyond the age
-    ``reach``, ever fewer of the horizons are kept. With a ``day`` of several periods, about half of
-    the origins are at the last origin's time of day, from which forecasts are likeliest to start.
+    A series is cut into whole horizons in ``repeats`` × ``choices`` ways, and each target serves in
+    ``repeats`` of those. So the errors along a horizon can be compared, but few examples share one
+    origin's features. Beyond the age ``reach``, ever fewer of the horizons are kept. With a ``day``
+    of several periods, half of the ways start at the last origin's time of day, as forecasts will.
     """
 
     horizon: int
     repeats: int
+    choices: int
     reach: float
     day: int
     seed: int
 
     @classmethod
     def of(
-        cls, panel: Panel, horizon: int, day: int, span: tuple[int, float], seed: int
+        cls, panel: Panel, local: LocalModel, day: int, span: tuple[int, float], seed: int
     ) -> "Selection":
         """The selection that has about as many examples as ``span`` allows."""
-        counts = sum((~np.isnan(part.targets)).sum(axis=0) for _, part in panel.parts())
-        ages, (fewest, most) = np.arange(panel.targets.shape[1], 0, -1) + horizon, span
-        repeats, reach = int(np.clip(round(fewest / np.sum(counts)), 1, horizon)), math.inf
-        if np.sum(counts) > most:
+        counts = np.sum(
+            [(~np.isnan(part.targets)).sum(axis=0) for _, part in panel.parts()], axis=0
+        )
+        horizon, length, (fewest, most), reach = (
+            local.horizon,
+            panel.targets.shape[1],
+            span,
+            math.inf,
+        )
+        repeats = int(np.clip(round(fewest / counts.sum()), 1, min(horizon, _MOST_REPEATS)))
+        # Each origin costs a local fit, in proportion to the periods that it reads.
+        origins = _LOCAL_PERIODS / min(local.lookback, length)
+        rows, ages = min(counts.sum() * repeats, most), np.arange(length, 0, -1) + horizon
+        choices = int(
+            np.clip(
+                origins * horizon / rows,
+                1,
+                min(horizon // repeats, max(horizon // _ROWS_AN_ORIGIN, 1)),
+            )
+        )
+        if counts.sum() > most:
             reach = brentq(
                 lambda age: counts @ np.minimum(np.sqrt(age / ages), 1) - most, 0, ages[0]
             )
-        return cls(horizon, repeats, reach, day if horizon % day == 0 else 1, seed)
+        return cls(horizon, repeats, choices, reach, day if horizon % day == 0 else 1, seed)
 
     def __call__(self, panel: Panel, before: int) -> Array:
-        """The series, origin and period (3, n) of each example, in a part that others come before."""
-        horizon, repeats = self.horizon, self.repeats
-        series, places = np.repeat(np.nonzero(~np.isnan(panel.targets)), repeats, axis=1)
-        names, repeat = (series + before) * 2**32, np.arange(len(series)) % repeats
-        draw = uniform(names + places // (_RUN_HORIZONS * horizon), self.seed)
-        phase = (2 * horizon * draw).astype(np.int64) + repeat * horizon // repeats
-        aligned = (
-            (draw < 0.5)
-            if repeats == 1
-            else repeat < max(min(repeats, horizon // self.day) // 2, 1)
+        """The series, origin and period (3, n) of each example, in a part after ``before`` series."""
+        horizon, length, ways = self.horizon, panel.targets.shape[1], self.repeats * self.choices
+        series, places = np.repeat(np.nonzero(~np.isnan(panel.targets)), self.repeats, axis=1)
+        names, way = (series + before) * 2**32, np.arange(len(series)) % self.repeats
+        way += self.repeats * (self.choices * uniform(names + places, self.seed + 2)).astype(
+            np.int64
         )
-        phase -= aligned * ((phase + panel.targets.shape[1]) % self.day)
+        draw = uniform(names + places // (_RUN_HORIZONS * horizon), self.seed)
+        phase = (2 * horizon * draw).astype(np.int64) + way * horizon // ways
+        aligned = draw < 0.5 if ways == 1 else way % 2 == 0
+        phase -= aligned * ((phase + length) % self.day)
         origins = places - 1 - (places + phase) % horizon
-        age = panel.targets.shape[1] - origins + horizon / 2
+        age = length - origins + horizon / 2
         kept = (origins >= 0) & (uniform(names + origins, self.seed + 1) ** 2 * age < self.reach)
         return np.array([series, origins + panel.first, places + panel.first])[:, kept]
 
@@ -154,7 +174,7 @@ class Examples:
         scaled = (y - base) / scale
         if self.features.scaling in ("counts", "amounts"):
             # Each series counts alike, whatever its size. Levels do so as they are.
-            weight = weight / np.maximum(table["error"], _LEAST_ERROR)
+            weight = weight / np.maximum(table[ERROR], _LEAST_ERROR)
             scaled = np.where(y >= 0, np.maximum(scaled, 0), scaled)
         scaled = (
             np.rint(scaled) if self.features.scaling == "counts" else scaled.clip(-LARGEST, LARGEST)

@@ -13,7 +13,12 @@ from itl_dist.forecasting.columns import SeriesSettings, TableColumns
 from itl_dist.forecasting.features.around_local import AroundLocal
 from itl_dist.forecasting.fitting.examples import Examples, Selection
 from itl_dist.forecasting.fitting.holidays import holidays_for
-from itl_dist.forecasting.fitting.local import choose_local_model, choose_scaling, drifting_fields
+from itl_dist.forecasting.fitting.local import (
+    choose_local_model,
+    choose_scaling,
+    drifting_fields,
+    past_says_little,
+)
 from itl_dist.forecasting.fitting.regression import blank_regression, fit_regression
 from itl_dist.forecasting.panel import PART_CELLS, Panel
 from itl_dist.forecasting.shocks import forget_shocks
@@ -25,6 +30,8 @@ FEWEST_EXAMPLES = 100_000
 MOST_EXAMPLES = {"fast": 300_000, "normal": 1_000_000, "thorough": math.inf}
 """By effort."""
 _REGRESSION_EXAMPLES = 120_000
+_MOST_NAMED = 256
+"""Where the past says little, a series column of so many values is a feature in any case."""
 _CENSORING_ROUNDS = 3
 _SERIES_A_GROUP = 5
 """A series column is a feature if so many series share each of its values, on average."""
@@ -70,7 +77,7 @@ def examples_of(
     day = features.local.cycle if (clock.seconds or math.inf) < DAY_SECONDS else 1
 
     def examples(rows: Panel, peers: Panel, most: float) -> Examples:
-        selection = Selection.of(rows, horizon, day, (FEWEST_EXAMPLES, most), seed)
+        selection = Selection.of(rows, features.local, day, (FEWEST_EXAMPLES, most), seed)
         return Examples.of(columns, features, rows, peers, selection)
 
     job.monitor.stage("Fitting the local forecasts")
@@ -81,6 +88,16 @@ def examples_of(
             examples(_taken(panel, some), peers, _REGRESSION_EXAMPLES), job.threads
         )
         complete_demand(columns, features, panel, peers, scale, job.threads)
+    if features.regression.continuous and past_says_little(
+        examples(sample, peers, _REGRESSION_EXAMPLES / 4)
+    ):
+        named = (
+            column.name for column in columns.series if column.fields[0].categories <= _MOST_NAMED
+        )
+        features, columns = (
+            replace(features, scaling="none"),
+            replace(columns, groups=(*dict.fromkeys([*groups, *named]),)),
+        )
     found = examples(replace(panel, censored=None), peers, MOST_EXAMPLES[job.settings.effort])
     job.monitor.inform(
         f"{len(panel.keys):,} series over {periods:,} periods of {clock.frequency}, "

@@ -28,10 +28,13 @@ from itl_dist.forecasting.steps import Widening, in_series_units
 from itl_dist.model.distribution import Distributions
 from itl_dist.model.steps.base import adjust
 from itl_dist.model.tasks.columns import Sign, Signs, signs_by_field, signs_by_name
-from itl_dist.model.tasks.quantile import QuantileTask
+from itl_dist.model.tasks.quantile import QuantileTask, Transform
 from itl_dist.training.finish import Solved
 from itl_dist.training.fit import solve
 from itl_dist.training.job import Job
+
+_NETWORK_TARGETS = 20_000
+"""A network would learn fewer distinct targets than this by heart, and take most of the time."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,10 @@ class _Relay(Monitor):
         self.listener.inform(text)
 
     def notice(self, notice: Notice) -> None:
-        if notice.column is None and notice.details.get("name") != "trend_steps":
+        if notice.column is None and notice.details.get("name") not in (
+            "trend_steps",
+            "network_share",
+        ):
             self.listener.notice(notice)
 
 
@@ -79,23 +85,32 @@ def _signs(job: Job, columns: TableColumns) -> dict[int, int]:
     named = signs_by_name(job.task.monotonic_cst, job.roles.inputs)
     if others := [name for name in named if name not in columns.known.names]:
         raise InputError(f"monotonic_cst: column {others[0]!r} is not one that is known in advance")
-    return signs_by_field({**named}, columns.known)
+    return signs_by_field(cast(Signs, named), columns.known)
 
 
 def _job_of_examples(job: Job, examples: Examples, signs: dict[int, int], seed: int) -> Job:
-    """Targets follow their local forecasts in a line, so they are not bent. Scaling moves bounds."""
-    features = tuple(name for name in examples.columns if name not in (TARGET, WEIGHT, PERIOD, BASE, SCALE))
+    """Errors have long tails, which trees would chase unless they are bent. Bounds come later."""
+    features = tuple(
+        name for name in examples.columns if name not in (TARGET, WEIGHT, PERIOD, BASE, SCALE)
+    )
     names = field_names(examples.table_columns)
     ordered: Signs = {
         names[k] + end: cast(Sign, sign) for k, sign in signs.items() for end in ("", ", change")
     }
-    task = replace(cast(QuantileTask, job.task), target_transform="linear", bounds=None)
+    transform: Transform = "linear" if examples.features.scaling == "none" else "asinh"
+    task = replace(cast(QuantileTask, job.task), target_transform=transform, bounds=None)
+    settings = replace(job.settings, time_column=PERIOD, trend_steps=1, random_state=seed)
+    if (
+        settings.network_share is None
+        and examples.rows < _NETWORK_TARGETS * examples.selection.repeats
+    ):
+        settings = replace(settings, network_share=0)
     return replace(
         job,
         source=examples,
         roles=Roles(features, TARGET, WEIGHT, (PERIOD,)),
         task=replace(task, monotonic_cst=ordered or None),
-        settings=replace(job.settings, time_column=PERIOD, trend_steps=1, random_state=seed),
+        settings=settings,
         monitor=_Relay(job.monitor),
         checks_periods=False,
         shares_targets=True,

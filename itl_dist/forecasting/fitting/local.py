@@ -5,14 +5,16 @@ import numpy as np
 from itl_dist._util.records import Array
 from itl_dist.forecasting.clock import Seasons
 from itl_dist.forecasting.columns import TableColumns
-from itl_dist.forecasting.features.around_local import Scaling
+from itl_dist.forecasting.features.around_local import LARGEST, Scaling
 from itl_dist.forecasting.features.local import LocalModel
 from itl_dist.forecasting.features.past import mean_of, ratio
 from itl_dist.forecasting.features.peers import FEWEST_PEERS, group_sums, relative_targets
+from itl_dist.forecasting.fitting.examples import Examples, targets_and_weights
 from itl_dist.forecasting.panel import Panel
 
 _SMALL_COUNT = 10
 """Where half of the counts are at most this, their steps matter more than their sizes differ."""
+_LEAST_SKILL = 0.95
 _MANY_ZEROS = 0.1
 _LONGEST_CYCLE = 60
 _CYCLE_GAIN = 0.1
@@ -45,6 +47,16 @@ def choose_scaling(sample: Panel, whole: bool) -> Scaling:
     return "amounts" if np.mean(y == 0) > _MANY_ZEROS else "levels"
 
 
+def past_says_little(examples: Examples) -> bool:
+    """Whether the local forecasts do no better than one constant for all series."""
+    errors, model = np.zeros(2), examples.features.local
+    for queries in examples.queries(0, examples.rows):
+        found, (y, weights) = examples.features.estimate(queries), targets_and_weights(queries)
+        misses = np.abs([y - found.local["forecast"], y - model.center]) / found.local["error"]
+        errors += misses.clip(max=LARGEST) @ weights
+    return bool(errors[0] > _LEAST_SKILL * errors[1])
+
+
 def drifting_fields(columns: TableColumns, sample: Panel) -> list[int]:
     """The numbers whose level says when a row is from, which would mislead about later rows.
 
@@ -53,7 +65,11 @@ def drifting_fields(columns: TableColumns, sample: Panel) -> list[int]:
     found, known = [], len(columns.known.fields)
     for k, field in enumerate([*columns.known.fields, *columns.past.fields]):
         values = sample.columns[k].astype(np.float64)
-        if field.categories or k in columns.fixed_fields or len(np.unique(values[~np.isnan(values)])) <= 2:
+        if (
+            field.categories
+            or k in columns.fixed_fields
+            or len(np.unique(values[~np.isnan(values)])) <= 2
+        ):
             continue
         half = values.shape[1] // 2
         apart = np.abs(mean_of(values[:, half:].T) - mean_of(values[:, :half].T))
@@ -63,7 +79,7 @@ def drifting_fields(columns: TableColumns, sample: Panel) -> list[int]:
 
 
 def _best_peers(columns: TableColumns, sample: Panel, seasons: Seasons) -> tuple[str | None, float]:
-    """The column whose groups move most alike, and how far a series follows the rest of its group."""
+    """The column whose groups move most alike, and how far a series follows its group."""
     if len(sample.keys) < FEWEST_PEERS:
         return None, 0.0
     (relative, weights), lag = relative_targets(sample), max(seasons.year // 4, 1)

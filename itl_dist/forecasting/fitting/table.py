@@ -32,6 +32,11 @@ def read_panel(job: Job, settings: SeriesSettings) -> tuple[TableColumns, Panel,
         countries_of(settings.holidays, columns)  # A wrong name is refused before the long work.
     listed = PanelReader(columns, job.roles, job.task).read(job.source, job.executor, job.monitor)
     columns, panel = listed.columns, listed.panel
+    if columns.censored is not None and all(_is_censored(part) for _, part in panel.parts()):
+        raise InputError(
+            f"every row is censored by {columns.censored!r}, which must be true only where "
+            "sales fell short of demand"
+        )
     fixed = fixed_fields(panel, len(columns.known.fields))
     varying = {
         field.column for field, same in zip(columns.known.fields, fixed, strict=True) if not same
@@ -45,3 +50,7 @@ def read_panel(job: Job, settings: SeriesSettings) -> tuple[TableColumns, Panel,
         disk_arrays.release(listed.states)
     job.monitor.notice_all(clean(replace(listed, columns=columns), settings.horizon))
     return columns, panel, counts
+
+
+def _is_censored(panel: Panel) -> bool:
+    return panel.censored is not None and np.array_equal(panel.censored, panel.targets, True)

@@ -1,4 +1,4 @@
-"""From a panel as its rows gave it to one that can be forecast from, with notices of each change."""
+"""From a panel as its rows gave it to one that can be forecast, with a notice of each change."""
 
 from collections import Counter
 
@@ -14,10 +14,10 @@ from itl_dist.forecasting.reading.reader import Listed
 _WILD = 100.0
 """A target is wild if it is so many times as large as all but a few of its series'."""
 _TEMPLATES = {
-    "wild_targets": "{count:,} of the rows were left out, for a target far beyond its series': {examples}",
+    "wild_targets": "{count:,} of the rows were left out, for a wild target: {examples}",
     "absent_as_zero": (
-        "{count:,} periods of the series have no row, and count as zero{reason}; if their demand is "
-        "unknown, set missing_periods='unknown'"
+        "{count:,} periods of the series have no row, and count as zero{reason}; if their demand "
+        "is unknown, set missing_periods='unknown'"
     ),
     "absent_as_unknown": (
         "{count:,} periods of the series have no row, and count as unknown; if they had no demand, "

@@ -97,7 +97,7 @@ def _by_phase(values: Array, week: int) -> Array:
 
 
 def _closed(sold: Array, open_for_sale: Array, week: int) -> Array:
-    """The times of the week at which a series hardly ever has sales, while it mostly has at others."""
+    """The times of the week at which a series hardly has sales, while it mostly has at others."""
     sales, weeks = (np.nansum(_by_phase(flags, week), axis=1) for flags in (sold, open_for_sale))
     closed = (ratio(sales, weeks) <= 1 - _CLOSED_SHARE) & (weeks >= 3)
     closed &= (ratio((sales * ~closed).sum(1), (weeks * ~closed).sum(1)) >= _CLOSED_SHARE)[:, None]
@@ -143,7 +143,7 @@ def _runs(flags: Array) -> tuple[Array, Array]:
 
 
 def _fill_columns(columns: TableColumns, panel: Panel, present: Array, zeros: Array) -> None:
-    """A column that series share at each time is taken from the others. Any other stays as it was."""
+    """A column that series share at each time comes from the others. Any other is carried on."""
     last = np.maximum.accumulate(
         np.where(present, np.arange(present.shape[1], dtype=np.int32), 0), axis=1
     )

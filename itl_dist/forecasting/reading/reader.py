@@ -1,4 +1,4 @@
-"""Workers read the rows of a long table, in any order, and the driver puts their numbers in place."""
+"""Workers read a long table's rows, in any order, and the driver puts their numbers in place."""
 
 import functools
 from dataclasses import dataclass, replace
@@ -185,8 +185,9 @@ def _place(listed: Listed, block: _Block, outline: Outline, sums: Array | None) 
         cells, y, censored, means = _added(listed, sums.reshape(-1), cells, y, censored, means)
     elif len(twice := cells[(states[cells] == GIVEN) | pd.Index(cells).duplicated()]):
         series, place = divmod(int(twice[0]), panel.targets.shape[1])
+        named = listed.columns.describe(panel.keys[series], panel.first + place)
         raise InputError(
-            f"there are duplicate rows for {listed.columns.describe(panel.keys[series], panel.first + place)}: "
+            f"there are duplicate rows for {named}: "
             "name the column that tells them apart in series_columns (--series), or fit with "
             "frequency (--frequency), such as 'D', to add them up"
         )
@@ -244,8 +245,8 @@ def _check_jumps(columns: TableColumns, history: Panel, periods: Array) -> None:
     if len(gaps := np.flatnonzero(np.diff(filled) > history.targets.shape[1])):
         raise InputError(
             f"{clock.column!r} jumps from {clock.name(filled[gaps[0]])} to "
-            f"{clock.name(filled[gaps[0] + 1])}, which is further than the history is long: correct "
-            "the times, or fit again"
+            f"{clock.name(filled[gaps[0] + 1])}, which is further than the history is long: "
+            "correct the times, or fit again"
         )
 
 

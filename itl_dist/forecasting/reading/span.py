@@ -104,7 +104,7 @@ def whole_periods(
     kept = outline[int(early) : len(outline.periods) - late]
     if not len(kept.periods):
         raise InputError(
-            f"the rows cover only a part of the period {names}: give all the rows of a period at once"
+            f"the rows cover only a part of the period {names}: give all its rows at once"
         )
     template = "the rows cover only a part of the period {names}, so those were left out"
     return kept, [Notice.of("partial_periods", template, names=names)] if names else []

@@ -80,7 +80,7 @@ class Scoring(Section):
     """The rows to predict after each run. ``out`` is a folder that gains a file, or one file.
 
     A forecaster needs no ``source`` unless a column is known in advance. It can also write
-    ``totals`` by the columns ``total_by``, and ``orders`` for a ``plan``, which are such places too.
+    ``totals`` by the columns ``total_by``, and ``orders`` for a ``plan``, in the same way.
     """
 
     source: Location | None = None
