@@ -49,7 +49,7 @@ class Entry:
         return self.answer(future)
 
     def answer(self, future: pd.DataFrame) -> np.ndarray:
-        """The deciles. Where the last targets were blank, the rows past the horizon get its last."""
+        """The deciles. After blank last targets, the rows past the horizon get its last."""
         assert self.model is not None
         name = self.task["time"]
         last = self.model.future()[name].max()

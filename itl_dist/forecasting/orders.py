@@ -10,6 +10,7 @@ from itl_dist._util.errors import InputError
 from itl_dist._util.notices import Notice, Notices
 from itl_dist._util.records import Array
 from itl_dist.data.columns import match_columns, numbers
+from itl_dist.data.spelling import match_names
 from itl_dist.forecasting import scenarios
 from itl_dist.forecasting.forecaster import Ahead, Forecaster
 
@@ -34,9 +35,11 @@ class Plan:
     @classmethod
     def read(cls, forecaster: Forecaster, table: pa.Table) -> "Plan":
         """The plan in a table, if all its rows are valid."""
-        names = plan_columns(forecaster)
+        names = [*(column.name for column in forecaster.columns.series), LEAD_TIME, SERVICE_LEVEL]
+        spaced = match_names(table.column_names, [name.replace("_", " ") for name in names[-2:]])
+        asked = [spaced.get(name.replace("_", " "), name) for name in names]
         try:
-            named = table.select(match_columns(table.column_names, names)).rename_columns(names)
+            named = table.select(match_columns(table.column_names, asked)).rename_columns(names)
         except InputError as error:
             raise InputError(f"the plan: {error}") from None
         keys, series = forecaster.columns.keys(named)
@@ -54,11 +57,6 @@ class Plan:
                 item = forecaster.columns.describe(keys[series[wrong[0]]])
                 raise InputError(f"the plan's {rule}, but {item} has {found}")
         return cls(keys, series, lead.clip(max=2**31).astype(np.int64), level)
-
-
-def plan_columns(forecaster: Forecaster) -> list[str]:
-    """The columns that a plan needs."""
-    return [*(column.name for column in forecaster.columns.series), LEAD_TIME, SERVICE_LEVEL]
 
 
 def lead_time_demand(

@@ -10,6 +10,7 @@ from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
 from itl_dist.estimators.forecaster import InfiniteForecaster, rows_of
 from itl_dist.forecasting import scenarios
+from itl_dist.forecasting.tables import Request
 from itl_dist.reports import charts, forecast_charts
 
 
@@ -25,7 +26,7 @@ def fan(model: InfiniteForecaster, X: Any, y: Any, levels: Array) -> tuple[Any, 
     else:
         groups = pd.DataFrame({"period": ahead.periods})
         answers = scenarios.totals(
-            forecaster, ahead, matrix, groups, list(levels), scenarios.TOTAL_SAMPLES, 0
+            forecaster, ahead, matrix, groups, list(levels), *Request().scenarios
         ).to_numpy()
     history = forecaster.history.of_keys(ahead.keys)
     observed = history.until(periods[-1], periods[-1] + 1 - history.first, 0)

@@ -13,7 +13,6 @@ from itl_dist.data.rows import Source
 from itl_dist.data.sources.request import as_written
 from itl_dist.data.sources.view import View
 from itl_dist.forecasting.forecaster import Forecaster
-from itl_dist.forecasting.orders import LEAD_TIME, SERVICE_LEVEL
 from itl_dist.workflows.config.data import Data
 
 
@@ -42,7 +41,6 @@ def read_future(
 def read_plan(forecaster: Forecaster, data: Data, monitor: Monitor) -> pa.Table:
     """Every column of a plan, with its keys as they are written."""
     types: dict[str, Kind] = {column.name: "category" for column in forecaster.columns.series}
-    types |= {LEAD_TIME: "number", SERVICE_LEVEL: "number"}
     try:
         with data.model_copy(update={"types": types, "drop": []}).open(monitor) as source:
             return _whole_table(source, source.columns)

@@ -86,7 +86,7 @@ def test_the_clock_goes_on_as_the_table_would(name):
 
 
 def test_a_closed_time_is_refused_and_a_few_sales_close_nothing():
-    with pytest.raises(ItlError, match="2019-01-05.* closed.* frequency"):
+    with pytest.raises(ItlError, match=r"2019-01-05.* closed.* frequency"):
         find_clock("t", column(dates("B"))).periods(column(dates("D")))
     assert (
         find_clock("t", column(dates("D", 40)[[0, 1, 2, 8, 9, 15, 21, 23, 30, 36]])).open_slots

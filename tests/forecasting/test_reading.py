@@ -66,7 +66,7 @@ def test_filled_rows_get_the_columns_that_they_would_have_had():
     whole = SLOW.assign(
         event=np.where(day == 5, "fair", None), price=SLOW["item"].str[1:].astype(float)
     )
-    whole.loc[day == 9, "event"] = "market"
+    whole.loc[day.isin([9, 19]), "event"] = "market"
     assert_array_equal(read(whole[whole["units"] > 0])[0].columns, read(whole)[0].columns)
 
 

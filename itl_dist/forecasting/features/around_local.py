@@ -168,6 +168,12 @@ class AroundLocal:
         names, found = field_names(queries.columns), dict[str, Array]()
         for place, k in enumerate(self.regression.continuous):
             values = queries.nearby[:, :, place]
-            sides = {"before": values[1:4], "after": values[4:7], "around": values}
+            sides = {
+                "before": values[1:3],
+                "just before": values[3:4],
+                "just after": values[4:5],
+                "after": values[5:7],
+                "around": values,
+            }
             found |= {f"{names[k]}, {side}": it.mean(axis=0) for side, it in sides.items()}
         return found

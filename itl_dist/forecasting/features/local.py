@@ -13,7 +13,8 @@ from itl_dist.forecasting.features.lags import size_of
 from itl_dist.forecasting.features.past import first_of
 from itl_dist.forecasting.panel import Panel
 
-_PRIOR_PERIODS = 2
+_PRIOR_PERIODS = 4
+"""With so many targets, a series' own errors count as much as those of the others."""
 
 
 @record("local_model")
@@ -73,8 +74,11 @@ class LocalModel:
         found = dict(zip(OUTPUTS, np.nan_to_num(outputs), strict=True))
         past = queries.past(self.lookback)
         count, size = past.total(self.lookback)[1], size_of(past, self.cycle)
-        prior = _PRIOR_PERIODS * self.unrest * size * steps**0.25
-        error = (count * found["error"] + prior) / (count + _PRIOR_PERIODS)
+        trust = count**2 / (count**2 + _PRIOR_PERIODS**2)
+        prior, own = self.unrest * size * steps**0.25, found["error"]
+        # Among slow counts, a busy one errs by a far smaller share.
+        prior = np.where((count > _PRIOR_PERIODS) & (own > 0), np.minimum(prior, 3 * own), prior)
+        error = trust * own + (1 - trust) * prior
         error = np.where(error > 0, np.maximum(error, 1e-6 * size), self.least_error)
         found["forecast"][new], error[new] = self.center, self.spread
         return found | {"error": error, "size": size}

@@ -100,7 +100,11 @@ def _monthly(daily: Clock, times: pa.ChunkedArray) -> Clock | None:
     blank = replace(daily, start=0, width=1, offset=offset)
     ends: dict[Unit, Array] = {"month end": until, "month": since}
     for unit, distance in ends.items():
-        if np.mean(distance > 0) > 0.1 and distance.max() <= 4:
+        if (
+            np.mean(distance > 0) > 0.1
+            and np.mean(since == _commonest(since)) < 0.9
+            and distance.max() <= 4
+        ):
             return _regular(replace(blank, unit=unit, lead=0, working_days=True), times)
     if np.mean(until == 0) > 0.5:
         return _regular(replace(blank, unit="month end"), times)
@@ -127,7 +131,7 @@ def _with_closures(clock: Clock, times: pa.ChunkedArray) -> Clock:
     missed = 1 - min(len(slots) / (span / 7 * len(weekdays) * len(hours)), 0.95)
     if span < 14 or missed ** (span // 7 * len(hours)) > _CHANCE:
         weekdays = np.arange(7)
-    if missed ** (span * len(weekdays) / 7) > _CHANCE:
+    if span < 7 or missed ** (span * len(weekdays) / 7) > _CHANCE:
         hours = np.arange(day)
     if len(weekdays) * len(hours) == 7 * day:
         return clock

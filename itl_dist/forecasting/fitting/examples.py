@@ -76,7 +76,7 @@ class Selection:
         return cls(horizon, repeats, choices, reach, day if horizon % day == 0 else 1, seed)
 
     def __call__(self, panel: Panel, before: int) -> Array:
-        """The series, origin and period (3, n) of each example, in a part after ``before`` series."""
+        """Each example's series, origin and period (3, n), in a part after ``before`` series."""
         horizon, length, ways = self.horizon, panel.targets.shape[1], self.repeats * self.choices
         series, places = np.repeat(np.nonzero(~np.isnan(panel.targets)), self.repeats, axis=1)
         names, way = (series + before) * 2**32, np.arange(len(series)) % self.repeats

@@ -118,11 +118,7 @@ def _unreported(
 ) -> Array:
     """Where a series' newest rows, or any of a whole group's, are too few to be chance."""
     length, week = sold.shape[1], _week(columns)
-    silent = ~sold & _since_first(sold)
-    runs, at_end = _runs(silent)
-    last, earlier = runs[:, -1], np.where(at_end, 0, runs).max(axis=1)
-    share = (silent.sum(axis=1) - last + 1) / (_since_first(sold).sum(axis=1) - last + 2)
-    found = at_end & ((share**last < _CHANCE) & (last > 2 * earlier) & (last <= longest))[:, None]
+    found = np.zeros_like(sold)
     for codes in _groupings(columns, panel):
         [counts] = group_sums(codes, codes.max() + 1, sold.astype(np.float32))
         usual = np.median(np.nan_to_num(_by_phase(counts, week)), axis=1)[
@@ -131,7 +127,12 @@ def _unreported(
         runs, at_end = _runs((counts <= 0.2 * usual) & (usual >= 3))
         unlikely = (runs * usual / 2 > -np.log(_CHANCE)) & (runs <= longest)
         found |= (unlikely & (at_end | (runs > _LONGEST_CLOSURE * training)))[codes]
-    return np.asarray(found)
+    reported = _since_first(sold) & ~found
+    at_end = _runs(~sold)[1]
+    last, silent = (at_end & reported).sum(axis=1), ~sold & reported & ~at_end
+    share = (silent.sum(axis=1) + 1) / (reported.sum(axis=1) - last + 2)
+    late = (share**last < _CHANCE) & (last > 2 * _runs(silent)[0].max(axis=1)) & (last <= longest)
+    return np.asarray(found | (at_end & late[:, None]))
 
 
 def _runs(flags: Array) -> tuple[Array, Array]:
