@@ -55,6 +55,7 @@ nav:
           - how-to/explanations.md
           - how-to/reports.md
           - how-to/backtests.md
+          - how-to/series.md
           - how-to/forecasts.md
       - Large data:
           - how-to/lake.md

@@ -1,15 +1,21 @@
-"""The forecaster on real panels, beside nine LightGBM models on the same features and rows.
+"""The forecaster on real panels, with default settings.
 
     python -m benchmarks.forecasts DATA                   # the four panels, two origins each
-    python -m benchmarks.forecasts DATA --part totals     # a dozen origins, moved by update
-    python -m benchmarks.forecasts DATA --part large      # m5_two_stores, on two workers of 3 GB
+    python -m benchmarks.forecasts DATA --part exported   # m5_400 without its rows of zeros
+    python -m benchmarks.forecasts DATA --part service    # a dozen origins, moved by update
+    python -m benchmarks.forecasts DATA --part stock_outs # vn2, with and without them marked
+    python -m benchmarks.forecasts DATA --part large      # m5_two_stores, beside LightGBM
 
-DATA holds panels.toml, which has the better published peer's score, and panels/NAME.parquet.
+DATA holds panels.toml, which has the better published peer's score, panels/NAME.parquet, and the
+boards of `benchmarks.boards`.
 """
 
 import argparse
+import itertools
+import runpy
 import time
 import warnings
+from collections import defaultdict
 from pathlib import Path
 
 import lightgbm
@@ -24,40 +30,39 @@ from itl_dist import InfiniteForecaster
 from itl_dist.data.rows import Roles
 from itl_dist.data.sources.memory import TableSource
 from itl_dist.estimators.base import job_for
-from itl_dist.estimators.forecaster import series_settings
+from itl_dist.estimators.forecaster import rows_of, series_settings
 from itl_dist.executors.local_cluster import connect
 from itl_dist.executors.threads import ThreadExecutor
-from itl_dist.forecasting.columns import encode
-from itl_dist.forecasting.fitting.examples import PERIOD, TARGET, WEIGHT
-from itl_dist.forecasting.fitting.fit import examples_of, read_panel
+from itl_dist.forecasting.features.base import BASE, SCALE
+from itl_dist.forecasting.features.scaling import from_roots
+from itl_dist.forecasting.fitting.examples import TARGET, WEIGHT
+from itl_dist.forecasting.fitting.features import examples_of
+from itl_dist.forecasting.fitting.table import read_panel
 
 PANELS = ["m5_400", "walmart", "carparts", "chicago"]
 BAND = [0.05, 0.95]
 ORIGINS = 12
+LEAD_TIMES, SERVICE_LEVELS = (1, 7, 28), (0.9, 0.98)
 THREADS = 2
 
 
-def boosted(table: LongTable, fitted: InfiniteForecaster, horizons: int) -> tuple[float, float]:
+def boosted(table: LongTable, fitted: InfiniteForecaster) -> tuple[float, float]:
     """The score of 150 trees of 63 leaves a level, and their seconds, less those for features."""
-    (past, ahead), target = table.split(horizons), table.entry["target"]
-    source, forecast = TableSource(pa.table(past)), fitted._model
-    roles = Roles(tuple(past.columns.drop(target)), target)
-    job = job_for(fitted, source, roles, ThreadExecutor(2))
-    reader, panel, _ = read_panel(job, series_settings(fitted))
-    train = examples_of(job, reader.columns, panel, forecast.horizon, 0).table().to_pandas()
-    asked, columns = pa.table(ahead), forecast.columns
-    lagged, history = forecast.lagged(*columns.keys(asked), forecast.periods(asked))
-    test = columns.features(lagged, history, encode(columns.known, asked)).to_pandas()
-    started = time.perf_counter()
-    inputs = train.drop(columns=[TARGET, WEIGHT, PERIOD])
+    (past, ahead), target = table.split(1), table.entry["target"]
+    roles, settings = Roles(tuple(past.columns.drop(target)), target), series_settings(fitted)
+    job = job_for(fitted, TableSource(pa.table(past)), roles, ThreadExecutor(THREADS))
+    examples = examples_of(job, settings, *read_panel(job, settings)[:2], {}, 0)[0]
+    train, (forecaster, rows) = examples.table(0, examples.rows).to_pandas(), rows_of(fitted, ahead)
+    test = forecaster.features.table(forecaster.queries(rows)).to_pandas()
+    started, (base, scale) = time.perf_counter(), (test.pop(it).to_numpy() for it in (BASE, SCALE))
+    inputs = train[test.columns]
     inputs.columns = test.columns = [f"x{k}" for k in range(test.shape[1])]
     data = lightgbm.Dataset(inputs, train[TARGET], weight=train[WEIGHT])
     options = {"objective": "quantile", "num_leaves": 63, "num_threads": THREADS, "verbose": -1}
     models = [lightgbm.train(options | {"alpha": level}, data, 150) for level in LEVELS]
-    scaled = np.sort([model.predict(test) for model in models], axis=0)
-    quantiles = (lagged.base + lagged.scale * scaled).T
-    seconds = time.perf_counter() - started
-    return table.score(ahead, quantiles.clip(0 if past[target].min() >= 0 else None)), seconds
+    quantiles = (base + scale * np.sort([model.predict(test) for model in models], axis=0)).T
+    quantiles = from_roots(quantiles) if examples.features.scaling == "counts" else quantiles
+    return table.score(ahead, forecaster.scale.decode(quantiles)), time.perf_counter() - started
 
 
 def bands(table: LongTable, model: InfiniteForecaster, ahead: pd.DataFrame) -> np.ndarray:
@@ -77,42 +82,93 @@ def shown(shares: np.ndarray) -> list[str]:
 
 
 def accuracy(args: argparse.Namespace) -> None:
-    """Two origins of each panel. LightGBM, and the times, are for the later one."""
-    times, shares = ["Fit, s", "LightGBM's, s"], ["Rows in the band", "Series' totals"]
-    header("Panels", "Panel", "Loss", "Over the better peer's", "Over LightGBM's", *times, *shares)
-    ratios = []
+    """Two origins of each panel, with a fit for each. The time is the later one's."""
+    shares, ratios = ["Rows in the band", "Series' totals"], []
+    header("Panels", "Panel", "Loss", "Over the better peer's", "By origin", "Fit, s", *shares)
     for name in args.panels or PANELS:
-        table, runs, coverage = LongTable.read(args.data, name), [], []
+        table, losses, coverage = LongTable.read(args.data, name), [], []
         for horizons in (2, 1):
             (past, ahead), started = table.split(horizons), time.perf_counter()
             model = InfiniteForecaster(**table.settings).fit(*table.inputs_and_target(past))
-            ours = table.score(ahead, model.predict(ahead, LEVELS)), time.perf_counter() - started
-            runs.append(ours)
+            seconds = time.perf_counter() - started
+            losses.append(table.score(ahead, model.predict(ahead, LEVELS)))
             coverage.append(bands(table, model, ahead)[:2])
-        loss, (last, seconds) = np.mean(runs, axis=0)[0], runs[-1]
-        theirs, their_seconds = boosted(table, model, 1)
-        ratios.append([loss / table.entry["peer"], last / theirs])
-        cells = *(f"{it:.3f}" for it in ratios[-1]), f"{seconds:.0f}", f"{their_seconds:.0f}"
-        row(name, f"{loss:.5f}", *cells, *shown(np.mean(coverage, axis=0)))
-    row(
-        "Geometric mean",
-        "",
-        *(f"{geometric_mean(it):.3f}" for it in np.transpose(ratios)),
-        *[""] * 4,
+        ratios.append(np.mean(losses) / table.entry["peer"])
+        cells = f"{ratios[-1]:.3f}", ", ".join(f"{loss:.5f}" for loss in losses), f"{seconds:.0f}"
+        row(name, f"{np.mean(losses):.5f}", *cells, *shown(np.mean(coverage, axis=0)))
+    row("Geometric mean", "", f"{geometric_mean(ratios):.3f}", *[""] * 4)
+
+
+def exported(args: argparse.Namespace) -> None:
+    """As `accuracy` on m5_400, from only the rows with sales. All rows are scored."""
+    table, losses = LongTable.read(args.data, "m5_400"), []
+    for horizons in (2, 1):
+        past, ahead = table.split(horizons)
+        sold = past[past[table.entry["target"]] > 0]
+        model = InfiniteForecaster(**table.settings).fit(*table.inputs_and_target(sold))
+        losses.append(table.score(ahead, model.predict(ahead, LEVELS)))
+    header("Without rows of zeros", "Panel", "Loss", "By origin")
+    row("m5_400", f"{np.mean(losses):.5f}", ", ".join(f"{loss:.5f}" for loss in losses))
+
+
+def service(args: argparse.Namespace) -> None:
+    """One fit of m5_400, and then a horizon at a time: the demand below, and up to, a quantity."""
+    table, shares = LongTable.read(args.data, "m5_400"), defaultdict(list)
+    model, keys, time_column = (
+        InfiniteForecaster(**table.settings),
+        table.entry["series"],
+        table.entry["time"],
     )
+    for horizons in range(ORIGINS, 0, -1):
+        past, ahead = table.split(horizons)
+        (model.update if shares else model.fit)(*table.inputs_and_target(past))
+        steps = (ahead[time_column] - past[time_column].max()).dt.days
+        for lead_time, level in itertools.product(LEAD_TIMES, SERVICE_LEVELS):
+            demand = (
+                ahead[steps <= lead_time].groupby(keys, observed=True)[table.entry["target"]].sum()
+            )
+            plan = demand.index.to_frame(index=False).assign(
+                lead_time=lead_time, service_level=level
+            )
+            quantity = model.predict_lead_time(plan, ahead)["quantity"].to_numpy()
+            shares[lead_time, level].append(
+                [np.mean(demand < quantity), np.mean(demand <= quantity)]
+            )
+    header("Service achieved", "Lead time, days", *(f"At {level:.0%}" for level in SERVICE_LEVELS))
+    for lead_time in LEAD_TIMES:
+        means = (np.mean(shares[lead_time, level], axis=0) for level in SERVICE_LEVELS)
+        row(str(lead_time), *(f"{below:.1%} to {at_most:.1%}" for below, at_most in means))
 
 
-def totals(args: argparse.Namespace) -> None:
-    """One fit, and then a horizon at a time."""
-    header("Coverage of 90% bands", "Panel", "Rows", "Series' totals", "Daily totals")
-    for name in args.panels or ["m5_400", "chicago"]:
-        table, coverage = LongTable.read(args.data, name), []
-        model = InfiniteForecaster(**table.settings)
-        for horizons in range(ORIGINS, 0, -1):
-            past, ahead = table.split(horizons)
-            (model.update if coverage else model.fit)(*table.inputs_and_target(past))
-            coverage.append(bands(table, model, ahead))
-        row(name, *shown(np.mean(coverage, axis=0)))
+def stock_outs(args: argparse.Namespace) -> None:
+    """The mean forecast over the sales, less 1, in vn2's weeks in stock."""
+    protocol = runpy.run_path(str(args.data / "boards.py"))
+    task, whole = protocol["tasks"]()["vn2"], pd.read_parquet(args.data / "boards" / "vn2.parquet")
+    keys = [*task["series"], task["time"]]
+    header("vn2", "Stock-outs", "Bias in stock", "...within 8 weeks of a stock-out")
+    for marked in (False, True):
+        model = InfiniteForecaster(
+            horizon=task["horizon"],
+            time_column=task["time"],
+            series_columns=task["series"],
+            censored_column="sold_out" if marked else None,
+        )
+        parts = []
+        for history, future, y in protocol["windows"]("vn2"):
+            sold_out, sales = ~history.pop("in_stock"), history.pop(task["target"])
+            (model.update if parts else model.fit)(
+                history.assign(sold_out=sold_out) if marked else history, sales
+            )
+            lately = sold_out.groupby([history[key] for key in task["series"]]).agg(
+                lambda it: it[-8:].any()
+            )
+            found = future.assign(mean=model.predict_mean(future), y=y).join(
+                lately.rename("lately"), task["series"]
+            )
+            parts.append(found.merge(whole[[*keys, "in_stock"]], on=keys).query("in_stock"))
+        rows = pd.concat(parts)
+        biases = (it["mean"].sum() / it["y"].sum() - 1 for it in (rows, rows[rows["lately"]]))
+        row("marked" if marked else "not marked", *(f"{bias:+.1%}" for bias in biases))
 
 
 def large(args: argparse.Namespace) -> None:
@@ -129,13 +185,13 @@ def large(args: argparse.Namespace) -> None:
         )
     header("m5_two_stores", "Method", "Loss", "Fit and forecast, s")
     row("itl-dist", f"{loss:.5f}", f"{seconds:.0f}")
-    loss, seconds = boosted(table, model, 1)
+    loss, seconds = boosted(table, model)
     row("LightGBM", f"{loss:.5f}", f"{seconds:.0f}")
 
 
 def main() -> None:
     """Print one part's table."""
-    parts = {part.__name__: part for part in (accuracy, totals, large)}
+    parts = {part.__name__: part for part in (accuracy, exported, service, stock_outs, large)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--part", choices=parts, default="accuracy")

@@ -19,13 +19,12 @@ from itl_dist.forecasting.columns import TableColumns
 from itl_dist.forecasting.features.around_local import AroundLocal
 from itl_dist.forecasting.features.base import Queries
 from itl_dist.forecasting.features.nearby import queries_within
+from itl_dist.forecasting.features.scaling import DEVIATION_OVER_ERROR
 from itl_dist.forecasting.panel import Panel
 from itl_dist.model.target_scale import TargetScale
 
 _SWEEPS = 3
 _PIECE_CELLS = 2**17
-_DEVIATION_OVER_ERROR = 1.25
-"""As in a normal distribution."""
 
 
 def complete_demand(
@@ -70,7 +69,7 @@ def _complete(
     )
     for _ in range(_SWEEPS):
         found = features.estimate(asked)
-        deviation = _DEVIATION_OVER_ERROR * found.local["error"]
+        deviation = DEVIATION_OVER_ERROR * found.local["error"]
         panel.targets[cells] = _draws(
             features.forecast(found), deviation, panel.censored[cells], chance, scale
         )

@@ -164,13 +164,14 @@ class Forecaster:
         encoder, length = self.model.encoder, max(self.history.targets.shape[1], 16 * self.horizon)
         X = np.empty((len(ahead), len(encoder.fields)))
         for rows in ahead.batches(max(_BATCH_CELLS // length, 1)):
-            features = self.features.table(self._queries(ahead[rows]))
+            features = self.features.table(self.queries(ahead[rows]))
             X[rows] = encoder.encode(features)[0]
             for name in {BASE, SCALE} & set(encoder.names):  # However unusual, these two stay.
                 X[rows, encoder.positions([name])[0]] = features[name]
         return X
 
-    def _queries(self, ahead: Ahead) -> Queries:
+    def queries(self, ahead: Ahead) -> Queries:
+        """The rows as the features are asked about them."""
         panel, known, series = self.history.of_keys(ahead.keys), ahead.known.copy(), ahead.series
         for k in self.columns.fixed_fields:
             known[:, k] = np.where(np.isnan(known[:, k]), panel.latest(k)[series], known[:, k])

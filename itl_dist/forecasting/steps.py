@@ -9,6 +9,7 @@ from itl_dist._util.records import Array, record
 from itl_dist.data.encoder import Column, Encoder
 from itl_dist.data.extents import Extent, Extents
 from itl_dist.forecasting.features.base import BASE, SCALE, STEP
+from itl_dist.forecasting.features.scaling import from_roots
 from itl_dist.model.curves import Curves
 from itl_dist.model.fitted import Model
 from itl_dist.model.steps.base import Pipeline, Promise, Step
@@ -51,15 +52,18 @@ class SeriesUnits(Step):
     fitted_scale: TargetScale
     scale: TargetScale
     appended: bool = False
+    roots: bool = False
+    """Whether the base and the scale are those of the roots of counts."""
 
     def apply(self, earlier: Pipeline, X: Array) -> Curves:
         base, scale = X[:, self.fields].T[:, :, None]
         curves = earlier(np.ascontiguousarray(X[:, :-2]) if self.appended else X)
         decode = self.fitted_scale.unrounded if self.appended else self.fitted_scale.decode
-        return Curves(curves.grid, base + scale * decode(curves.values), self.scale)
+        values = base + scale * decode(curves.values)
+        return Curves(curves.grid, from_roots(values) if self.roots else values, self.scale)
 
 
-def in_series_units(model: Model, scale: TargetScale) -> Model:
+def in_series_units(model: Model, scale: TargetScale, roots: bool) -> Model:
     """The model of scaled targets as one of the targets, with the base and scale as last inputs."""
     encoder, extents, count = model.encoder, model.encoder.extents, len(model.encoder.fields)
     if extents is not None:
@@ -68,5 +72,5 @@ def in_series_units(model: Model, scale: TargetScale) -> Model:
         joined = {it: np.concatenate([getattr(extents, it), getattr(more, it)]) for it in names}
         extents = Extents(**joined, replaces=extents.replaces)
     wider = Encoder((*encoder.columns, Column(BASE, "number"), Column(SCALE, "number")), extents)
-    units = SeriesUnits((count, count + 1), model.task.scale, scale, appended=True)
+    units = SeriesUnits((count, count + 1), model.task.scale, scale, appended=True, roots=roots)
     return replace(model, encoder=wider).with_steps(units)

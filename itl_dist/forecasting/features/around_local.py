@@ -1,7 +1,6 @@
 """The features of a kernel model that learns what a corrected local forecast misses."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -18,19 +17,13 @@ from itl_dist.forecasting.features.lags import Lagged
 from itl_dist.forecasting.features.local import LocalModel, from_last_targets
 from itl_dist.forecasting.features.peers import peers_of
 from itl_dist.forecasting.features.regression import ODD_YEAR, Regression
+from itl_dist.forecasting.features.scaling import LARGEST, Scaling, base_and_scale
 from itl_dist.forecasting.panel import Panel
 
-Scaling = Literal["counts", "amounts", "levels", "none"]
-
-LARGEST = 50.0
-"""Scaled values are cut off here. Quantiles do not feel it, and a flat past makes no infinity."""
-_LARGEST_FEATURE = {"levels": 12.0, "amounts": 12.0, "counts": 100.0}
+_LARGEST_FEATURE = 12.0
 ERROR = "error"
 NEARBY = (-6, -3, -2, -1, 1, 2, 3, 6)
-_ZERO_REACH = 8.0
-"""A forecast within so many errors of zero may see zeros."""
-_COUNT_ERROR = 4.0
-"""Counts that err by more than this are scaled down until they do not."""
+_LEAST_COUNT_ERROR = 0.3
 _LOCAL = ("cycle", "year", "drift", "short trend", "shift")
 
 
@@ -47,12 +40,7 @@ class Estimate:
 
 @record("around_local")
 class AroundLocal:
-    """`Features`, for a kernel model of (y - base) / scale.
-
-    With the ``scaling`` "levels", those are the corrected forecast and its usual error. With
-    "amounts", the base is 0 wherever zeros may come, which keeps their point mass in one place.
-    With "counts", the scale of small ones is 1 as well, which keeps them whole. With "none",
-    the known columns say all that the past would, so the targets are fitted as they are.
+    """`Features`, for a kernel model of the targets under a ``scaling``.
 
     No feature falls as one of the ``ordered`` fields rises. The ``drifting`` fields are read only
     against their past.
@@ -106,7 +94,9 @@ class AroundLocal:
     def table(self, queries: Queries) -> pa.Table:
         found, columns = self.estimate(queries), queries.columns
         forecast, plain = self.forecast(found), columns.fixed_fields
-        base, scale = self._base_and_scale(forecast, found.local["error"])
+        base, scale = base_and_scale(
+            self.scaling, forecast, found.local["error"], self.local.spread
+        )
         numbers = {
             STEP: np.minimum(found.queries.periods - found.queries.origins, self.local.horizon)
         }
@@ -116,18 +106,21 @@ class AroundLocal:
                 numbers[STEP] <= self.local.cycle / 2, past.at(past.origins) / scale, np.nan
             )
         else:
-            numbers = self._history_features(found, forecast, base, scale) | numbers
+            numbers = self._history_features(found, forecast) | numbers
         numbers |= date_features(columns.clock, queries.periods, self.local.cycle)
         numbers |= self._nearby_features(queries) | {BASE: base, SCALE: scale}
         features = {name: pa.array(values, pa.float64()) for name, values in numbers.items()}
         features |= input_features(found.queries, self.recent, plain, self.ordered, self.drifting)
         return pa.table(features | (found.holidays.features() if found.holidays else {}))
 
-    def _history_features(
-        self, found: Estimate, forecast: Array, base: Array, scale: Array
-    ) -> dict[str, Array]:
+    def _history_features(self, found: Estimate, forecast: Array) -> dict[str, Array]:
         """None may tell one date from another, or the kernel would learn each date's errors."""
-        local, queries, largest = found.local, found.queries, _LARGEST_FEATURE[self.scaling]
+        largest = 2 * LARGEST if self.scaling == "small counts" else _LARGEST_FEATURE
+        local, queries, (base, scale) = (
+            found.local,
+            found.queries,
+            self._units(forecast, found.local["error"]),
+        )
         rows = self.seasons, queries.past(self.lookback), queries.periods
         lagged = Lagged(*rows, base, scale, largest, forecast, ODD_YEAR * local["error"])
         numbers = lagged.features(found.same_dates)
@@ -136,22 +129,17 @@ class AroundLocal:
         changes = {f"local {name}": local[name] for name in _LOCAL}
         changes["correction"] = forecast - local["forecast"]
         if self.scaling != "levels":
-            changes |= {"forecast": forecast - base, ERROR: local["error"]}
+            changes |= {"forecast": forecast, ERROR: local["error"]}
         if self.regression.continuous:
             changes |= {name: local[name] - base * ("fit" in name) for name in effects.OUTPUTS}
         numbers |= {name: lagged.relative(change) for name, change in changes.items()}
         return numbers | {name: local[name] for name in ("rate", "recent error")}
 
-    def _base_and_scale(self, forecast: Array, error: Array) -> tuple[Array, Array]:
-        if self.scaling == "levels":
-            return forecast, error
-        if self.scaling == "none":
-            return np.zeros(len(error)), np.full(len(error), self.local.spread)
-        reach = _ZERO_REACH * error
-        base = forecast - forecast.clip(-reach, reach)
+    def _units(self, forecast: Array, error: Array) -> tuple[Array, Array]:
+        """The base and scale of the features, which for counts are not on the scale of roots."""
         if self.scaling == "counts":
-            return np.rint(base), np.maximum(error / _COUNT_ERROR, 1)
-        return base, error + np.abs(forecast - base) / 2
+            return forecast, np.hypot(error, _LEAST_COUNT_ERROR)
+        return base_and_scale(self.scaling, forecast, error, self.local.spread)
 
     def _same_dates(self, queries: Queries, holidays: NearHolidays | None) -> list[Array]:
         """Near a holiday, the same date is the one as far from that holiday."""

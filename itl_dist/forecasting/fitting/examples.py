@@ -6,16 +6,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from scipy.optimize import brentq
 
 from itl_dist._util.hashing import uniform
 from itl_dist._util.records import Array
 from itl_dist.forecasting.columns import TableColumns
-from itl_dist.forecasting.features.around_local import ERROR, LARGEST, AroundLocal
+from itl_dist.forecasting.features.around_local import ERROR, AroundLocal
 from itl_dist.forecasting.features.base import BASE, SCALE, Queries
 from itl_dist.forecasting.features.local import LocalModel
 from itl_dist.forecasting.features.nearby import queries_within
+from itl_dist.forecasting.features.scaling import scaled
 from itl_dist.forecasting.panel import Panel
 
 TARGET, WEIGHT, PERIOD = "target", "weight", "period"
@@ -171,15 +173,15 @@ class Examples:
     def _table(self, queries: Queries) -> pa.Table:
         table, (y, weight) = self.features.table(queries), targets_and_weights(queries)
         base, scale = table[BASE].to_numpy(), table[SCALE].to_numpy()
-        scaled = (y - base) / scale
-        if self.features.scaling in ("counts", "amounts"):
-            # Each series counts alike, whatever its size. Levels do so as they are.
-            weight = weight / np.maximum(table[ERROR], _LEAST_ERROR)
-            scaled = np.where(y >= 0, np.maximum(scaled, 0), scaled)
-        scaled = (
-            np.rint(scaled) if self.features.scaling == "counts" else scaled.clip(-LARGEST, LARGEST)
+        cells = pd.util.hash_array(queries.panel.keys)[queries.series]
+        chance = uniform(
+            cells + (queries.periods * 2**12 - queries.origins).astype(np.uint64),
+            self.selection.seed,
         )
-        for name, values in {TARGET: scaled, WEIGHT: weight, PERIOD: queries.periods}.items():
+        u = scaled(self.features.scaling, y, base, scale, chance)
+        if self.features.scaling == "small counts":  # Each series counts alike, whatever its size.
+            weight = weight / np.maximum(table[ERROR], _LEAST_ERROR)
+        for name, values in {TARGET: u, WEIGHT: weight, PERIOD: queries.periods}.items():
             table = table.append_column(name, pa.array(values))
         return table
 

@@ -72,7 +72,7 @@ def fit_forecaster(job: Job, series_settings: SeriesSettings) -> Forecaster:
         model = solved.calibrated(skipped="mean")  # Scaled targets have no total to meet.
         model = solved.scored(model.with_steps(Widening.of(model.encoder, factors)))
     del solved  # Its sample makes room for the history.
-    model = in_series_units(model, scale)
+    model = in_series_units(model, scale, examples.features.scaling == "counts")
     summary = {"target": job.roles.target, "weight": job.roles.weight, "examples": examples.rows}
     model = model.with_summary(model.summary | summary | counts)
     features, panel = without_folds(examples.features), examples.panel
@@ -97,7 +97,9 @@ def _job_of_examples(job: Job, examples: Examples, signs: dict[int, int], seed: 
     ordered: Signs = {
         names[k] + end: cast(Sign, sign) for k, sign in signs.items() for end in ("", ", change")
     }
-    transform: Transform = "linear" if examples.features.scaling == "none" else "asinh"
+    transform: Transform = (
+        "linear" if examples.features.scaling in ("none", "small counts") else "asinh"
+    )
     task = replace(cast(QuantileTask, job.task), target_transform=transform, bounds=None)
     settings = replace(job.settings, time_column=PERIOD, trend_steps=1, random_state=seed)
     if (

@@ -5,15 +5,17 @@ import numpy as np
 from itl_dist._util.records import Array
 from itl_dist.forecasting.clock import Seasons
 from itl_dist.forecasting.columns import TableColumns
-from itl_dist.forecasting.features.around_local import LARGEST, Scaling
 from itl_dist.forecasting.features.local import LocalModel
 from itl_dist.forecasting.features.past import mean_of, ratio
 from itl_dist.forecasting.features.peers import FEWEST_PEERS, group_sums, relative_targets
+from itl_dist.forecasting.features.scaling import LARGEST, Scaling
 from itl_dist.forecasting.fitting.examples import Examples, targets_and_weights
 from itl_dist.forecasting.panel import Panel
 
 _SMALL_COUNT = 10
-"""Where half of the counts are at most this, their steps matter more than their sizes differ."""
+"""Whole numbers are fitted as counts if half of them are at most this."""
+_SLOW = 2.0
+"""Counts are small if nine series in ten have a mean below this."""
 _LEAST_SKILL = 0.95
 _MANY_ZEROS = 0.1
 _LONGEST_CYCLE = 60
@@ -42,8 +44,10 @@ def choose_local_model(columns: TableColumns, sample: Panel, horizon: int) -> Lo
 def choose_scaling(sample: Panel, whole: bool) -> Scaling:
     """How the targets of this panel are best brought to one scale."""
     y = sample.targets[~np.isnan(sample.targets)]
-    if whole and np.mean(y < 0) < 0.01 and np.median(y) <= _SMALL_COUNT:
-        return "counts"
+    if whole and y.min() >= 0 and np.median(y) <= _SMALL_COUNT:
+        return (
+            "small counts" if np.nanquantile(mean_of(sample.targets.T), 0.9) < _SLOW else "counts"
+        )
     return "amounts" if np.mean(y == 0) > _MANY_ZEROS else "levels"
 
 

@@ -10,10 +10,11 @@ from itl_dist._util.records import Array
 from itl_dist._util.threads import ordered_map
 from itl_dist.forecasting.clock import DAY_SECONDS
 from itl_dist.forecasting.columns import TableColumns
-from itl_dist.forecasting.features.around_local import LARGEST, AroundLocal
+from itl_dist.forecasting.features.around_local import AroundLocal
 from itl_dist.forecasting.features.base import Queries
 from itl_dist.forecasting.features.past import mean_of
 from itl_dist.forecasting.features.regression import Regression
+from itl_dist.forecasting.features.scaling import LARGEST
 from itl_dist.forecasting.fitting.examples import Examples, targets_and_weights
 from itl_dist.forecasting.panel import Panel
 
