@@ -151,7 +151,7 @@ class Forecaster:
             found = encode_with_notices(known, with_columns(table, known.names).columns)[1]
             given = (it for it in found if it.column in table.column_names)
             notices = Notices(given) + notices
-            refuse_unseen(known, notices, self.summary["settings"]["unseen"])
+            refuse_unseen(known, notices, self.summary["settings"].get("unseen", "missing"))
         ahead = Ahead(keys, series, self.periods(table), encode(known, table))
         if self.features.nearby[1] and self.horizon > 1:
             cells = series * (self.horizon + 2) + ahead.periods - self.history.origin
@@ -213,6 +213,11 @@ class Forecaster:
     def encode(self, inputs: Sequence[pa.ChunkedArray]) -> tuple[Array, Notices]:
         ahead, notices = self.read(pa.table(list(inputs), self.inputs.names))
         return self.matrix(ahead), notices
+
+    def example(self) -> Array:
+        known = np.full((1, len(self.columns.known.fields)), np.nan, np.float32)
+        first = np.array([self.history.origin + 1])
+        return self.matrix(Ahead(self.history.keys[:1], np.zeros(1, np.intp), first, known))
 
     def with_summary(self, summary: dict[str, Any]) -> "Forecaster":
         changed = replace(self, model=self.model.with_summary(summary))

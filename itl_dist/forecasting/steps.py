@@ -12,7 +12,7 @@ from itl_dist.forecasting.features.base import BASE, SCALE, STEP
 from itl_dist.forecasting.features.scaling import from_roots
 from itl_dist.model.curves import Curves
 from itl_dist.model.fitted import Model
-from itl_dist.model.steps.base import Pipeline, Promise, Step
+from itl_dist.model.steps.base import CurveStep, Pipeline, Promise, Step
 from itl_dist.model.target_scale import TargetScale
 
 
@@ -34,6 +34,23 @@ class Widening(Step):
     def apply(self, earlier: Pipeline, X: Array) -> Curves:
         ahead = 1 + np.arange(len(self.factors))
         return earlier(X).stretched(np.interp(X[:, self.field], ahead, self.factors))
+
+
+@record("shrinkage")
+class Shrinkage(CurveStep):
+    """Move each curve by a ``share`` of the way to one ``constant`` curve, on its own ``grid``."""
+
+    stage = "forecast"
+    keeps = Promise.LEVEL_ORDER | Promise.INPUT_ORDER
+    tilts_tails = False
+
+    share: float
+    grid: Annotated[Array, "grid"]
+    constant: Annotated[Array, "grid"]
+
+    def __call__(self, curves: Curves) -> Curves:
+        constant = Curves(self.grid, self.constant[None]).at(curves.grid)
+        return Curves(curves.grid, curves.values + self.share * (constant - curves.values))
 
 
 @record("series_units")

@@ -6,6 +6,7 @@ from dataclasses import field, replace
 from functools import cached_property
 from typing import Annotated, Any, Protocol, Self, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from itl_dist._util.errors import InputError
@@ -132,6 +133,9 @@ class Model:
     def encode(self, inputs: Sequence[pa.ChunkedArray]) -> tuple[Array, Notices]:
         return encode_with_notices(self.encoder, inputs)
 
+    def example(self) -> Array:
+        return np.ones((1, len(self.encoder.fields)))
+
     def with_summary(self, summary: dict[str, Any]) -> "Model":
         return replace(self, summary=summary)
 
@@ -165,6 +169,9 @@ class Fitted(Protocol):
 
     def encode(self, inputs: Sequence[pa.ChunkedArray]) -> tuple[Array, Notices]:
         """The model's matrix (n, fields), for the columns of `inputs` in their order."""
+
+    def example(self) -> Array:
+        """Some matrix of one row, whose making readies whatever `encode` needs."""
 
     def with_summary(self, summary: dict[str, Any]) -> Self:
         """A copy with another description."""

@@ -39,7 +39,7 @@ class ServedModel:
         predictor = Predictor.of(model)
         levels = np.atleast_1d(check_levels(model, None)[0])
         for rows in (1, 2):
-            predictor.answer(np.ones((rows, len(predictor.model.encoder.fields))), levels)
+            predictor.answer(model.example().repeat(rows, axis=0), levels)
         for column in model.inputs.columns:
             if column.effects:  # The first search builds the index of its values.
                 column.known.find(column.known.values[:1])

@@ -12,6 +12,7 @@ from itl_dist.data.columns import Kind
 from itl_dist.data.rows import Source
 from itl_dist.data.sources.request import as_written
 from itl_dist.data.sources.view import View
+from itl_dist.data.spelling import match_names
 from itl_dist.forecasting.forecaster import Forecaster
 from itl_dist.workflows.config.data import Data
 
@@ -34,7 +35,8 @@ def read_future(
     with data.open(monitor, forecaster, keep, by) as source:
         origins = source.origins if isinstance(source, View) else {}
         written = {as_written(name): name for name in keep if as_written(name) in origins}
-        names = [name for name in source.columns if name not in (*written, *written.values())]
+        wanted = {*forecaster.readable_columns, *match_names(source.columns, by).values(), *keep}
+        names = [name for name in source.columns if name in wanted - {*written.values()}]
         return _whole_table(source, [*names, *written]).rename_columns([*names, *written.values()])
 
 

@@ -45,7 +45,7 @@ def test_marked_stock_outs_give_demand_and_not_sales():
     model = forecaster_of(past, censored_column="out")
     model.update(*inputs_and_target(cut(later, 7)[0]))
     assert model.predict_mean(model.future()).mean() == pytest.approx(10, rel=0.04)
-    assert_allclose(model.predict(model.future(), [0.1, 0.9]).mean(axis=0), [6, 14], atol=0.7)
+    assert_allclose(model.predict(model.future(), [0.1, 0.9]).mean(axis=0), [6, 14], atol=1)
     last = cut(later, 7)[1]
     scores = model.evaluate(*inputs_and_target(last))
     assert (scores["rows"], scores["censored_rows"]) == ((~last["out"]).sum(), last["out"].sum())

@@ -59,7 +59,7 @@ def test_plain_xarray_reads_it_without_a_warning(place, old):
     assert dataset.coords["anchors_levels"].dims == ("anchor",)
     assert np.array_equal(dataset["coefficients"], old._model.kernel.coefficients)
     assert set(dataset["encoder_columns_1_categories"].values) == {"a", "é", "nan"}
-    assert dataset.sizes["encoder_columns_2_category"] == 3
+    assert dataset.sizes["encoder_columns_2_category"] == 2
     assert dataset.attrs["format_version"] == 3
     assert dataset.attrs["settings"]["n_centers"] == 16
 

@@ -26,12 +26,14 @@ class Regression:
     """base = forecast + error × Σ terms · ``coefficients``.
 
     ``deviations`` has the usual size of each known field's moves, and 0 for one that is left out.
-    The ``continuous`` fields are compared with their past in the ways that the target is. During a
-    fit, the periods up to each of the ``fold_ends`` have coefficients that did not see them.
+    The ``continuous`` fields are compared with their past in the ways that the target is, and
+    ``flags`` are 0 or 1. During a fit, the periods up to each of the ``fold_ends`` have
+    coefficients that did not see them.
     """
 
     deviations: Annotated[Array, "known_field"]
     continuous: tuple[int, ...]
+    flags: tuple[int, ...]
     coefficients: Annotated[Array, "regression_fold term"]
     fold_ends: tuple[int, ...] = ()
 
@@ -71,6 +73,9 @@ class Regression:
             values, column = queries.known[:, k], queries.past(recent, k)
             if count := queries.columns.known.fields[k].categories:
                 blocks.append(size * (values[:, None] == np.arange(count)))
+            elif k in self.flags:  # A rare one's effect is not in the level, and a common one's is.
+                usual = np.nan_to_num(column.mean(recent))
+                blocks.append(size * np.c_[np.nan_to_num(values), usual, np.ones(len(usual))])
             elif k in self.continuous:
                 others = [*_levels(column, periods, model), column.mean(recent)]
                 others += [*queries.nearby[:, :, self.continuous.index(k)]]

@@ -20,11 +20,12 @@ from itl_dist.forecasting.features.inputs import field_names
 from itl_dist.forecasting.fitting.dependence import fit_copula, independent
 from itl_dist.forecasting.fitting.examples import PERIOD, TARGET, WEIGHT, Examples
 from itl_dist.forecasting.fitting.features import examples_of
+from itl_dist.forecasting.fitting.means import with_right_means
 from itl_dist.forecasting.fitting.regression import without_folds
 from itl_dist.forecasting.fitting.table import read_panel
 from itl_dist.forecasting.fitting.widening import fit_widening
 from itl_dist.forecasting.forecaster import Forecaster
-from itl_dist.forecasting.steps import Widening, in_series_units
+from itl_dist.forecasting.steps import Shrinkage, Widening, in_series_units
 from itl_dist.model.distribution import Distributions
 from itl_dist.model.steps.base import adjust
 from itl_dist.model.tasks.columns import Sign, Signs, signs_by_field, signs_by_name
@@ -33,6 +34,7 @@ from itl_dist.training.finish import Solved
 from itl_dist.training.fit import solve
 from itl_dist.training.job import Job
 
+_PRIOR_TARGETS = 300
 _NETWORK_TARGETS = 20_000
 """A network would learn fewer distinct targets than this by heart, and take most of the time."""
 
@@ -70,9 +72,13 @@ def fit_forecaster(job: Job, series_settings: SeriesSettings) -> Forecaster:
         solved = solve(_job_of_examples(job, examples, signs, seed))
         factors, copula = _errors(solved, examples, horizon)
         model = solved.calibrated(skipped="mean")  # Scaled targets have no total to meet.
-        model = solved.scored(model.with_steps(Widening.of(model.encoder, factors)))
+        model = model.with_steps(Widening.of(model.encoder, factors), *_shrinkage(solved, examples))
+        model = solved.scored(model)
     del solved  # Its sample makes room for the history.
-    model = in_series_units(model, scale, examples.features.scaling == "counts")
+    model = in_series_units(model, scale, roots := examples.features.scaling == "counts")
+    if roots and job.settings.calibration:
+        with threadpool_limits(1, "blas"):
+            model = with_right_means(model, examples)
     summary = {"target": job.roles.target, "weight": job.roles.weight, "examples": examples.rows}
     model = model.with_summary(model.summary | summary | counts)
     features, panel = without_folds(examples.features), examples.panel
@@ -117,6 +123,16 @@ def _job_of_examples(job: Job, examples: Examples, signs: dict[int, int], seed: 
         checks_periods=False,
         shares_targets=True,
     )
+
+
+def _shrinkage(solved: Solved, examples: Examples) -> list[Shrinkage]:
+    """On few targets, the local forecast with its usual errors is safer than any fit."""
+    if examples.features.scaling not in ("levels", "counts"):
+        return []
+    kernel, rows = solved.kernel, solved.sample.rows
+    share = _PRIOR_TARGETS / (_PRIOR_TARGETS + examples.rows / examples.selection.repeats)
+    grid = kernel.anchors.grid
+    return [Shrinkage(share, grid, kernel.task.constant(grid, rows.y, rows.weight))]
 
 
 def _errors(solved: Solved, examples: Examples, horizon: int) -> tuple[Array, Copula]:

@@ -20,8 +20,8 @@ from itl_dist.forecasting.panel import Panel
 
 _FOLDS = 5
 _PENALTIES = 10.0 ** np.array([1, 2, 3, 4, 5, 6, 7, 12])
-_HUBER = 1.0
-"""Residuals beyond so many errors count by their size, and not its square."""
+_HUBER, _SKEWED_HUBER = 1.0, 5.0
+"""Residuals beyond so many errors count by their size. Skewed targets need nearly their mean."""
 _REWEIGHTINGS = 4
 _MOST_CATEGORIES, _MOST_FIELDS, _MOST_CONTINUOUS = 32, 64, 6
 """Of the known fields that have terms. The kernel model reads all."""
@@ -44,7 +44,11 @@ def blank_regression(columns: TableColumns, sample: Panel, ordered: tuple[int, .
             and len(np.unique(values[:, -1000:])) > 50
         ):
             continuous.append(k)
-    return Regression(deviations, tuple(continuous[:_MOST_CONTINUOUS]), np.empty((1, 0)))
+    known = np.nan_to_num(sample.columns[: len(deviations)])
+    flags = np.flatnonzero(((known == 0) | (known == 1)).all(axis=(1, 2))).tolist()
+    return Regression(
+        deviations, tuple(continuous[:_MOST_CONTINUOUS]), tuple(flags), np.empty((1, 0))
+    )
 
 
 def fit_regression(examples: Examples, threads: int) -> AroundLocal:
@@ -65,8 +69,9 @@ def fit_regression(examples: Examples, threads: int) -> AroundLocal:
     ]
     del terms, pieces
     coefficients, penalties = np.zeros(sum(widths)), np.full(len(widths), _PENALTIES[1])
+    huber = _HUBER if features.scaling == "levels" else _SKEWED_HUBER
     for sweep in range(_REWEIGHTINGS):
-        grams = np.array(list(ordered_map(partial(_gram, coefficients), parts, threads)))
+        grams = np.array(list(ordered_map(partial(_gram, huber, coefficients), parts, threads)))
         if sweep == _REWEIGHTINGS - 2:
             penalties = _chosen_penalties(grams, widths, penalties)
         coefficients = _ridge(grams.sum(axis=0), np.repeat(penalties, widths))
@@ -95,10 +100,10 @@ def _rows(features: AroundLocal, queries: Queries) -> tuple[list[int], Array, Ar
     return widths, np.hstack(found.terms), errors, weights, queries.periods
 
 
-def _gram(coefficients: Array, part: tuple[Array, Array, Array]) -> Array:
+def _gram(huber: float, coefficients: Array, part: tuple[Array, Array, Array]) -> Array:
     """Σ w [terms, y]ᵀ [terms, y], under Huber's weights for the residuals of some coefficients."""
     terms, y, weights = part
-    roots = np.sqrt(weights / np.maximum(np.abs(y - terms @ coefficients) / _HUBER, 1))
+    roots = np.sqrt(weights / np.maximum(np.abs(y - terms @ coefficients) / huber, 1))
     rows = np.column_stack([terms, y]) * roots[:, None]
     return np.asarray(rows.T @ rows)
 
