@@ -17,10 +17,9 @@ _SHOWN = (
     "rows",
     "loss",
     "constant_loss",
+    "naive_loss",
     "skill",
-    "recent_skill",
     "bias",
-    "wape",
     "coverage_error",
 )
 

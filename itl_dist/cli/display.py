@@ -15,13 +15,13 @@ from itl_dist._util.text import printable
 
 _MAIN_COLUMNS = {
     "loss": "loss",
-    "naive_loss": "naive\nloss",
-    "recent_loss": "recent\nloss",
+    "naive_loss": "naive",
+    "recent_loss": "recent",
     "bias": "bias",
     "wape": "WAPE",
     "mase": "MASE",
-    "scaled_quantile_loss": "scaled\nloss",
-    "service_0.95": "service\nat 0.95",
+    "scaled_quantile_loss": "scaled",
+    "service_0.95": "served 0.95",
 }
 
 

@@ -64,9 +64,14 @@ class Panel:
         panel = self._map(lambda values: values[series], self.columns[:, series])
         return replace(panel, keys=self.keys[series])
 
+    @property
+    def part_size(self) -> int:
+        """The series in each of the `parts`."""
+        return int(max(PART_CELLS // self.targets.shape[1], 1))
+
     def parts(self) -> Iterator[tuple[slice, "Panel"]]:
         """Views of a few series at a time, so that a panel on disk never fills the memory."""
-        step = max(PART_CELLS // self.targets.shape[1], 1)
+        step = self.part_size
         for start in range(0, len(self.keys), step):
             yield slice(start, start + step), self[start : start + step]
             self.release()
@@ -116,10 +121,6 @@ class Panel:
         return np.asarray(
             values[np.arange(len(values)), -1 - (~np.isnan(values))[:, ::-1].argmax(1)]
         )
-
-    def __getstate__(self) -> dict[str, object]:
-        self.release()  # Sending one part after another to the workers would map them all.
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     @property
     def _arrays(self) -> list[Array]:

@@ -18,7 +18,7 @@ MODEL, NAIVE, RECENT = "this model", "seasonal naive", "recent quantiles"
 _BATCH_ROWS = 8192
 _MOST_VALUES = 12
 """Unless it is asked for, a column makes segments only if it has at most so many values."""
-_SIZES = np.array(["smallest third", "middle third", "largest third"], object)
+_SIZES = np.array(["small", "medium", "large"], object)
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def segments_of(forecaster: Forecaster, panel: Panel, by: Sequence[str] = ()) ->
             :, -8 * forecaster.features.seasons.cycle :
         ]
         ranks = np.argsort(np.argsort(np.nan_to_num(mean_of(np.abs(history).T)), kind="stable"))
-        found["size of series"] = _SIZES[ranks * len(_SIZES) // len(ranks)]
+        found["series size"] = _SIZES[ranks * len(_SIZES) // len(ranks)]
     return found
 
 

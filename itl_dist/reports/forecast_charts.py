@@ -100,10 +100,12 @@ def bias_by_step(ax: Axes, by_step: Scores) -> None:
 def service_by_segment(ax: Axes, by_segment: Scores) -> None:
     """The share of periods whose demand each service level covered, in the largest segments."""
     shown = np.sort(np.argsort(by_segment["rows"], kind="stable")[-charts.MOST_CATEGORIES :])
-    for level, color in zip(SERVICE_LEVELS, (BLUE, ORANGE), strict=True):
+    for level, color, size in zip(SERVICE_LEVELS, (BLUE, ORANGE), (9, 5), strict=True):
         ax.axvline(level, color=color, linewidth=1, linestyle="--")
         achieved = np.array(by_segment[f"service_{level:g}"], float)[shown]
-        ax.plot(achieved, np.arange(len(shown)), "o", color=color, label=f"at level {level:g}")
+        ax.plot(
+            achieved, np.arange(len(shown)), "o", color=color, ms=size, label=f"at level {level:g}"
+        )
     ax.set_yticks(
         np.arange(len(shown)), [charts.label(by_segment["segment"][k]) for k in shown], **LITERAL
     )

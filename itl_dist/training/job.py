@@ -31,6 +31,8 @@ class Job:
     mean_count: float | None = None
     """If the source's rows are pieces of counted rows, the observations in one, on average."""
     checks_periods: bool = True
+    checks_weights: bool = True
+    """Whether the weights are a user's, which may be counts or may overwhelm the others."""
     shares_targets: bool = False
     """Whether several rows have one observed target, as a forecaster's do at several horizons."""
 

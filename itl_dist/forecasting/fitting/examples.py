@@ -1,9 +1,13 @@
 """Training rows for a forecaster: each is a period of a series, as seen from an earlier origin."""
 
 import functools
+import gzip
+import io
 import math
+import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -139,7 +143,7 @@ class Examples:
         return list(self.table(0, 1).column_names)
 
     def reader(self, start: int, stop: int, columns: list[str]) -> Callable[[], pa.Table]:
-        return functools.partial(self._holding(start, stop).table, start, stop, columns)
+        return _Reader(self._holding(start, stop), start, stop, columns)
 
     def queries(self, start: int, stop: int) -> Iterator[Queries]:
         """Some consecutive examples, in pieces of bounded size."""
@@ -190,6 +194,36 @@ class Examples:
         first, last = np.searchsorted(self.starts, [start, stop - 1], "right") - 1
         panel, starts = self.panel[first : last + 1], self.starts[first : last + 2]
         return replace(self, panel=panel, starts=starts, before=self.before + int(first))
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Reads a block of examples. Its series travel compressed, to spare the driver's memory."""
+
+    examples: Examples
+    start: int
+    stop: int
+    columns: list[str]
+
+    def __call__(self) -> pa.Table:
+        return self.examples.table(self.start, self.stop, self.columns)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        packed = io.BytesIO()
+        with gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=1, mtime=0) as stream:
+            pickle.dump(self.examples, stream, pickle.HIGHEST_PROTOCOL)
+        self.examples.panel.release()
+        return functools.partial, (
+            _read_packed,
+            packed.getvalue(),
+            self.start,
+            self.stop,
+            self.columns,
+        )
+
+
+def _read_packed(packed: bytes, start: int, stop: int, columns: list[str]) -> pa.Table:
+    return pickle.loads(gzip.decompress(packed)).table(start, stop, columns)
 
 
 def targets_and_weights(queries: Queries) -> tuple[Array, Array]:

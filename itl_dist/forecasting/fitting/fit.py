@@ -121,6 +121,7 @@ def _job_of_examples(job: Job, examples: Examples, signs: dict[int, int], seed: 
         settings=settings,
         monitor=_Relay(job.monitor),
         checks_periods=False,
+        checks_weights=job.roles.weight is not None,
         shares_targets=True,
     )
 

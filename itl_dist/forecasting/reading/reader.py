@@ -1,6 +1,7 @@
 """Workers read a long table's rows, in any order, and the driver puts their numbers in place."""
 
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -47,6 +48,13 @@ class _Block:
     censored: Array
     weights: Array
 
+    def by_part(self, panel: Panel) -> Iterator["_Block"]:
+        """The rows of each part of a panel, with its numbers for their series, or -1."""
+        series = panel.find(self.keys)[self.series]
+        columns = series, self.periods, self.y, self.fields, self.censored, self.weights
+        for rows in pd.RangeIndex(len(series)).groupby(series // panel.part_size).values():
+            yield _Block(panel.keys, *(values[rows] for values in columns))
+
 
 @dataclass(frozen=True)
 class PanelReader:
@@ -77,9 +85,10 @@ class PanelReader:
             None if columns.margins is None else disk_arrays.full(listed.states.shape, 0, np.int32)
         )
         for block in scan(self._block):
-            _place(listed, block, outline, sums)
-            listed.panel.release()
-            disk_arrays.release(listed.states, sums)
+            for rows in block.by_part(listed.panel):
+                _place(listed, rows, outline, sums)
+                listed.panel.release()
+                disk_arrays.release(listed.states, sums)
         if sums is not None and (count := int(outline.rows.sum())) > np.count_nonzero(sums):
             template = "{count:,} rows were added up by series, to periods of {frequency}"
             monitor.notice(
@@ -172,7 +181,7 @@ class PanelReader:
 def _place(listed: Listed, block: _Block, outline: Outline, sums: Array | None) -> None:
     """Write a block's rows. ``sums`` counts the rows of each cell, if they are added up."""
     panel, states = listed.panel, listed.states.reshape(-1)
-    series, places = panel.find(block.keys)[block.series], block.periods - panel.first
+    series, places = block.series, block.periods - panel.first
     inside = (series >= 0) & (places >= 0) & (places < panel.targets.shape[1])
     cells = series * panel.targets.shape[1] + places
     blank = cells[inside & np.isnan(block.y)]

@@ -86,7 +86,7 @@ class Weights:
 
 def with_evidence(job: Job, seed: int) -> Job:
     """The job on pieces of its rows, or with its overwhelming weights lowered, or as it is."""
-    if (weights := Weights.of(job)) is None:
+    if not job.checks_weights or (weights := Weights.of(job)) is None:
         return job
     ceilings = weights.ceilings()
     if weights.unit is not None:
