@@ -100,15 +100,13 @@ def accuracy(args: argparse.Namespace) -> None:
 
 
 def exported(args: argparse.Namespace) -> None:
-    """As `accuracy` on m5_400, from only the rows with sales. All rows are scored."""
-    table, losses = LongTable.read(args.data, "m5_400"), []
-    for horizons in (2, 1):
-        past, ahead = table.split(horizons)
-        sold = past[past[table.entry["target"]] > 0]
-        model = InfiniteForecaster(**table.settings).fit(*table.inputs_and_target(sold))
-        losses.append(table.score(ahead, model.predict(ahead, LEVELS)))
-    header("Without rows of zeros", "Panel", "Loss", "By origin")
-    row("m5_400", f"{np.mean(losses):.5f}", ", ".join(f"{loss:.5f}" for loss in losses))
+    """The last origin of m5_400, from only the rows with sales. All rows are scored."""
+    table = LongTable.read(args.data, "m5_400")
+    past, ahead = table.split(1)
+    sold = past[past[table.entry["target"]] > 0]
+    model = InfiniteForecaster(**table.settings).fit(*table.inputs_and_target(sold))
+    header("Without rows of zeros", "Panel", "Loss")
+    row("m5_400", f"{table.score(ahead, model.predict(ahead, LEVELS)):.5f}")
 
 
 def service(args: argparse.Namespace) -> None:

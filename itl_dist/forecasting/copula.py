@@ -20,6 +20,11 @@ class Copula:
 
     factors: Annotated[Array, "shock step shock_step"]
 
+    @property
+    def persistence(self) -> float:
+        """How many periods of one series' horizon are worth one independent error."""
+        return float(np.square(self.factors.sum(axis=1)).sum() / self.factors.shape[1])
+
     def scores(self, keys: Array, samples: int, seed: int) -> Iterator[Array]:
         """For each key, its scores (horizon, samples), whichever other keys are asked."""
         shared: dict[tuple[int, str], Array] = {}

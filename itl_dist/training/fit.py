@@ -3,6 +3,7 @@
 import math
 import secrets
 
+import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from itl_dist._util.progress import TimeBudget
@@ -33,6 +34,8 @@ def solve(job: Job) -> Solved:
     job = with_evidence(job, seed)
     job, found = survey_sound_rows(job, seed)
     sample = Sample.draw(job, found, seed)
+    del found  # Its table is as large as the encoded sample, and Arrow would keep the pages.
+    pa.default_memory_pool().release_unused()
     job.monitor.stage("Choosing the kernel")
     setup = Setup.of(job, sample, solver, seed)
     trained = train(setup)

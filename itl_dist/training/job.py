@@ -11,6 +11,7 @@ from itl_dist.model.tasks import Task
 from itl_dist.model.tasks.columns import check_named_columns
 from itl_dist.settings import Settings
 from itl_dist.training.builders import check_kernel
+from itl_dist.training.defaults import SAMPLE_CELLS
 from itl_dist.training.split import AT_RANDOM, BY_TIME, Split
 
 
@@ -33,6 +34,8 @@ class Job:
     checks_periods: bool = True
     checks_weights: bool = True
     """Whether the weights are a user's, which may be counts or may overwhelm the others."""
+    sample_cells: int = SAMPLE_CELLS
+    """The most values in the driver's sample of the rows."""
     shares_targets: bool = False
     """Whether several rows have one observed target, as a forecaster's do at several horizons."""
 

@@ -108,8 +108,9 @@ class AroundLocal:
         else:
             numbers = self._history_features(found, forecast) | numbers
         numbers |= date_features(columns.clock, queries.periods, self.local.cycle)
-        numbers |= self._nearby_features(queries) | {BASE: base, SCALE: scale}
-        features = {name: pa.array(values, pa.float64()) for name, values in numbers.items()}
+        numbers |= self._nearby_features(queries)
+        features = {name: pa.array(values.astype(np.float32)) for name, values in numbers.items()}
+        features |= {BASE: pa.array(base), SCALE: pa.array(scale)}
         features |= input_features(found.queries, self.recent, plain, self.ordered, self.drifting)
         return pa.table(features | (found.holidays.features() if found.holidays else {}))
 

@@ -34,6 +34,7 @@ from itl_dist.training.finish import Solved
 from itl_dist.training.fit import solve
 from itl_dist.training.job import Job
 
+_LARGE_PANEL = 2**25
 _PRIOR_TARGETS = 300
 _NETWORK_TARGETS = 20_000
 """A network would learn fewer distinct targets than this by heart, and take most of the time."""
@@ -72,7 +73,9 @@ def fit_forecaster(job: Job, series_settings: SeriesSettings) -> Forecaster:
         solved = solve(_job_of_examples(job, examples, signs, seed))
         factors, copula = _errors(solved, examples, horizon)
         model = solved.calibrated(skipped="mean")  # Scaled targets have no total to meet.
-        model = model.with_steps(Widening.of(model.encoder, factors), *_shrinkage(solved, examples))
+        model = model.with_steps(
+            Widening.of(model.encoder, factors), *_shrinkage(solved, examples, copula)
+        )
         model = solved.scored(model)
     del solved  # Its sample makes room for the history.
     model = in_series_units(model, scale, roots := examples.features.scaling == "counts")
@@ -121,17 +124,20 @@ def _job_of_examples(job: Job, examples: Examples, signs: dict[int, int], seed: 
         settings=settings,
         monitor=_Relay(job.monitor),
         checks_periods=False,
+        # The driver of a large panel needs room for the series that it sends.
+        sample_cells=job.sample_cells // (2 if examples.panel.targets.size > _LARGE_PANEL else 1),
         checks_weights=job.roles.weight is not None,
         shares_targets=True,
     )
 
 
-def _shrinkage(solved: Solved, examples: Examples) -> list[Shrinkage]:
-    """On few targets, the local forecast with its usual errors is safer than any fit."""
+def _shrinkage(solved: Solved, examples: Examples, copula: Copula) -> list[Shrinkage]:
+    """On few independent targets, the local forecast with its usual errors is safer than any fit."""
     if examples.features.scaling not in ("levels", "counts"):
         return []
     kernel, rows = solved.kernel, solved.sample.rows
-    share = _PRIOR_TARGETS / (_PRIOR_TARGETS + examples.rows / examples.selection.repeats)
+    targets = examples.rows / examples.selection.repeats / max(copula.persistence, 1)
+    share = _PRIOR_TARGETS / (_PRIOR_TARGETS + targets)
     grid = kernel.anchors.grid
     return [Shrinkage(share, grid, kernel.task.constant(grid, rows.y, rows.weight))]
 

@@ -22,6 +22,7 @@ _FOLDS = 5
 _PENALTIES = 10.0 ** np.array([1, 2, 3, 4, 5, 6, 7, 12])
 _HUBER, _SKEWED_HUBER = 1.0, 5.0
 """Residuals beyond so many errors count by their size. Skewed targets need nearly their mean."""
+_LEAST_GAIN = 0.003
 _REWEIGHTINGS = 4
 _MOST_CATEGORIES, _MOST_FIELDS, _MOST_CONTINUOUS = 32, 64, 6
 """Of the known fields that have terms. The kernel model reads all."""
@@ -73,7 +74,7 @@ def fit_regression(examples: Examples, threads: int) -> AroundLocal:
     for sweep in range(_REWEIGHTINGS):
         grams = np.array(list(ordered_map(partial(_gram, huber, coefficients), parts, threads)))
         if sweep == _REWEIGHTINGS - 2:
-            penalties = _chosen_penalties(grams, widths, penalties)
+            penalties = _chosen_penalties(grams, widths, penalties, 1 + bool(features.local.year))
         coefficients = _ridge(grams.sum(axis=0), np.repeat(penalties, widths))
     each = [_ridge(grams.sum(axis=0) - gram, np.repeat(penalties, widths)) for gram in grams]
     ends[-1] = examples.panel.origin
@@ -115,8 +116,11 @@ def _ridge(gram: Array, penalties: Array) -> Array:
     return np.asarray(scale * solve(matrix, scale * gram[:-1, -1], assume_a="pos"))
 
 
-def _chosen_penalties(grams: Array, widths: list[int], penalties: Array) -> Array:
-    """For one block after another, the penalty under which the folds predict one another best."""
+def _chosen_penalties(grams: Array, widths: list[int], penalties: Array, doubted: int) -> Array:
+    """For one block after another, the penalty under which the folds predict one another best.
+
+    The first ``doubted`` blocks only amend the local forecast, and must clearly earn a smaller one.
+    """
     total, penalties = grams.sum(axis=0), penalties.copy()
 
     def loss(block: int, penalty: float) -> float:
@@ -125,6 +129,7 @@ def _chosen_penalties(grams: Array, widths: list[int], penalties: Array) -> Arra
         return float(sum(found @ gram @ found for found, gram in zip(each, grams, strict=True)))
 
     for block in [*range(len(widths)), 0]:
-        # Of penalties that the folds cannot tell apart, the first and least is chosen.
-        penalties[block] = min(_PENALTIES, key=partial(loss, block))
+        losses = np.array([loss(block, penalty) for penalty in _PENALTIES])
+        margin = _LEAST_GAIN if block < doubted else 0
+        penalties[block] = _PENALTIES[losses <= losses.min() * (1 + margin)][-1]
     return penalties

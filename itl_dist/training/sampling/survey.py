@@ -14,7 +14,7 @@ from itl_dist.data.extents import UNLIMITED, Limits
 from itl_dist.data.rows import Roles
 from itl_dist.data.weights.pieces import random_keys
 from itl_dist.model.tasks import Task
-from itl_dist.training.defaults import SAMPLE_CELLS, SAMPLE_ROWS
+from itl_dist.training.defaults import SAMPLE_ROWS
 from itl_dist.training.job import Job
 from itl_dist.training.sampling.many_values import count_many_values
 
@@ -47,7 +47,7 @@ def survey(job: Job, seed: int) -> Survey:
         raise InputError("no input column is left to learn from")
     if total == 0:
         raise InputError("the data has no rows")
-    wanted = min(SAMPLE_ROWS, SAMPLE_CELLS // len(columns))
+    wanted = min(SAMPLE_ROWS, job.sample_cells // len(columns))
     found = _scan(job, seed, wanted / total)
     if len(found.sample) < min(found.rows, 0.8 * wanted):  # Many rows were left out.
         found = _scan(job, seed, wanted / found.rows)
