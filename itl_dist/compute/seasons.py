@@ -20,6 +20,8 @@ _CYCLES = 40
 _CYCLE_DECAY, _RECENT_DECAY, _YEAR_DECAY = 0.95, 0.7, 0.8
 _PRIOR_SLOPES = 8.0
 """The precision of the prior for how strongly a series has its peers' season."""
+_STRAIGHT = 0.03
+"""A trend is straight if its halves rise alike, to within this share of the whole rise."""
 _LEAST_FACTOR = 0.15
 """A period whose season is lower than this, such as a closed day, says nothing of the level."""
 
@@ -161,7 +163,7 @@ def _shrunk(
 
 @fast_jit
 def _trend(x: Array, width: int) -> Array:
-    """The centred moving average, which goes on at half its slope where the window leaves x."""
+    """The centred moving average. Where its window leaves x, it goes on, damped unless straight."""
     n = len(x)
     sums, counts, out = np.zeros(n + 1), np.zeros(n + 1), np.empty(n)
     for t in range(n):
@@ -174,8 +176,10 @@ def _trend(x: Array, width: int) -> Array:
         count = counts[high] - counts[low] + counts[high - 1 + odd] - counts[low + 1 - odd]
         out[t] = total / count if count > 0.6 * width else np.nan
     reach = min(width, last - first)
+    bend = abs(out[first] + out[last] - out[(first + last) // 2] - out[(first + last + 1) // 2])
+    straight = last - first > 3 and bend < _STRAIGHT * abs(out[last] - out[first])
     for t in range(first):
-        ahead = 0.5 * (first - t) / width
+        ahead = (first - t) / (reach if straight else 2 * width)
         out[t] = out[first] + ahead * (out[first] - out[first + reach])
         out[n - 1 - t] = out[last] + ahead * (out[last] - out[last - reach])
     return out
