@@ -82,21 +82,20 @@ def shown(shares: np.ndarray) -> list[str]:
 
 
 def accuracy(args: argparse.Namespace) -> None:
-    """Two origins of each panel, with a fit for each. The time is the later one's."""
+    """Two origins of each panel, with a fit for each."""
     shares, ratios = ["Rows in the band", "Series' totals"], []
-    header("Panels", "Panel", "Loss", "Over the better peer's", "By origin", "Fit, s", *shares)
+    header("Panels", "Panel", "Loss", "Over the better peer's", "By origin", *shares)
     for name in args.panels or PANELS:
         table, losses, coverage = LongTable.read(args.data, name), [], []
         for horizons in (2, 1):
-            (past, ahead), started = table.split(horizons), time.perf_counter()
+            past, ahead = table.split(horizons)
             model = InfiniteForecaster(**table.settings).fit(*table.inputs_and_target(past))
-            seconds = time.perf_counter() - started
             losses.append(table.score(ahead, model.predict(ahead, LEVELS)))
             coverage.append(bands(table, model, ahead)[:2])
         ratios.append(np.mean(losses) / table.entry["peer"])
-        cells = f"{ratios[-1]:.3f}", ", ".join(f"{loss:.5f}" for loss in losses), f"{seconds:.0f}"
+        cells = f"{ratios[-1]:.3f}", ", ".join(f"{loss:.5f}" for loss in losses)
         row(name, f"{np.mean(losses):.5f}", *cells, *shown(np.mean(coverage, axis=0)))
-    row("Geometric mean", "", f"{geometric_mean(ratios):.3f}", *[""] * 4)
+    row("Geometric mean", "", f"{geometric_mean(ratios):.3f}", *[""] * 3)
 
 
 def exported(args: argparse.Namespace) -> None:

@@ -14,7 +14,7 @@ from itl_dist.model.distribution import Distributions
 from itl_dist.model.fitted import Model
 from itl_dist.model.steps.levels import Shift
 
-_SPANS, _SPAN_ROWS = 16, 2000
+_SPANS, _SPAN_ROWS = 64, 750
 _TRIAL, _LARGEST = -0.05, 0.3
 
 
