@@ -8,9 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import ArrayLike
-from pydantic import BeforeValidator, Field
-
 from itl_dist._util.errors import InputError
 from itl_dist._util.notices import dropped_rows
 from itl_dist._util.progress import Monitor
@@ -29,6 +26,17 @@ from itl_dist.estimators.base import (
     target_for,
 )
 from itl_dist.estimators.inputs import labelled_source
+from itl_dist.inference import answers
+from itl_dist.inference.dicts import from_dicts
+from itl_dist.inference.predictor import Predictor, check_levels, default_level
+from itl_dist.inference.schema import with_schema
+from itl_dist.model.target_scale import Bounds
+from itl_dist.model.tasks.columns import Signs
+from itl_dist.model.tasks.quantile import QuantileTask
+from itl_dist.settings import Settings
+from numpy.typing import ArrayLike
+from pydantic import BeforeValidator, Field
+
 from itl_dist.forecasting import scenarios
 from itl_dist.forecasting.columns import MissingPeriods, SeriesSettings
 from itl_dist.forecasting.explanations import explain, explanation_columns
@@ -38,14 +46,6 @@ from itl_dist.forecasting.scores import scores_of
 from itl_dist.forecasting.tables import forecast_known_rows
 from itl_dist.forecasting.trials import segments_of
 from itl_dist.forecasting.updating import updated
-from itl_dist.inference import answers
-from itl_dist.inference.dicts import from_dicts
-from itl_dist.inference.predictor import Predictor, check_levels, default_level
-from itl_dist.inference.schema import with_schema
-from itl_dist.model.target_scale import Bounds
-from itl_dist.model.tasks.columns import Signs
-from itl_dist.model.tasks.quantile import QuantileTask
-from itl_dist.settings import Settings
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -166,11 +166,9 @@ class InfiniteForecaster(StorableEstimator[Forecaster]):
 
     def sample(self, X: Any, n_samples: int = 1, random_state: Any = None) -> Array:
         """Draws (n, n_samples), of which each column is one joint scenario of all rows."""
-        model, ahead, seed = (
-            self._fitted(),
-            self._read(X),
-            answers.seed_for(n_samples, random_state),
-        )
+        model = self._fitted()
+        ahead = self._read(X)
+        seed = answers.seed_for(n_samples, random_state)
         return scenarios.sample(model, ahead, model.matrix(ahead), n_samples, seed)
 
     def predict_total(
@@ -236,10 +234,8 @@ class InfiniteForecaster(StorableEstimator[Forecaster]):
             model.model, self._default_level() if level is None else level
         )
         notices.warn(stacklevel=2)
-        values, index = (
-            explain(model, self._read(X), function),
-            X.index if isinstance(X, pd.DataFrame) else None,
-        )
+        values = explain(model, self._read(X), function)
+        index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame(values, index, explanation_columns(model))
 
     def _default_level(self) -> float:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from itl_dist._util.records import Array
 from scipy.special import ndtri
 
-from itl_dist._util.records import Array
 from itl_dist.forecasting.features.lags import same_phase
 from itl_dist.forecasting.features.past import Past, first_of
 from itl_dist.forecasting.forecaster import Ahead, Forecaster
@@ -32,15 +32,11 @@ class Baselines:
         history, seasons = forecaster.history.of_keys(ahead.keys), forecaster.features.seasons
         targets, origins = history.targets.astype(np.float64), np.full(len(ahead), history.origin)
         past = Past(targets, history.origin, ahead.series, origins, targets.shape[1])
-        season, steps = (
-            seasons.cycle if seasons.cycle > 1 else seasons.year or 1,
-            ahead.periods - origins,
-        )
+        season = seasons.cycle if seasons.cycle > 1 else seasons.year or 1
+        steps = ahead.periods - origins
         seasonal, change = (past.changes(lag).mean(past.lookback) for lag in (season, 1))
-        last, point = (
-            first_of(past.at(past.latest()), 0.0),
-            same_phase(past, ahead.periods, season, 1)[0],
-        )
+        last = first_of(past.at(past.latest()), 0.0)
+        point = same_phase(past, ahead.periods, season, 1)[0]
         error = first_of(
             seasonal * np.ceil(steps / season) ** 0.5 + 0 * point, change * steps**0.5, 0.0
         )

@@ -11,10 +11,10 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-
 from itl_dist._util.records import Array
-from itl_dist.forecasting.forecaster import Ahead, Forecaster
 from itl_dist.model.fitted import chunks
+
+from itl_dist.forecasting.forecaster import Ahead, Forecaster
 
 PARTS = "base", "history", "calendar"
 _BASE_ROWS = 10_000
@@ -72,11 +72,9 @@ def explain(forecaster: Forecaster, ahead: Ahead, function: Callable[[Array], Ar
 
 def _usual(forecaster: Forecaster, keys: Array) -> Ahead:
     """The whole horizon of some series, with each known field at its usual recent value."""
-    history, fields, horizon = (
-        forecaster.history.of_keys(keys),
-        forecaster.columns.known.fields,
-        forecaster.horizon,
-    )
+    history = forecaster.history.of_keys(keys)
+    fields = forecaster.columns.known.fields
+    horizon = forecaster.horizon
     known = np.empty((len(keys), len(fields)), np.float32)
     for k, field in enumerate(fields):
         # Of categories, a missing one is a value too, such as no event.

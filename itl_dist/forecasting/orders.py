@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-
 from itl_dist._util.errors import InputError
 from itl_dist._util.notices import Notice, Notices
 from itl_dist._util.records import Array
 from itl_dist.data.columns import match_columns, numbers
 from itl_dist.data.spelling import match_names
+
 from itl_dist.forecasting import scenarios
 from itl_dist.forecasting.forecaster import Ahead, Forecaster
 
@@ -82,10 +82,8 @@ def lead_time_demand(
     if (short := plan.lead_times > covered[plan.series]).any():
         notices += _uncovered(forecaster, plan, covered, np.flatnonzero(short), strict)
     X, found = forecaster.matrix(ahead), np.zeros((len(plan.series), 2))
-    means, by_series = (
-        scenarios.means(forecaster, X),
-        pd.RangeIndex(len(found)).groupby(plan.series),
-    )
+    means = scenarios.means(forecaster, X)
+    by_series = pd.RangeIndex(len(found)).groupby(plan.series)
     for rows, draws in scenarios.batches(forecaster, ahead, X, count, seed):
         for places in np.split(
             np.arange(len(rows)), 1 + np.flatnonzero(np.diff(ahead.series[rows]))
@@ -111,10 +109,8 @@ def _rows(
         forecaster.require_no_known_columns()
         future = forecaster.rows_of(plan.keys, longest)
     keys, series = forecaster.columns.keys(future)
-    wanted, steps = (
-        index.get_indexer(keys)[series],
-        clock.periods(future[clock.column]) - forecaster.history.origin,
-    )
+    wanted = index.get_indexer(keys)[series]
+    steps = clock.periods(future[clock.column]) - forecaster.history.origin
     needed = (wanted >= 0) & (steps >= 1) & (steps <= np.r_[longest, 0][wanted])
     ahead, notices = forecaster.read(future.filter(needed))
     return Ahead(plan.keys, wanted[needed], ahead.periods, ahead.known), notices

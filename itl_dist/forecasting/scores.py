@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-
 from itl_dist._util.records import Array
+
 from itl_dist.forecasting.features.past import ratio
 from itl_dist.forecasting.trials import MODEL, NAIVE, RECENT, Forecasts
 
@@ -118,11 +118,9 @@ def _measures(forecasts: Forecasts, method: str, labels: Array) -> pd.DataFrame:
     def mean(values: Array) -> Array:
         return ratio(total(values), total(~np.isnan(values)))
 
-    loss, error, demand = (
-        forecasts.losses(method).mean(axis=1),
-        np.abs(y - at[0.5]),
-        total(np.abs(y)),
-    )
+    loss = forecasts.losses(method).mean(axis=1)
+    error = np.abs(y - at[0.5])
+    demand = total(np.abs(y))
     found = {
         "rows": np.bincount(group),
         "demand": demand,
@@ -140,11 +138,9 @@ def _measures(forecasts: Forecasts, method: str, labels: Array) -> pd.DataFrame:
 
 def _shares(forecasts: Forecasts, method: str, labels: Array) -> list[Array]:
     """By label, the shares (labels, levels) of the targets below each answer, and at most it."""
-    group, y, answers = (
-        pd.factorize(labels, sort=True)[0],
-        forecasts.y[:, None],
-        forecasts.quantiles(method),
-    )
+    group = pd.factorize(labels, sort=True)[0]
+    y = forecasts.y[:, None]
+    answers = forecasts.quantiles(method)
     return [
         np.column_stack([np.bincount(group, forecasts.weights * column) for column in flags.T])
         / np.bincount(group, forecasts.weights)[:, None]

@@ -6,13 +6,14 @@ from typing import cast
 from itl_dist._util.progress import Monitor
 from itl_dist.data.rows import Roles, Source
 from itl_dist.executors.base import Executor
+from itl_dist.model.tasks.quantile import QuantileTask
+
 from itl_dist.forecasting.censoring import complete_demand
 from itl_dist.forecasting.features.around_local import AroundLocal
 from itl_dist.forecasting.forecaster import Forecaster
 from itl_dist.forecasting.panel import Panel
 from itl_dist.forecasting.reading.cleaning import clean
 from itl_dist.forecasting.reading.reader import PanelReader
-from itl_dist.model.tasks.quantile import QuantileTask
 
 
 def panel_of(
@@ -24,10 +25,8 @@ def panel_of(
     history: Panel | None,
 ) -> Panel:
     """The rows of a source as the forecaster reads them, over any ``history``."""
-    columns, task = (
-        forecaster.columns,
-        QuantileTask(bounds=forecaster.summary["settings"]["bounds"]),
-    )
+    columns = forecaster.columns
+    task = QuantileTask(bounds=forecaster.summary["settings"]["bounds"])
     names = [column.name for column in columns.training_columns]
     names += [name for name in columns.fixed if name in source.columns]
     reader = PanelReader(columns, replace(roles, inputs=tuple(names)), task)

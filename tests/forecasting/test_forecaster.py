@@ -9,7 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from itl_dist import InfiniteForecaster, ItlError, ItlWarning, load
-from itl_dist.forecasting.fitting.examples import TARGET, Examples, Selection
+from itl_dist.forecasting.fitting.examples import TARGET, Examples
+from itl_dist.forecasting.fitting.selection import Selection
 from tests.fixtures.series import QUICK, SHOPS, cut, inputs_and_target, shops
 
 pytestmark = pytest.mark.usefixtures("few_examples")

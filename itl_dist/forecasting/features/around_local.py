@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-
 from itl_dist._util.records import Array, record
+
 from itl_dist.forecasting.clock import DAY_SECONDS, Seasons
 from itl_dist.forecasting.columns import TableColumns
 from itl_dist.forecasting.features import recent_effects as effects
@@ -20,11 +20,12 @@ from itl_dist.forecasting.features.regression import ODD_YEAR, Regression
 from itl_dist.forecasting.features.scaling import LARGEST, Scaling, base_and_scale
 from itl_dist.forecasting.panel import Panel
 
-_LARGEST_FEATURE = 12.0
 ERROR = "error"
 NEARBY = (-6, -3, -2, -1, 1, 2, 3, 6)
-_LEAST_COUNT_ERROR = 0.3
 _LOCAL = ("cycle", "year", "drift", "short trend", "shift")
+_LARGEST_FEATURE = 12.0
+"""In errors. One wild target then moves the linear part of the kernel only so far."""
+_LEAST_COUNT_ERROR = 0.3
 
 
 @dataclass(frozen=True)
@@ -117,11 +118,8 @@ class AroundLocal:
     def _history_features(self, found: Estimate, forecast: Array) -> dict[str, Array]:
         """None may tell one date from another, or the kernel would learn each date's errors."""
         largest = 2 * LARGEST if self.scaling == "small counts" else _LARGEST_FEATURE
-        local, queries, (base, scale) = (
-            found.local,
-            found.queries,
-            self._units(forecast, found.local["error"]),
-        )
+        local, queries = found.local, found.queries
+        base, scale = self._units(forecast, local["error"])
         rows = self.seasons, queries.past(self.lookback), queries.periods
         lagged = Lagged(*rows, base, scale, largest, forecast, ODD_YEAR * local["error"])
         numbers = lagged.features(found.same_dates)

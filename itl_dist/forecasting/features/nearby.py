@@ -5,8 +5,8 @@ something too. One that is unknown, or past the horizon, repeats the next one to
 """
 
 import numpy as np
-
 from itl_dist._util.records import Array
+
 from itl_dist.forecasting.columns import TableColumns
 from itl_dist.forecasting.features.base import Features, Queries
 from itl_dist.forecasting.panel import Panel
@@ -34,10 +34,8 @@ def nearby_in_panel(
 ) -> Array:
     """The values (offsets, n, fields) of the fields that the features read nearby."""
     offsets, fields = features.nearby
-    first, last = (
-        panel.origin + 1 - panel.columns.shape[2],
-        np.minimum(origins + horizon, panel.origin),
-    )
+    first = panel.origin + 1 - panel.columns.shape[2]
+    last = np.minimum(origins + horizon, panel.origin)
     found = {0: panel.columns[np.array(fields, int)[:, None], series, periods - first].T}
     for offset in sorted(offsets, key=abs):
         places = (periods + offset).clip(first, last) - first

@@ -4,8 +4,8 @@ Such effects drift, as that of wind on a price does while turbines are built.
 """
 
 import numpy as np
-
 from itl_dist._util.records import Array
+
 from itl_dist.forecasting.features.base import Queries
 from itl_dist.forecasting.features.past import ratio
 
@@ -64,10 +64,8 @@ def _fitted(X: Array, y: Array, cycle: int, fit: Array, phases: Array, known: Ar
     X = ((X - center[:, None]) / spread[:, None]).clip(-4, 4)
     asked = np.nan_to_num((known - center[fit]) / spread[fit]).clip(-4, 4)
     asked, values = np.c_[asked, asked**2], np.concatenate([X, X**2, y[..., None]], axis=-1)
-    by_phase, values = (
-        weights.reshape(len(y), -1, cycle, 1),
-        values.reshape(len(y), -1, cycle, values.shape[-1]),
-    )
+    by_phase = weights.reshape(len(y), -1, cycle, 1)
+    values = values.reshape(len(y), -1, cycle, values.shape[-1])
     means = ratio((by_phase * values).sum(axis=1), by_phase.sum(axis=1))
     values = np.nan_to_num(values - means[:, None]).reshape(*y.shape, -1)
     gram, forecasts = (values * weights[..., None]).transpose(0, 2, 1) @ values, []

@@ -12,9 +12,8 @@
 from typing import Literal
 
 import numpy as np
-from scipy.special import log_ndtr, ndtri_exp
-
 from itl_dist._util.records import Array
+from scipy.special import log_ndtr, ndtri_exp
 
 Scaling = Literal["levels", "counts", "small counts", "amounts", "none"]
 
@@ -57,10 +56,8 @@ def scaled(scaling: Scaling, y: Array, base: Array, scale: Array, chance: Array)
         least = np.where((y >= 0) & (scaling == "amounts"), 0, -LARGEST)
         return np.asarray(u.clip(least, LARGEST))
     low, high = ((np.sqrt(np.maximum(y + side, 0) + 0.25) - base) / scale for side in (-0.5, 0.5))
-    low, side = (
-        np.where(y > 0, low, -np.inf),
-        np.where(low > 0, -1, 1),
-    )  # The near tail keeps its digits.
+    side = np.where(low > 0, -1, 1)  # The nearer tail keeps its digits.
+    low = np.where(y > 0, low, -np.inf)
     ends = log_ndtr(side * low) + np.log1p(-chance), log_ndtr(side * high) + np.log(chance + 1e-12)
     return np.asarray(side * ndtri_exp(np.minimum(np.logaddexp(*ends), -1e-300))).clip(
         -LARGEST, LARGEST

@@ -4,14 +4,17 @@ import math
 from dataclasses import replace
 
 import numpy as np
-
 from itl_dist._util.errors import InputError
 from itl_dist._util.hashing import uniform
+from itl_dist._util.records import Array
+from itl_dist.model.target_scale import TargetScale
+from itl_dist.training.job import Job
+
 from itl_dist.forecasting.censoring import complete_demand
 from itl_dist.forecasting.clock import DAY_SECONDS
 from itl_dist.forecasting.columns import SeriesSettings, TableColumns
 from itl_dist.forecasting.features.around_local import AroundLocal
-from itl_dist.forecasting.fitting.examples import Examples, Selection
+from itl_dist.forecasting.fitting.examples import Examples
 from itl_dist.forecasting.fitting.holidays import holidays_for
 from itl_dist.forecasting.fitting.local import (
     choose_local_model,
@@ -20,10 +23,9 @@ from itl_dist.forecasting.fitting.local import (
     past_says_little,
 )
 from itl_dist.forecasting.fitting.regression import blank_regression, fit_regression
+from itl_dist.forecasting.fitting.selection import Selection
 from itl_dist.forecasting.panel import PART_CELLS, Panel
 from itl_dist.forecasting.shocks import forget_shocks
-from itl_dist.model.target_scale import TargetScale
-from itl_dist.training.job import Job
 
 FEWEST_EXAMPLES = 100_000
 """A smaller panel gives each target several origins."""
@@ -57,23 +59,12 @@ def examples_of(
         )
     # A value that names a single series, or a few, would teach levels that have since changed.
     most = len(panel.keys) / _SERIES_A_GROUP
-    groups = tuple(column.name for column in columns.series if column.fields[0].categories <= most)
-    columns, scale = replace(columns, groups=groups), _scale_of(job, panel)
+    columns, scale = _with_groups(columns, most), _scale_of(job, panel)
     job.monitor.notice_all(forget_shocks(columns, panel))
-    some = np.flatnonzero(
-        uniform(np.arange(len(panel.keys)), seed) * panel.targets.size < PART_CELLS / 2
-    )
-    sample = _taken(panel, some := some if len(some) else np.zeros(1, int))
-    features = AroundLocal(
-        choose_local_model(columns, sample, horizon),
-        blank_regression(columns, sample, tuple(signs)),
-        choose_scaling(sample, scale.step == 1),
-        holidays_for(settings.holidays, columns, panel.first, panel.origin)
-        if settings.holidays
-        else None,
-        tuple(signs),
-        tuple(k for k in drifting_fields(columns, sample) if k not in signs),
-    )
+    drawn = uniform(np.arange(len(panel.keys)), seed) * panel.targets.size < PART_CELLS / 2
+    drawn[0] |= not drawn.any()
+    sample = _taken(panel, drawn)
+    features = _unfitted(settings, columns, sample, scale, tuple(signs))
     day = features.local.cycle if (clock.seconds or math.inf) < DAY_SECONDS else 1
 
     def examples(rows: Panel, peers: Panel, most: float) -> Examples:
@@ -81,23 +72,15 @@ def examples_of(
         return Examples.of(columns, features, rows, peers, selection)
 
     job.monitor.stage("Fitting the local forecasts")
-    sales = panel.censored
-    for _ in range(1 if sales is None else _CENSORING_ROUNDS):
+    for _ in range(1 if panel.censored is None else _CENSORING_ROUNDS):
         peers = features.peers(columns, panel)
-        features = fit_regression(
-            examples(_taken(panel, some), peers, _REGRESSION_EXAMPLES), job.threads
-        )
+        some = examples(_taken(panel, drawn), peers, _REGRESSION_EXAMPLES)
+        features = fit_regression(some, job.threads)
         complete_demand(columns, features, panel, peers, scale, job.threads)
-    if features.regression.continuous and past_says_little(
-        examples(sample, peers, _REGRESSION_EXAMPLES / 4)
-    ):
-        named = (
-            column.name for column in columns.series if column.fields[0].categories <= _MOST_NAMED
-        )
-        features, columns = (
-            replace(features, scaling="none"),
-            replace(columns, groups=(*dict.fromkeys([*groups, *named]),)),
-        )
+    continuous = features.regression.continuous
+    if continuous and past_says_little(examples(sample, peers, _REGRESSION_EXAMPLES / 4)):
+        features = replace(features, scaling="none")
+        columns = _with_groups(columns, max(most, _MOST_NAMED))
     found = examples(replace(panel, censored=None), peers, MOST_EXAMPLES[job.settings.effort])
     job.monitor.inform(
         f"{len(panel.keys):,} series over {periods:,} periods of {clock.frequency}, "
@@ -106,14 +89,35 @@ def examples_of(
     return found, scale
 
 
-def _taken(panel: Panel, series: np.ndarray) -> Panel:
-    """Some series, in order, copied without mapping all the others into memory."""
-    return Panel.join(
-        [
-            part[series[(span.start <= series) & (series < span.stop)] - span.start]
-            for span, part in panel.parts()
-        ]
+def _with_groups(columns: TableColumns, most: float) -> TableColumns:
+    names = (column.name for column in columns.series if column.fields[0].categories <= most)
+    return replace(columns, groups=tuple(names))
+
+
+def _unfitted(
+    settings: SeriesSettings,
+    columns: TableColumns,
+    sample: Panel,
+    scale: TargetScale,
+    ordered: tuple[int, ...],
+) -> AroundLocal:
+    """The features that suit a sample of the series, with no coefficients yet."""
+    holidays = None
+    if settings.holidays:
+        holidays = holidays_for(settings.holidays, columns, sample.first, sample.origin)
+    return AroundLocal(
+        choose_local_model(columns, sample, settings.horizon),
+        blank_regression(columns, sample, ordered),
+        choose_scaling(sample, scale.step == 1),
+        holidays,
+        ordered,
+        tuple(k for k in drifting_fields(columns, sample) if k not in ordered),
     )
+
+
+def _taken(panel: Panel, chosen: Array) -> Panel:
+    """A copy of some series, made without mapping all the others into memory."""
+    return Panel.join([part[chosen[series]] for series, part in panel.parts()])
 
 
 def _scale_of(job: Job, panel: Panel) -> TargetScale:

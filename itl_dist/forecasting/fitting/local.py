@@ -1,8 +1,8 @@
 """What a panel shows of its seasons, its scale and its groups."""
 
 import numpy as np
-
 from itl_dist._util.records import Array
+
 from itl_dist.forecasting.clock import Seasons
 from itl_dist.forecasting.columns import TableColumns
 from itl_dist.forecasting.features.local import LocalModel
@@ -85,10 +85,8 @@ def _best_peers(columns: TableColumns, sample: Panel, seasons: Seasons) -> tuple
     if len(sample.keys) < FEWEST_PEERS:
         return None, 0.0
     (relative, weights), lag = relative_targets(sample), max(seasons.year // 4, 1)
-    moves, weights = (
-        relative[:, lag:] - relative[:, :-lag],
-        np.minimum(weights[:, lag:], weights[:, :-lag]),
-    )
+    moves = relative[:, lag:] - relative[:, :-lag]
+    weights = np.minimum(weights[:, lag:], weights[:, :-lag])
     best: tuple[float, str | None, float] = 0.0, None, 0.0
     for name in (None, *columns.groups, *columns.fixed):
         codes = columns.series_labels(sample, name)[0] if name else np.zeros(len(moves), np.intp)

@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
-
 from itl_dist._util import disk_arrays
 from itl_dist._util.errors import InputError
+from itl_dist.training.job import Job
+from itl_dist.training.sampling.spoiled_periods import survey_sound_values
+
 from itl_dist.forecasting.columns import SeriesSettings, TableColumns
 from itl_dist.forecasting.fitting.columns import learn_columns
 from itl_dist.forecasting.fitting.holidays import countries_of
@@ -13,8 +15,6 @@ from itl_dist.forecasting.panel import Panel
 from itl_dist.forecasting.reading.cleaning import clean, fixed_fields
 from itl_dist.forecasting.reading.gaps import omits_zeros, zero_evidence
 from itl_dist.forecasting.reading.reader import PanelReader
-from itl_dist.training.job import Job
-from itl_dist.training.sampling.spoiled_periods import survey_sound_values
 
 
 def read_panel(job: Job, settings: SeriesSettings) -> tuple[TableColumns, Panel, dict[str, int]]:
@@ -23,10 +23,8 @@ def read_panel(job: Job, settings: SeriesSettings) -> tuple[TableColumns, Panel,
         raise InputError("a forecaster takes no group_column: name its series in series_columns")
     job.monitor.stage("Reading the series")
     job, found = survey_sound_values(job, 0)
-    columns, counts = (
-        learn_columns(job, settings, found),
-        {"rows": found.rows, "dropped_rows": found.dropped},
-    )
+    columns = learn_columns(job, settings, found)
+    counts = {"rows": found.rows, "dropped_rows": found.dropped}
     del found
     if settings.holidays is not None:
         countries_of(settings.holidays, columns)  # A wrong name is refused before the long work.

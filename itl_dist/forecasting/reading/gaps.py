@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-
 from itl_dist._util.records import Array
+
 from itl_dist.forecasting.columns import TableColumns
 from itl_dist.forecasting.features.past import mean_of, ratio
 from itl_dist.forecasting.features.peers import FEWEST_PEERS, group_sums
@@ -34,10 +34,8 @@ def zero_evidence(panel: Panel, states: Array) -> Array:
     least = np.fmin.reduce(np.where(y > 0, y, np.nan), axis=1)
     deviation = np.sqrt(mean_of((y.T - mean) ** 2))
     beside = np.where(np.roll(gaps, 1, axis=1) | np.roll(gaps, -1, axis=1), y, np.nan)
-    leaps, ones = (
-        mean_of(np.abs(np.diff(y)).T) > 0.6 * mean,
-        (y == least[:, None]).sum(axis=1) / count,
-    )
+    leaps = mean_of(np.abs(np.diff(y)).T) > 0.6 * mean
+    ones = (y == least[:, None]).sum(axis=1) / count
     low = (least <= 2 * deviation) & (leaps | (mean_of(beside.T) < 0.7 * mean) | (ones > 0.03))
     near = (low | ((ones > 0.4) & (gaps.sum(axis=1) > count / 4))) & (
         (y < 0).sum(axis=1) < count / 4
@@ -155,11 +153,9 @@ def _fill_columns(columns: TableColumns, panel: Panel, present: Array, zeros: Ar
         written = pd.DataFrame(np.where(present, np.nan_to_num(values, nan=-np.inf), np.nan))
         for codes in groupings:
             grouped = written.groupby(codes)
-            low, high, several = (
-                grouped.min().to_numpy(),
-                grouped.max().to_numpy(),
-                grouped.count().to_numpy() > 1,
-            )
+            low = grouped.min().to_numpy()
+            high = grouped.max().to_numpy()
+            several = grouped.count().to_numpy() > 1
             if several.any() and np.mean((low == high)[several]) > 0.99:
                 filled = np.where(
                     np.isnan(high[codes]), filled, np.where(np.isinf(high), np.nan, high)[codes]
