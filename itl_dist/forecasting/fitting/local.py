@@ -15,7 +15,7 @@ from itl_dist.forecasting.panel import Panel
 _SMALL_COUNT = 10
 """Whole numbers are fitted as counts if half of them are at most this."""
 _SLOW = 4.0
-"""Counts are small if no series has a mean above this."""
+"""Counts are small if their mean is below 1, and no series has one above this."""
 _LEAST_SKILL = 0.95
 _MANY_ZEROS = 0.1
 _LONGEST_CYCLE = 60
@@ -45,7 +45,8 @@ def choose_scaling(sample: Panel, whole: bool) -> Scaling:
     """How the targets of this panel are best brought to one scale."""
     y = sample.targets[~np.isnan(sample.targets)]
     if whole and y.min() >= 0 and np.median(y) <= _SMALL_COUNT:
-        return "counts" if np.nanmax(mean_of(sample.targets.T)) > _SLOW else "small counts"
+        slow = y.mean() < 1 and np.nanmax(mean_of(sample.targets.T)) <= _SLOW
+        return "small counts" if slow else "counts"
     return "amounts" if np.mean(y == 0) > _MANY_ZEROS else "levels"
 
 
