@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import ArrayLike
+from pydantic import BeforeValidator, Field
+
 from itl_dist._util.errors import InputError
 from itl_dist._util.notices import dropped_rows
 from itl_dist._util.progress import Monitor
@@ -26,17 +29,6 @@ from itl_dist.estimators.base import (
     target_for,
 )
 from itl_dist.estimators.inputs import labelled_source
-from itl_dist.inference import answers
-from itl_dist.inference.dicts import from_dicts
-from itl_dist.inference.predictor import Predictor, check_levels, default_level
-from itl_dist.inference.schema import with_schema
-from itl_dist.model.target_scale import Bounds
-from itl_dist.model.tasks.columns import Signs
-from itl_dist.model.tasks.quantile import QuantileTask
-from itl_dist.settings import Settings
-from numpy.typing import ArrayLike
-from pydantic import BeforeValidator, Field
-
 from itl_dist.forecasting import scenarios
 from itl_dist.forecasting.columns import MissingPeriods, SeriesSettings
 from itl_dist.forecasting.explanations import explain, explanation_columns
@@ -46,6 +38,14 @@ from itl_dist.forecasting.scores import scores_of
 from itl_dist.forecasting.tables import forecast_known_rows
 from itl_dist.forecasting.trials import segments_of
 from itl_dist.forecasting.updating import updated
+from itl_dist.inference import answers
+from itl_dist.inference.dicts import from_dicts
+from itl_dist.inference.predictor import Predictor, check_levels, default_level
+from itl_dist.inference.schema import with_schema
+from itl_dist.model.target_scale import Bounds
+from itl_dist.model.tasks.columns import Signs
+from itl_dist.model.tasks.quantile import QuantileTask
+from itl_dist.settings import Settings
 
 if TYPE_CHECKING:
     from distributed import Client

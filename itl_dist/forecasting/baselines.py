@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from itl_dist._util.records import Array
 from scipy.special import ndtri
 
+from itl_dist._util.records import Array
 from itl_dist.forecasting.features.lags import same_phase
 from itl_dist.forecasting.features.past import Past, first_of
 from itl_dist.forecasting.forecaster import Ahead, Forecaster

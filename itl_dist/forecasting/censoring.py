@@ -10,18 +10,18 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy import stats
+
 from itl_dist._util.hashing import uniform
 from itl_dist._util.records import Array
 from itl_dist._util.threads import ordered_map
-from itl_dist.model.target_scale import TargetScale
-from scipy import stats
-
 from itl_dist.forecasting.columns import TableColumns
 from itl_dist.forecasting.features.around_local import AroundLocal
 from itl_dist.forecasting.features.base import Queries
 from itl_dist.forecasting.features.nearby import queries_within
 from itl_dist.forecasting.features.scaling import DEVIATION_OVER_ERROR
 from itl_dist.forecasting.panel import Panel
+from itl_dist.model.target_scale import TargetScale
 
 _SWEEPS = 3
 _PIECE_CELLS = 2**17

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array, record
 from itl_dist.data.columns import days, numbers

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+
 from itl_dist._util.records import Array, record
 from itl_dist.data.columns import Kind, texts
 from itl_dist.data.encoder import Column, Encoder
-
 from itl_dist.forecasting.clock import Clock
 from itl_dist.forecasting.panel import KEY_SEPARATOR, Panel
 

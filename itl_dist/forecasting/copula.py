@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
-from itl_dist._util.records import Array, record
 
+from itl_dist._util.records import Array, record
 from itl_dist.forecasting.panel import KEY_SEPARATOR
 
 

@@ -11,10 +11,10 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from itl_dist._util.records import Array
-from itl_dist.model.fitted import chunks
 
+from itl_dist._util.records import Array
 from itl_dist.forecasting.forecaster import Ahead, Forecaster
+from itl_dist.model.fitted import chunks
 
 PARTS = "base", "history", "calendar"
 _BASE_ROWS = 10_000

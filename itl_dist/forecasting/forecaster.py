@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
+
 from itl_dist._util.errors import InputError
 from itl_dist._util.notices import Notice, Notices
 from itl_dist._util.records import Array, StoredAs, record
@@ -14,16 +15,15 @@ from itl_dist.data.columns import listing
 from itl_dist.data.encoder import Column, Encoder
 from itl_dist.data.spelling import match_names
 from itl_dist.data.strays import encode_with_notices, refuse_unseen
-from itl_dist.model.fitted import Fitted, Model
-from itl_dist.model.target_scale import TargetScale
-from itl_dist.model.tasks import Task
-
 from itl_dist.forecasting.columns import TableColumns, encode, with_columns
 from itl_dist.forecasting.copula import Copula
 from itl_dist.forecasting.features.base import BASE, SCALE, Features, Queries
 from itl_dist.forecasting.features.nearby import nearby_in_panel
 from itl_dist.forecasting.panel import Panel
 from itl_dist.forecasting.shocks import forget_shocks
+from itl_dist.model.fitted import Fitted, Model
+from itl_dist.model.target_scale import TargetScale
+from itl_dist.model.tasks import Task
 
 _NEW_SERIES = "there is no history for {count:,} of the rows, which are forecast as new series"
 _ALONE = (

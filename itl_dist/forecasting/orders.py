@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+
 from itl_dist._util.errors import InputError
 from itl_dist._util.notices import Notice, Notices
 from itl_dist._util.records import Array
 from itl_dist.data.columns import match_columns, numbers
 from itl_dist.data.spelling import match_names
-
 from itl_dist.forecasting import scenarios
 from itl_dist.forecasting.forecaster import Ahead, Forecaster
 

@@ -7,6 +7,7 @@ from typing import Annotated, cast
 
 import numpy as np
 import pandas as pd
+
 from itl_dist._util import disk_arrays
 from itl_dist._util.records import Array, record
 

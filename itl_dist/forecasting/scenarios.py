@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from scipy.sparse import csr_array
+
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
 from itl_dist.data.columns import match_columns
+from itl_dist.forecasting.forecaster import Ahead, Forecaster
 from itl_dist.model.distribution import Distributions
 from itl_dist.model.fitted import chunks
-from scipy.sparse import csr_array
-
-from itl_dist.forecasting.forecaster import Ahead, Forecaster
 
 TOTAL_SAMPLES = 2000
 MAX_DRAWS = 2**30

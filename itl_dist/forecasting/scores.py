@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from itl_dist._util.records import Array
 
+from itl_dist._util.records import Array
 from itl_dist.forecasting.features.past import ratio
 from itl_dist.forecasting.trials import MODEL, NAIVE, RECENT, Forecasts
 

@@ -5,9 +5,9 @@ A lockdown is one. It would pass for a season, so its targets count as unknown.
 
 import numpy as np
 import pandas as pd
+
 from itl_dist._util.notices import Notice
 from itl_dist._util.records import Array
-
 from itl_dist.forecasting.columns import TableColumns
 from itl_dist.forecasting.features.peers import peers_of
 from itl_dist.forecasting.panel import Panel

@@ -4,16 +4,16 @@ from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
+
 from itl_dist._util.records import Array, record
 from itl_dist.data.encoder import Column, Encoder
 from itl_dist.data.extents import Extent, Extents
+from itl_dist.forecasting.features.base import BASE, SCALE, STEP
+from itl_dist.forecasting.features.scaling import from_roots
 from itl_dist.model.curves import Curves
 from itl_dist.model.fitted import Model
 from itl_dist.model.steps.base import CurveStep, Pipeline, Promise, Step
 from itl_dist.model.target_scale import TargetScale
-
-from itl_dist.forecasting.features.base import BASE, SCALE, STEP
-from itl_dist.forecasting.features.scaling import from_roots
 
 
 @record("widening")

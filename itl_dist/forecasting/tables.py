@@ -5,16 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+
 from itl_dist._util.errors import InputError
 from itl_dist._util.progress import Monitor
 from itl_dist._util.records import Array
 from itl_dist.data.columns import require, times_of
 from itl_dist.data.rows import Roles, Source
 from itl_dist.executors.base import Executor
-from itl_dist.inference.answers import quantity, seed_for
-from itl_dist.inference.effects import level_name
-from itl_dist.inference.predictor import MAX_COLUMNS, Predictor, check_levels, default_level
-
 from itl_dist.forecasting import scenarios
 from itl_dist.forecasting.clock import Clock
 from itl_dist.forecasting.explanations import explain, explanation_columns
@@ -24,6 +21,9 @@ from itl_dist.forecasting.panel import Panel
 from itl_dist.forecasting.reading.reader import without_placeholders
 from itl_dist.forecasting.trials import Forecasts
 from itl_dist.forecasting.updating import panel_of
+from itl_dist.inference.answers import quantity, seed_for
+from itl_dist.inference.effects import level_name
+from itl_dist.inference.predictor import MAX_COLUMNS, Predictor, check_levels, default_level
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
 from itl_dist.data.columns import match_columns
-
 from itl_dist.forecasting.baselines import Baselines
 from itl_dist.forecasting.features.past import mean_of
 from itl_dist.forecasting.forecaster import Ahead, Forecaster

@@ -6,14 +6,13 @@ from typing import cast
 from itl_dist._util.progress import Monitor
 from itl_dist.data.rows import Roles, Source
 from itl_dist.executors.base import Executor
-from itl_dist.model.tasks.quantile import QuantileTask
-
 from itl_dist.forecasting.censoring import complete_demand
 from itl_dist.forecasting.features.around_local import AroundLocal
 from itl_dist.forecasting.forecaster import Forecaster
 from itl_dist.forecasting.panel import Panel
 from itl_dist.forecasting.reading.cleaning import clean
 from itl_dist.forecasting.reading.reader import PanelReader
+from itl_dist.model.tasks.quantile import QuantileTask
 
 
 def panel_of(

@@ -13,7 +13,9 @@ from itl_dist.forecasting.features.scaling import from_roots, scaled
 def local(values, steps, seasons=(1, 0, 0)):
     """By name, the outputs for one series with no peers."""
     fits, rows = np.tile([0, 0, len(values)], (len(steps), 1)), np.array([values], float)
-    found = local_forecasts(rows, rows, fits, steps, 5000, np.array(seasons, float), len(steps), 0.0)
+    found = local_forecasts(
+        rows, rows, fits, steps, 5000, np.array(seasons, float), len(steps), 0.0
+    )
     return dict(zip(OUTPUTS, found, strict=True))
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from itl_dist._util.records import Array, record
 
+from itl_dist._util.records import Array, record
 from itl_dist.forecasting.clock import DAY_SECONDS, Seasons
 from itl_dist.forecasting.columns import TableColumns
 from itl_dist.forecasting.features import recent_effects as effects

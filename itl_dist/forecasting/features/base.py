@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 import pyarrow as pa
-from itl_dist._util.records import Array
 
+from itl_dist._util.records import Array
 from itl_dist.forecasting.clock import Seasons
 from itl_dist.forecasting.columns import TableColumns
 from itl_dist.forecasting.features.past import Past

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from itl_dist._util.records import Array
 
+from itl_dist._util.records import Array
 from itl_dist.forecasting.clock import DAY_SECONDS, Clock
 
 

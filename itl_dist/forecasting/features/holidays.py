@@ -5,8 +5,8 @@ from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
-from itl_dist._util.records import Array, record
 
+from itl_dist._util.records import Array, record
 from itl_dist.forecasting.clock import DAY_SECONDS, Clock
 from itl_dist.forecasting.features.base import Queries
 from itl_dist.forecasting.features.inputs import categories, row_labels

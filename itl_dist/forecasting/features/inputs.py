@@ -5,8 +5,8 @@ from collections.abc import Collection
 
 import numpy as np
 import pyarrow as pa
-from itl_dist._util.records import Array
 
+from itl_dist._util.records import Array
 from itl_dist.forecasting.columns import TableColumns
 from itl_dist.forecasting.features.base import Queries
 from itl_dist.forecasting.features.past import ratio

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from itl_dist._util.records import Array
 
+from itl_dist._util.records import Array
 from itl_dist.forecasting.clock import Seasons
 from itl_dist.forecasting.features.base import STEP
 from itl_dist.forecasting.features.past import Past, first_of, mean_of, ratio

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
+
 from itl_dist._util.records import Array, record
 from itl_dist.compute.smoothing import OUTPUTS, local_forecasts
-
 from itl_dist.forecasting.clock import Seasons
 from itl_dist.forecasting.features.base import Queries
 from itl_dist.forecasting.features.inputs import row_labels

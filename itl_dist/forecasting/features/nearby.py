@@ -5,8 +5,8 @@ something too. One that is unknown, or past the horizon, repeats the next one to
 """
 
 import numpy as np
-from itl_dist._util.records import Array
 
+from itl_dist._util.records import Array
 from itl_dist.forecasting.columns import TableColumns
 from itl_dist.forecasting.features.base import Features, Queries
 from itl_dist.forecasting.panel import Panel

@@ -4,8 +4,8 @@ from typing import Literal
 
 import numpy as np
 import pyarrow as pa
-from itl_dist._util.records import Array, record
 
+from itl_dist._util.records import Array, record
 from itl_dist.forecasting.clock import Seasons
 from itl_dist.forecasting.columns import TableColumns
 from itl_dist.forecasting.features.base import BASE, SCALE, Queries

@@ -1,9 +1,9 @@
 """The mean series of a group, from which its members borrow their seasons."""
 
 import numpy as np
-from itl_dist._util.records import Array
 from scipy.sparse import csr_array
 
+from itl_dist._util.records import Array
 from itl_dist.forecasting.columns import TableColumns
 from itl_dist.forecasting.features.past import mean_of, ratio
 from itl_dist.forecasting.panel import Panel

@@ -4,8 +4,8 @@ Such effects drift, as that of wind on a price does while turbines are built.
 """
 
 import numpy as np
-from itl_dist._util.records import Array
 
+from itl_dist._util.records import Array
 from itl_dist.forecasting.features.base import Queries
 from itl_dist.forecasting.features.past import ratio
 

@@ -6,9 +6,9 @@ It learns how far to trust each part of it, and the effects of known columns and
 from typing import Annotated
 
 import numpy as np
+
 from itl_dist._util.records import Array, record
 from itl_dist.compute.smoothing import OUTPUTS
-
 from itl_dist.forecasting.features import recent_effects
 from itl_dist.forecasting.features.base import Queries
 from itl_dist.forecasting.features.holidays import NearHolidays

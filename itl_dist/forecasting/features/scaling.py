@@ -12,8 +12,9 @@
 from typing import Literal
 
 import numpy as np
-from itl_dist._util.records import Array
 from scipy.special import log_ndtr, ndtri_exp
+
+from itl_dist._util.records import Array
 
 Scaling = Literal["levels", "counts", "small counts", "amounts", "none"]
 

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.tseries import offsets
+from pandas.tseries.frequencies import to_offset
+
 from itl_dist._util.errors import InputError
 from itl_dist._util.notices import Notice
 from itl_dist._util.records import Array
 from itl_dist.data.calendar import month_days
 from itl_dist.data.columns import kind_of, numbers
-from pandas.tseries import offsets
-from pandas.tseries.frequencies import to_offset
-
 from itl_dist.forecasting.clock import DAY_SECONDS, WEEK_SECONDS, Clock, Unit, spelled_days
 
 _SPELLINGS = {"%Y%m": "months", "%Y%m%d": "days", "%G%V": "ISO weeks"}

@@ -7,19 +7,19 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
+
 from itl_dist._util.errors import InputError
 from itl_dist.data.columns import MAX_CODES, match_columns, texts
 from itl_dist.data.counts import Counts, Tally, count_categories
 from itl_dist.data.encoder import Column, Encoder
 from itl_dist.data.rows import Roles
+from itl_dist.forecasting.columns import SeriesSettings, TableColumns
+from itl_dist.forecasting.fitting.clocks import clock_notices, find_clock
+from itl_dist.forecasting.reading.reader import without_placeholders
 from itl_dist.model.tasks import Task
 from itl_dist.training.job import Job
 from itl_dist.training.sampling.survey import Survey
 from itl_dist.training.sampling.wild_values import screened, with_extents
-
-from itl_dist.forecasting.columns import SeriesSettings, TableColumns
-from itl_dist.forecasting.fitting.clocks import clock_notices, find_clock
-from itl_dist.forecasting.reading.reader import without_placeholders
 
 
 def learn_columns(job: Job, series_settings: SeriesSettings, found: Survey) -> TableColumns:

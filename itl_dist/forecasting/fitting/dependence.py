@@ -8,13 +8,13 @@ correlation times both their variances, which corrects for what the rounding hid
 from collections.abc import Sequence
 
 import numpy as np
-from itl_dist._util.records import Array
-from itl_dist.model.distribution import Distributions
 from scipy.linalg import toeplitz
 from scipy.sparse import csr_array
 from scipy.special import ndtr, ndtri
 
+from itl_dist._util.records import Array
 from itl_dist.forecasting.copula import Copula
+from itl_dist.model.distribution import Distributions
 
 _FARTHEST = 3.5
 _NODES = ndtri((np.arange(24) + 0.5) / 24)

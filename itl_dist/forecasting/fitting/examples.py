@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+
 from itl_dist._util.hashing import uniform
 from itl_dist._util.records import Array
-
 from itl_dist.forecasting.columns import TableColumns
 from itl_dist.forecasting.features.around_local import ERROR, AroundLocal
 from itl_dist.forecasting.features.base import BASE, SCALE, Queries

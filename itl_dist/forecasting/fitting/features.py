@@ -4,12 +4,10 @@ import math
 from dataclasses import replace
 
 import numpy as np
+
 from itl_dist._util.errors import InputError
 from itl_dist._util.hashing import uniform
 from itl_dist._util.records import Array
-from itl_dist.model.target_scale import TargetScale
-from itl_dist.training.job import Job
-
 from itl_dist.forecasting.censoring import complete_demand
 from itl_dist.forecasting.clock import DAY_SECONDS
 from itl_dist.forecasting.columns import SeriesSettings, TableColumns
@@ -26,6 +24,8 @@ from itl_dist.forecasting.fitting.regression import blank_regression, fit_regres
 from itl_dist.forecasting.fitting.selection import Selection
 from itl_dist.forecasting.panel import PART_CELLS, Panel
 from itl_dist.forecasting.shocks import forget_shocks
+from itl_dist.model.target_scale import TargetScale
+from itl_dist.training.job import Job
 
 FEWEST_EXAMPLES = 100_000
 """A smaller panel gives each target several origins."""

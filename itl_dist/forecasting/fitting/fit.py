@@ -3,15 +3,10 @@
 import secrets
 
 import numpy as np
-from itl_dist._util.records import Array
-from itl_dist.calibration.levels import level_steps
-from itl_dist.model.distribution import Distributions
-from itl_dist.model.steps.base import adjust
-from itl_dist.training.finish import Solved
-from itl_dist.training.fit import solve
-from itl_dist.training.job import Job
 from threadpoolctl import threadpool_limits
 
+from itl_dist._util.records import Array
+from itl_dist.calibration.levels import level_steps
 from itl_dist.forecasting.columns import SeriesSettings
 from itl_dist.forecasting.copula import Copula
 from itl_dist.forecasting.fitting.dependence import fit_copula, independent
@@ -24,6 +19,11 @@ from itl_dist.forecasting.fitting.table import read_panel
 from itl_dist.forecasting.fitting.widening import fit_widening
 from itl_dist.forecasting.forecaster import Forecaster
 from itl_dist.forecasting.steps import Shrinkage, Widening, in_series_units
+from itl_dist.model.distribution import Distributions
+from itl_dist.model.steps.base import adjust
+from itl_dist.training.finish import Solved
+from itl_dist.training.fit import solve
+from itl_dist.training.job import Job
 
 _PRIOR_TARGETS = 300
 """With so many independent targets, the fit has half the weight."""

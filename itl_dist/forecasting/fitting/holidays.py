@@ -8,9 +8,9 @@ from collections import Counter
 
 import holidays
 import numpy as np
+
 from itl_dist._util.errors import InputError
 from itl_dist.data.spelling import match_names
-
 from itl_dist.forecasting.columns import TableColumns
 from itl_dist.forecasting.features.holidays import COUNTRY_DAYS, Holidays
 

@@ -7,14 +7,13 @@ from itl_dist._util.errors import InputError
 from itl_dist._util.notices import Notice
 from itl_dist._util.progress import Monitor
 from itl_dist.data.rows import Roles
-from itl_dist.model.tasks.columns import Sign, Signs, signs_by_field, signs_by_name
-from itl_dist.model.tasks.quantile import QuantileTask, Transform
-from itl_dist.training.job import Job
-
 from itl_dist.forecasting.columns import TableColumns
 from itl_dist.forecasting.features.base import BASE, SCALE
 from itl_dist.forecasting.features.inputs import field_names
 from itl_dist.forecasting.fitting.examples import PERIOD, TARGET, WEIGHT, Examples
+from itl_dist.model.tasks.columns import Sign, Signs, signs_by_field, signs_by_name
+from itl_dist.model.tasks.quantile import QuantileTask, Transform
+from itl_dist.training.job import Job
 
 _LARGE_PANEL = 2**25
 """Past so many targets, the driver halves its sample, to have room for the series that it sends."""

@@ -1,8 +1,8 @@
 """What a panel shows of its seasons, its scale and its groups."""
 
 import numpy as np
-from itl_dist._util.records import Array
 
+from itl_dist._util.records import Array
 from itl_dist.forecasting.clock import Seasons
 from itl_dist.forecasting.columns import TableColumns
 from itl_dist.forecasting.features.local import LocalModel

@@ -6,13 +6,13 @@ A smooth curve blurs the edge between 0 and 1, and so gives slow series a little
 from dataclasses import replace
 
 import numpy as np
+
 from itl_dist._util.records import Array
+from itl_dist.forecasting.features.base import BASE, SCALE
+from itl_dist.forecasting.fitting.examples import Examples, targets_and_weights
 from itl_dist.model.distribution import Distributions
 from itl_dist.model.fitted import Model
 from itl_dist.model.steps.levels import Shift
-
-from itl_dist.forecasting.features.base import BASE, SCALE
-from itl_dist.forecasting.fitting.examples import Examples, targets_and_weights
 
 _SPANS, _SPAN_ROWS = 64, 750
 _TRIAL, _LARGEST = -0.05, 0.3

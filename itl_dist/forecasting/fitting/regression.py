@@ -4,10 +4,10 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from itl_dist._util.records import Array
-from itl_dist._util.threads import ordered_map
 from scipy.linalg import solve
 
+from itl_dist._util.records import Array
+from itl_dist._util.threads import ordered_map
 from itl_dist.forecasting.clock import DAY_SECONDS
 from itl_dist.forecasting.columns import TableColumns
 from itl_dist.forecasting.features.around_local import AroundLocal

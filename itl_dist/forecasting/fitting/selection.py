@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from itl_dist._util.hashing import uniform
-from itl_dist._util.records import Array
 from scipy.optimize import brentq
 
+from itl_dist._util.hashing import uniform
+from itl_dist._util.records import Array
 from itl_dist.forecasting.features.local import LocalModel
 from itl_dist.forecasting.panel import Panel
 

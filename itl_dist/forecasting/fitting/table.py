@@ -3,11 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
+
 from itl_dist._util import disk_arrays
 from itl_dist._util.errors import InputError
-from itl_dist.training.job import Job
-from itl_dist.training.sampling.spoiled_periods import survey_sound_values
-
 from itl_dist.forecasting.columns import SeriesSettings, TableColumns
 from itl_dist.forecasting.fitting.columns import learn_columns
 from itl_dist.forecasting.fitting.holidays import countries_of
@@ -15,6 +13,8 @@ from itl_dist.forecasting.panel import Panel
 from itl_dist.forecasting.reading.cleaning import clean, fixed_fields
 from itl_dist.forecasting.reading.gaps import omits_zeros, zero_evidence
 from itl_dist.forecasting.reading.reader import PanelReader
+from itl_dist.training.job import Job
+from itl_dist.training.sampling.spoiled_periods import survey_sound_values
 
 
 def read_panel(job: Job, settings: SeriesSettings) -> tuple[TableColumns, Panel, dict[str, int]]:

@@ -1,6 +1,7 @@
 """How much faster a forecaster's intervals must widen with the step than its kernel has them."""
 
 import numpy as np
+
 from itl_dist._util.records import Array
 from itl_dist.data.rows import Rows
 from itl_dist.model.curves import Curves

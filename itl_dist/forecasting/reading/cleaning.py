@@ -3,10 +3,10 @@
 from collections import Counter
 
 import numpy as np
+
 from itl_dist._util import disk_arrays
 from itl_dist._util.notices import Notice, Notices
 from itl_dist._util.records import Array
-
 from itl_dist.forecasting.panel import Panel
 from itl_dist.forecasting.reading.gaps import BLANK, fill_gaps
 from itl_dist.forecasting.reading.reader import Listed

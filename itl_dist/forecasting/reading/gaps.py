@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from itl_dist._util.records import Array
 
+from itl_dist._util.records import Array
 from itl_dist.forecasting.columns import TableColumns
 from itl_dist.forecasting.features.past import mean_of, ratio
 from itl_dist.forecasting.features.peers import FEWEST_PEERS, group_sums

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+
 from itl_dist._util import disk_arrays
 from itl_dist._util.errors import InputError
 from itl_dist._util.notices import Notice
@@ -16,12 +17,11 @@ from itl_dist._util.records import Array
 from itl_dist.data.columns import numbers, require, times_of
 from itl_dist.data.rows import Roles, Source
 from itl_dist.executors.base import Executor
-from itl_dist.model.tasks import Task
-
 from itl_dist.forecasting.columns import TableColumns, encode
 from itl_dist.forecasting.panel import Panel
 from itl_dist.forecasting.reading.gaps import ABSENT, BLANK, GIVEN
 from itl_dist.forecasting.reading.span import Outline, whole_periods, without_strays
+from itl_dist.model.tasks import Task
 
 _SPARSEST = 0.01
 """A clock finer than a day is no clock if a smaller share of its periods has any row."""

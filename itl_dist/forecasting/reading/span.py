@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+
 from itl_dist._util.errors import InputError
 from itl_dist._util.notices import Notice
 from itl_dist._util.records import Array
-
 from itl_dist.forecasting.clock import Clock
 from itl_dist.forecasting.panel import Panel
 
