@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from itl_dist.estimators import InfiniteCostClassifier as InfiniteCostClassifier
     from itl_dist.estimators import InfiniteExpectileRegressor as InfiniteExpectileRegressor
     from itl_dist.estimators import InfiniteForecaster as InfiniteForecaster
+    from itl_dist.estimators import InfiniteLasso as InfiniteLasso
     from itl_dist.estimators import InfiniteOneClassSVM as InfiniteOneClassSVM
     from itl_dist.estimators import InfiniteQuantileRegressor as InfiniteQuantileRegressor
     from itl_dist.estimators import InfiniteSVR as InfiniteSVR

@@ -27,3 +27,11 @@ def _scramble(bits: Array) -> Array:
 def even_offsets(count: int) -> Array:
     """Numbers in [0, 1) of which any run is evenly spread: multiples of the golden ratio."""
     return np.arange(count) * 0.6180339887498949 % 1
+
+
+def row_hashes(matrix: Array) -> Array:
+    """An integer (n,) for each row of floats, which is equal for rows with equal bits."""
+    multipliers = np.random.default_rng(0).integers(2**64, size=matrix.shape[1], dtype=np.uint64)
+    # Small whole numbers differ only in their high bits, which a product would lose.
+    bits = np.asarray(matrix, np.float64).byteswap().view(np.uint64)
+    return np.asarray(np.einsum("ij,j->i", bits, multipliers))

@@ -52,10 +52,12 @@ class HeldOut:
         column numbers the rows, so that each copy is traced to its row.
         """
         learned = pipeline.source(self.rows.X).values - self.curves.values
+        ordered = (np.diff(self.curves.values) >= 0).all()  # Those of classes have no order.
 
         def source(X: Array) -> Curves:
             curves = pipeline.source(np.ascontiguousarray(X[:, :-1]))
-            return Curves(curves.grid, curves.values - learned[X[:, -1].astype(int)]).rearranged()
+            curves = Curves(curves.grid, curves.values - learned[X[:, -1].astype(int)])
+            return curves.rearranged() if ordered else curves
 
         return Pipeline(source, pipeline.steps)(np.c_[self.rows.X, np.arange(len(self))])
 
@@ -67,7 +69,8 @@ class HeldOut:
         """
         moves = HeldOut.of(kernel, self.rows).curves.values - self.curves.values
         values = self.curves.values + np.average(moves, axis=0, weights=self.rows.weight)
-        return HeldOut(self.rows, Curves(self.curves.grid, values).rearranged())
+        curves = Curves(self.curves.grid, values)
+        return HeldOut(self.rows, curves.rearranged() if kernel.task.ordered_levels else curves)
 
 
 @dataclass(frozen=True)

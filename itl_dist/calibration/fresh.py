@@ -49,7 +49,8 @@ def recalibrate(model: Model, rows: Rows, by: str | int | None = None) -> tuple[
         model = _allowing(model, rows.y)
         summary = model.summary | {"calibration_rows": len(rows)}
         adjusted = _adjusted(model, rows, field).with_summary(summary)
-    if "distribution" not in model.task.answers:
+    # A censored row has no conformal score, since its true value may lie anywhere above it.
+    if "distribution" not in model.task.answers or model.task.label_columns:
         return adjusted, notices
     fixed, groups = before_fresh_rows(model), adjusted.groups
     if (adjusted.curves.find(Shift) or fixed.curves.find(Shift)) and len(rows) >= 2 * FEWEST_ROWS:

@@ -99,9 +99,16 @@ def show_summary(summary: Mapping[str, Any]) -> None:
             f"{summary['series']:,} series in steps of {summary['frequency']}, with the origin "
             f"at {summary['origin']}."
         )
-    penalty = f", regularization {chosen['regularization']:.3g}" if chosen["regularization"] else ""
-    notes.print(f"Kernel {chosen['kernel']}{penalty}.")
-    notes.print(f"Solver: {solver['stop']}, after {solver['passes']} passes with tuning.")
+    if "kernel" in chosen:
+        ridge = (
+            f", regularization {chosen['regularization']:.3g}" if chosen["regularization"] else ""
+        )
+        notes.print(f"Kernel {chosen['kernel']}{ridge}.")
+        notes.print(f"Solver: {solver['stop']}, after {solver['passes']} passes with tuning.")
+    else:
+        notes.print(
+            f"The path has {solver['iterations']} pieces. Default level: {chosen['level']:g}."
+        )
     if summary["held_out"]:
         notes.print("Scores on held-out rows, each under a calibration that had not seen it:")
         show_scores(summary["held_out"], notes)
@@ -114,15 +121,21 @@ def show_scores(scores: Mapping[str, Any], console: Console) -> None:
     width = max(map(len, single), default=0)
     for name, value in single.items():
         console.print(f"  {name.replace('_', ' '):<{width}} {_cell(value, 5)}")
-    _show_columns({"levels": by_level["levels"]} | by_level, console, 5)
+    if len(by_level["levels"]) > 1:
+        _show_columns({"levels": by_level["levels"]} | by_level, console, 5)
     show_tables(scores, console)
 
 
 def show_tables(scores: Mapping[str, Any], console: Console) -> None:
-    """The main columns of a forecaster's scores by method, by step and by segment."""
-    for table in (table for table in scores.values() if isinstance(table, dict)):
-        first = next(iter(table))
-        shown = {short: table[name] for name, short in _MAIN_COLUMNS.items() if name in table}
+    """Scores by class, by target, or by a forecaster's steps. A wide table shows its main ones."""
+    for key, table in scores.items():
+        if not isinstance(table, dict) or key == "targets":
+            continue
+        first, names = (
+            next(iter(table)),
+            _MAIN_COLUMNS if len(table) > 5 else {it: it for it in table},
+        )
+        shown = {short: table[name] for name, short in names.items() if name in table}
         console.print()
         _show_columns({first: table[first]} | shown, console, 3)
 

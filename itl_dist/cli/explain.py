@@ -1,6 +1,6 @@
 """``itl explain``, ``rates`` and ``importance``. Imports wait until they run."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Context, Option
 
@@ -9,7 +9,19 @@ from itl_dist.cli import options
 from itl_dist.cli.display import show_notices
 from itl_dist.cli.forecast import explain_forecasts
 from itl_dist.cli.options import Keep, Out, Target, Weight
-from itl_dist.cli.score import parse_levels, read_sample, write_rows
+from itl_dist.cli.score import (
+    narrowed,
+    parse_levels,
+    parse_numbers,
+    read_sample,
+    samples_by_target,
+    write_rows,
+)
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from itl_dist.model.fitted import Fitted, Model
 
 
 @options.reads_data
@@ -29,6 +41,7 @@ def explain(
     permutations: Annotated[
         int, Option(metavar="N", help="More give a smaller error, from 7 columns on.")
     ] = 2,
+    target: options.OneTarget = None,
     keep: Keep = None,
     out: Out = None,
 ) -> None:
@@ -49,7 +62,7 @@ def explain(
     asked = parse_levels(level, "--level")
     if asked and len(asked) > 1:
         raise InputError(f"--level takes one level, not {level!r}")
-    stored, rows = load_current(model), None
+    stored, rows = narrowed(load_current(model), [target] if target else None), None
     if isinstance(stored, Forecaster):
         explain_forecasts(context.params, stored, asked[0] if asked else None)
         return
@@ -70,6 +83,7 @@ def rates(
     levels: Annotated[
         str | None, Option(metavar="LIST", help="As in mean,0.9. For quantiles, mean by default.")
     ] = None,
+    target: options.OneTarget = None,
     weight: Weight = None,
     out: Out = None,
 ) -> None:
@@ -84,16 +98,18 @@ def rates(
     from itl_dist.data.writers.tables import check_output, write_tables
     from itl_dist.inference.effects import check_effect_levels, rate_table
     from itl_dist.inference.representatives import SAMPLE_ROWS
-    from itl_dist.model.fitted import single_rows
     from itl_dist.storage.registry.resolve import load_current
 
-    stored = single_rows(load_current(model))
-    asked, notices = check_effect_levels(stored, parse_levels(levels, "--levels"))
+    stored = narrowed(load_current(model), [target] if target else None)
+    models = _row_models(stored)
+    asked, notices = check_effect_levels(models[0], parse_levels(levels, "--levels"))
     check_output(out, [data, model])
     show_notices(notices)
     sample = read_sample(context.params, stored, SAMPLE_ROWS, labelled=False)
-    table = pa.Table.from_pandas(rate_table(stored, sample, asked), preserve_index=False)
-    write_tables([table], out)
+    tables = [
+        pa.Table.from_pandas(rate_table(it, sample, asked), preserve_index=False) for it in models
+    ]
+    write_tables(_named(models, tables), out)
 
 
 @options.reads_data
@@ -116,13 +132,60 @@ def importance(
     from itl_dist.data.writers.tables import check_output, write_tables
     from itl_dist.inference.effects import level_name
     from itl_dist.inference.importance import IMPORTANCE_ROWS, permutation_importance
-    from itl_dist.model.fitted import single_rows
     from itl_dist.storage.registry.resolve import load_current
 
-    stored = single_rows(load_current(model))
+    stored, tables = narrowed(load_current(model), target), []
+    models = _row_models(stored)
     check_output(out, [data, model])
-    rises = permutation_importance(
-        stored, read_sample(context.params, stored, IMPORTANCE_ROWS), 3, 0
+    for one, rows in samples_by_target(context.params, stored, IMPORTANCE_ROWS):
+        rises = permutation_importance(one, rows, 3, 0)
+        names = [level_name(one, level) for level in one.task.score_levels]
+        tables.append(pa.table([one.encoder.names, *rises.T], ["column", *names]))
+    write_tables(_named(models, tables), out)
+
+
+def coefficients(
+    model: options.ModelPath,
+    levels: Annotated[
+        str | None, Option(metavar="LIST", help="As in 0.5,0.01. By default, the chosen one.")
+    ] = None,
+    out: Out = None,
+) -> None:
+    """Write a LASSO's intercept and coefficients, in the inputs' own units.
+
+    Example: itl coefficients model.zarr --levels 0.1,0.01
+    """
+    import numpy as np
+    import pyarrow as pa
+
+    from itl_dist.data.writers.tables import check_output, write_tables
+    from itl_dist.inference import lasso
+    from itl_dist.inference.effects import level_name
+    from itl_dist.inference.predictor import check_levels
+    from itl_dist.storage.registry.resolve import load_current
+
+    stored = load_current(model).model
+    inputs = ["(intercept)", *lasso.coefficient_names(stored)]
+    asked = np.atleast_1d(
+        check_levels(stored, list(dict.fromkeys(parse_numbers(levels, "--levels"))) or None)[0]
     )
-    names = [level_name(stored, level) for level in stored.task.score_levels]
-    write_tables([pa.table([stored.encoder.names, *rises.T], ["column", *names])], out)
+    check_output(out, [model])
+    values = np.c_[lasso.intercepts(stored, asked), lasso.coefficients(stored, asked)]
+    names = [level_name(stored, level) for level in asked]
+    write_tables([pa.table([inputs, *values], ["input", *names])], out)
+
+
+def _row_models(stored: "Fitted") -> list["Model"]:
+    from itl_dist.model.fitted import single_rows
+
+    return list(stored.models) if len(stored.models) > 1 else [single_rows(stored)]
+
+
+def _named(models: list["Model"], tables: list["pa.Table"]) -> list["pa.Table"]:
+    """Each target's table. Of several, with a first column that names the target."""
+    if len(models) == 1:
+        return tables
+    each = zip(models, tables, strict=True)
+    return [
+        table.add_column(0, "target", [[it.summary["target"]] * len(table)]) for it, table in each
+    ]

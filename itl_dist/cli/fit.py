@@ -59,7 +59,7 @@ def planned(flags: Mapping[str, Any], horizon: float | None) -> Iterator[tuple["
     from itl_dist.workflows.train import plan
 
     drop = list(flags["drop"] or ()) or None
-    roles = {"target": flags["target"], "drop": drop, "weight": flags["weight"]}
+    roles = {"target": list(flags["target"] or ()) or None, "drop": drop, "weight": flags["weight"]}
     settings = Config.read(
         flags["config"],
         data=options.data_section(flags) | roles,

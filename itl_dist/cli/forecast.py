@@ -130,7 +130,7 @@ def update(
         settings.open_executor() as executor,
     ):
         moved = updated(
-            stored, source, roles_in(source, stored, monitor, target), executor, monitor
+            stored, source, roles_in(source, stored, monitor, target or ()), executor, monitor
         )
     save_model(moved, out, replaces=before)
     notes.print(f"Saved {out}, whose origin is {moved.summary['origin']}")

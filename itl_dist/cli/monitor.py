@@ -75,7 +75,8 @@ def _show(findings: dict[str, Any]) -> None:
     for title, rows in summary.tables(findings).items():
         results.print(title)
         show_table(
-            rows[-2 * findings["window"]["periods"] :] if title == "By period" else rows, results
+            rows[-2 * findings["window"]["periods"] :] if title.startswith("By period") else rows,
+            results,
         )
         results.print()
     print(printable(summary.headline(findings)))

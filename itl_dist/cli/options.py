@@ -27,7 +27,13 @@ def _column(text: str) -> Any:
 
 
 Keep = Annotated[list[str] | None, _column("Copy to the output. Repeatable.")]
-Target = Annotated[str | None, _column("The true values, if not named as in training.")]
+Target = Annotated[
+    list[str] | None,
+    _column(
+        "The true values, if not named as in training. Or one of several targets, to use alone."
+    ),
+]
+OneTarget = Annotated[str | None, _column("Of several targets, only this one.")]
 Segments = Annotated[list[str] | None, _column("For a forecaster: scores by this. Repeatable.")]
 Weight = Annotated[str | None, _column("The rows' weights, if not named as in training.")]
 
@@ -71,9 +77,11 @@ _READING = {
     ),
 }
 _FITTING = {
-    "target": _flag(str, "COL", "The column to predict. Level sets need none."),
+    "target": _flag(
+        list[str], "COL", "The column to predict. Repeatable for quantiles. Level sets need none."
+    ),
     "task": _flag(
-        str, "NAME", "quantile (the default), expectile, cost, level-set, svr or forecast."
+        str, "NAME", "quantile (the default), expectile, cost, level-set, svr, lasso or forecast."
     ),
     "drop": _flag(list[str], "COL", "Not an input, as an identifier. Repeatable."),
     "weight": _flag(str, "COL", "The rows' weights."),
@@ -87,7 +95,7 @@ _FITTING = {
         str, "NAME", "To forecast: periods with no row are auto, zero or unknown."
     ),
     "holidays": _flag(str, "CODE", "To forecast: a country, such as DE, or a column of them."),
-    "censored": _flag(str, "COL", "To forecast: true where demand was at least the target."),
+    "censored": _flag(str, "COL", "True where the real value is at least the target."),
     "seed": _flag(int, "N", "The seed of every random choice: 0 by default."),
     "effort": _flag(str, "NAME", "How long to train: fast, normal (the default) or thorough."),
     "config": _flag(str, "FILE", "YAML settings. Flags win."),

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,7 +15,7 @@ from itl_dist.cli.options import Keep, Out, Target, Weight
 
 if TYPE_CHECKING:
     from itl_dist.data.rows import Rows
-    from itl_dist.model.fitted import Fitted
+    from itl_dist.model.fitted import Fitted, Model
     from itl_dist.workflows.config.file import Config
     from itl_dist.workflows.outputs import OutputRequest
 
@@ -49,8 +49,14 @@ def predict(
     samples: Annotated[int | None, _more("--samples", "This many random draws.", "N")] = None,
     seed: Annotated[int, _more("--seed", "The seed of the draws.", "N")] = 0,
     probability: Annotated[
-        bool, _more("--probability", "For a classifier, that of the positive class.")
+        bool, _more("--probability", "That of the positive class, or of each of many.")
     ] = False,
+    set_coverage: Annotated[
+        float | None, _more("--set", "Which classes are in the set of this coverage.", "SHARE")
+    ] = None,
+    cost_matrix: Annotated[
+        str | None, _more("--cost-matrix", "The cheapest class under this table of costs.", "FILE")
+    ] = None,
     score: Annotated[bool, _more("--score", "For level sets: lower is more unusual.")] = False,
 ) -> None:
     """Write one row for each input row, with one column for each level or other answer.
@@ -65,12 +71,14 @@ def predict(
     asked, coverages, targets, beyond = (parse_numbers(text, flag) for flag, text in lists.items())
 
     from itl_dist.storage.registry.resolve import load_current
+    from itl_dist.workflows.costs import read_cost_matrix
     from itl_dist.workflows.outputs import Predictions
 
-    request = Predictions(
-        asked, mean, coverages, targets, beyond, tail, samples, seed, probability, score
-    )
-    write_rows(context.params, load_current(model), request)
+    stored = load_current(model)
+    costs = None if cost_matrix is None else read_cost_matrix(cost_matrix, stored.model)
+    of_classes = probability, score, set_coverage, costs
+    request = Predictions(asked, mean, coverages, targets, beyond, tail, samples, seed, *of_classes)
+    write_rows(context.params, stored, request)
 
 
 @options.reads_data
@@ -101,7 +109,7 @@ def evaluate(
     from itl_dist.workflows import score
     from itl_dist.workflows.report import write_report
 
-    stored = load_current(model)
+    stored = narrowed(load_current(model), target)
     settings = labelled_config(context.params, stored)
     if by:
         as_forecaster(stored)
@@ -111,7 +119,7 @@ def evaluate(
         settings.data.open(monitor, stored) as source,
         settings.open_executor() as executor,
     ):
-        roles = score.roles_in(source, stored, monitor, target, weight)
+        roles = score.roles_in(source, stored, monitor, target or (), weight)
         monitor.stage("Scoring")
         if report is None:
             scores = score.evaluate(stored, source, executor, monitor, roles, by or ())
@@ -145,6 +153,7 @@ def calibrate(
     """
     from itl_dist.calibration.fresh import CALIBRATION_ROWS, recalibrate
     from itl_dist.forecasting.forecaster import Forecaster
+    from itl_dist.model.joint import JointModel
     from itl_dist.storage.models import check_destination, revision, save_model
     from itl_dist.storage.registry.resolve import load_current
 
@@ -152,9 +161,13 @@ def calibrate(
     before, stored = revision(out), load_current(model)
     if isinstance(stored, Forecaster):
         raise InputError("a forecaster is calibrated by its fit alone: fit it again")
-    rows = read_sample(context.params, stored, CALIBRATION_ROWS)
-    calibrated, notices = recalibrate(stored.model, rows, by)
-    show_notices(notices)
+    models = {it.summary["target"]: it for it in stored.models}
+    for one, rows in samples_by_target(context.params, stored, CALIBRATION_ROWS):
+        models[one.summary["target"]], notices = recalibrate(one, rows, by)
+        show_notices(notices)
+    calibrated: Fitted = models[stored.summary["target"]]
+    if isinstance(stored, JointModel):
+        calibrated = stored.with_models(list(models.values()))
     save_model(calibrated, out, replaces=before)
     notes.print(f"Saved {out}")
 
@@ -166,7 +179,7 @@ def write_rows(flags: Mapping[str, Any], model: "Fitted", request: "OutputReques
     from itl_dist.workflows.score import answer_rows
 
     settings, kept, out = config_of(flags), flags["keep"] or (), flags["out"]
-    check_outputs(model.model, request, kept)
+    check_outputs(model, request, kept)
     check_output(out, [flags["data"], flags["model"]])
     with (
         progress_bars(hidden=out is None and sys.stdout.isatty()) as monitor,
@@ -179,6 +192,26 @@ def write_rows(flags: Mapping[str, Any], model: "Fitted", request: "OutputReques
         notes.print(f"Wrote {rows:,} rows to {out}")
 
 
+def narrowed(model: "Fitted", targets: Sequence[str] | None) -> "Fitted":
+    """The model, or if a command names one of its several targets, that one's."""
+    from itl_dist.model.joint import model_for_target
+
+    one = len(model.models) > 1 and targets is not None and len(targets) == 1
+    return model_for_target(model, targets[0]) if one and targets else model
+
+
+def samples_by_target(
+    flags: Mapping[str, Any], model: "Fitted", limit: int
+) -> Iterator[tuple["Model", "Rows"]]:
+    """The model of each target that a command is about, and `read_sample` for it."""
+    models = narrowed(model, flags["target"]).models
+    names = list(flags["target"] or ()) or [None] * len(models)
+    if len(names) != len(models):
+        raise InputError(f"the model has {len(models)} targets, and {len(names)} are named")
+    for one, name in zip(models, names, strict=True):
+        yield one, read_sample({**flags, "target": name and [name]}, one, limit)
+
+
 def read_sample(
     flags: Mapping[str, Any], model: "Fitted", limit: int, labelled: bool = True
 ) -> "Rows":
@@ -187,14 +220,14 @@ def read_sample(
     from itl_dist.inference.predictor import Predictor
     from itl_dist.workflows.score import roles_in
 
-    target, weight = flags.get("target"), flags.get("weight")
+    targets, weight = flags["target"] or () if labelled else (), flags.get("weight")
     settings = labelled_config(flags, model) if labelled else config_of(flags, weight=weight)
     with (
         progress_bars() as monitor,
         settings.data.open(monitor, model) as source,
         settings.open_executor() as executor,
     ):
-        roles = roles_in(source, model, monitor, target, weight, labelled)
+        roles = roles_in(source, model, monitor, targets, weight, labelled)
         roles = roles if "weight" in flags else replace(roles, weight=None)
         draw = draw_rows(Predictor.of(model), source, roles, executor, limit)
         monitor.notice_all(draw.notices)
@@ -205,9 +238,10 @@ def parse_levels(text: str | None, flag: str) -> list[float | str] | None:
     """Levels between commas: numbers, or the words mean and probability."""
     if text is None:
         return None
-    words = [word.strip().lower() for word in text.split(",")]
+    words = [word.strip() for word in text.split(",")]
+    words = [word if word.startswith("probability_") else word.lower() for word in words]
     try:
-        return [word if word in ("mean", "probability") else float(word) for word in words]
+        return [word if word.startswith(("mean", "probability")) else float(word) for word in words]
     except ValueError:
         raise InputError(f"{flag} takes numbers, mean or probability, not {text!r}") from None
 
@@ -220,7 +254,7 @@ def parse_numbers(text: str | None, flag: str) -> list[float]:
         raise InputError(f"{flag} takes numbers between commas, not {text!r}") from None
 
 
-def config_of(flags: Mapping[str, Any], **roles: str | None) -> "Config":
+def config_of(flags: Mapping[str, Any], **roles: Any) -> "Config":
     """The config for reading a command's DATA."""
     from itl_dist.workflows.config.file import Config
 
@@ -232,7 +266,7 @@ def labelled_config(flags: Mapping[str, Any], model: "Fitted") -> "Config":
     """`config_of` for rows that have the model's target."""
     from itl_dist.inference.schema import Schema
 
-    trained = Schema.of(model).target
-    if flags["target"] is not None and trained is None:
+    trained = Schema.of(model).targets
+    if flags["target"] and not trained:
         raise InputError(f"--target does not apply to a {model.task.name} model")
-    return config_of(flags, target=flags["target"] or trained, weight=flags.get("weight"))
+    return config_of(flags, target=list(flags["target"] or trained), weight=flags.get("weight"))

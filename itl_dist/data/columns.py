@@ -122,6 +122,14 @@ def numbers(values: pa.ChunkedArray, what: str) -> Array:
     return out
 
 
+def flags(values: pa.ChunkedArray, what: str) -> Array:
+    """Yes or no, in any usual spelling. A blank is no."""
+    found = np.nan_to_num(numbers(values, what))
+    if len(others := found[(found != 0) & (found != 1)]):
+        raise InputError(f"{what} must hold yes or no, not {others[0]:g}")
+    return np.asarray(found == 1)
+
+
 def texts(values: pa.ChunkedArray) -> pa.ChunkedArray:
     """Category values as text, so that neither their storage nor their codes matter."""
     values = _plain(values)

@@ -1,16 +1,20 @@
 """The scikit-learn estimators: one thin class for each task family."""
 
 import os
+from typing import cast
 
 from itl_dist.estimators.base import InfiniteEstimator
 from itl_dist.estimators.cost import InfiniteCostClassifier
 from itl_dist.estimators.expectile import InfiniteExpectileRegressor
 from itl_dist.estimators.forecaster import InfiniteForecaster
 from itl_dist.estimators.generic import estimator_for
+from itl_dist.estimators.lasso import InfiniteLasso
 from itl_dist.estimators.level_set import InfiniteOneClassSVM
 from itl_dist.estimators.quantile import InfiniteQuantileRegressor
 from itl_dist.estimators.svr import InfiniteSVR
 from itl_dist.forecasting.forecaster import Forecaster
+from itl_dist.model.fitted import Model
+from itl_dist.model.joint import JointModel
 from itl_dist.model.tasks import TASKS
 
 ESTIMATORS: dict[str, type[InfiniteEstimator]] = {
@@ -21,6 +25,7 @@ ESTIMATORS: dict[str, type[InfiniteEstimator]] = {
         InfiniteCostClassifier,
         InfiniteOneClassSVM,
         InfiniteSVR,
+        InfiniteLasso,
     )
 }
 # The classes above add methods or static types. Any other task gets a generated one.
@@ -38,4 +43,4 @@ def load(path: str | os.PathLike[str]) -> InfiniteEstimator | InfiniteForecaster
     model = load_current(path)
     if isinstance(model, Forecaster):
         return InfiniteForecaster._around(model)
-    return ESTIMATORS[model.task.name]._around(model.model)
+    return ESTIMATORS[model.task.name]._around(cast(Model | JointModel, model))

@@ -22,18 +22,26 @@ from itl_dist.data.rows import Roles, Rows, Source
 from itl_dist.data.sources.memory import has_names, is_collection
 from itl_dist.estimators.inputs import labelled_source
 from itl_dist.estimators.mapping import RowMap
+from itl_dist.estimators.targets import (
+    for_each_target,
+    one_below_another,
+    r2_of_present,
+    side_by_side,
+    stacked,
+)
 from itl_dist.executors.base import Executor
 from itl_dist.executors.threads import ThreadExecutor
-from itl_dist.inference.answers import default_quantity, quantity
 from itl_dist.inference.dicts import from_dicts
 from itl_dist.inference.draw import MAX_CELLS, draw_rows
 from itl_dist.inference.effects import check_effect_levels, rate_table
+from itl_dist.inference.explanations import explainer_for
 from itl_dist.inference.importance import IMPORTANCE_ROWS, permutation_importance
 from itl_dist.inference.predictor import Predictor, check_levels
 from itl_dist.inference.representatives import SAMPLE_ROWS
 from itl_dist.inference.schema import Schema, with_schema
-from itl_dist.inference.shapley import ORDERS, Explainer, explanation_columns
+from itl_dist.inference.shapley import ORDERS, explanation_columns
 from itl_dist.model.fitted import Fitted, Model, chunks, single_rows
+from itl_dist.model.joint import JointModel
 from itl_dist.model.tasks import Task
 from itl_dist.settings import Settings, checked
 
@@ -90,6 +98,10 @@ class StorableEstimator(Settings, BaseEstimator, Generic[F]):
             )
         return cls(**checked(cls, model.summary["settings"]))._adopt(model)
 
+    def _task_options(self) -> tuple[str, ...]:
+        """The arguments that go to the task."""
+        return self.task_type.options
+
     def _adopt(self, model: F) -> Self:
         self._model = model
         return self
@@ -109,7 +121,7 @@ class StorableEstimator(Settings, BaseEstimator, Generic[F]):
 
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
-class InfiniteEstimator(StorableEstimator[Model]):
+class InfiniteEstimator(StorableEstimator[Model | JointModel]):
     """One model h(x)(θ) for every level θ of a task family.
 
     A subclass is a dataclass. Each field that it adds is an option of its ``task_type``.
@@ -128,7 +140,8 @@ class InfiniteEstimator(StorableEstimator[Model]):
             A NumPy array, a pandas or Polars frame, an Arrow table, a Dask array or frame, a dict
             of columns, a dict for one row, or a list of such dicts.
         y : array (n,)
-            Rows with no target are dropped and counted. Level sets need no target.
+            Rows with no target are dropped and counted. Level sets need no target, and quantiles
+            take several, as an array or a frame (n, targets).
         sample_weight : array (n,)
             The rows' weights; equal by default. Counts of grouped rows stand for the raw rows.
         client : distributed.Client
@@ -139,12 +152,15 @@ class InfiniteEstimator(StorableEstimator[Model]):
         X, target = from_dicts(X), target_for(self, y)
         with labelled_source(X, target, sample_weight, self, client) as (source, roles):
             model = fit(job_for(self, source, roles, executor_for(self, client)))
-        columns = [name for name in source.columns if name not in (roles.target, roles.weight)]
+        columns = [it for it in source.columns if it not in (*roles.target_names, roles.weight)]
         dropped_rows(model.summary["dropped_rows"]).warn(stacklevel=2)
         return self._adopt(with_schema(model, columns, has_names(X), arguments_of(self)))
 
+    @for_each_target(stacked)
     def predict(self, X: Any, levels: ArrayLike | None = None) -> Array:
         """Answers (n,) at one level, or (n, k) at several. Each is the same as if asked alone.
+
+        Several targets lie on a second axis, as in (n, targets, k), here and in the other methods.
 
         Parameters
         ----------
@@ -154,13 +170,14 @@ class InfiniteEstimator(StorableEstimator[Model]):
         levels : float or array
             One level, (k,) for all rows, or (n, k) for each row: 100,000 levels at most.
         """
-        return self._by_level(X, self._levels(levels), self._fitted().answer)
+        return self._by_level(X, self._levels(levels), self._single().answer, amounts=True)
 
+    @for_each_target(stacked)
     def predict_raw(
         self, X: Any, levels: ArrayLike | None = None, *, derivative: bool = False
     ) -> Array:
         """h(x)(θ) itself or its derivative in θ: not rearranged, not calibrated."""
-        model = self._fitted()
+        model = self._single()
 
         def raw(X: Array, at: Array) -> Array:
             values, slope = model.task.raw(model.kernel.raw(X, at))
@@ -181,11 +198,20 @@ class InfiniteEstimator(StorableEstimator[Model]):
 
         With ``by``, an input column, they are adjusted within each of its groups too.
         """
-        rows = sample_rows(self, X, y, sample_weight, CALIBRATION_ROWS, client=client)
-        self._model, notices = recalibrate(self._fitted(), rows, by)
-        notices.warn(stacklevel=2)
+        fitted, models = self._fitted(), self._calibrated(X, y, sample_weight, by, client)
+        self._model = fitted.with_models(models) if isinstance(fitted, JointModel) else models[0]
         return self
 
+    @for_each_target(lambda each: [model for [model] in each.values()])
+    def _calibrated(
+        self, X: Any, y: Any, weight: Any, by: str | int | None, client: "Client | None"
+    ) -> list[Model]:
+        rows = sample_rows(self, X, y, weight, CALIBRATION_ROWS, client=client)
+        model, notices = recalibrate(self._single(), rows, by)
+        notices.warn(stacklevel=4)
+        return [model]
+
+    @for_each_target(side_by_side)
     def column_importance(
         self,
         X: Any,
@@ -200,12 +226,13 @@ class InfiniteEstimator(StorableEstimator[Model]):
         The frame has a column for each scored level. At most 20,000 rows of X are sampled, and
         each input is shuffled ``n_repeats`` times.
         """
-        model = self._fitted()
+        model = self._single()
         rows = sample_rows(self, X, y, sample_weight, IMPORTANCE_ROWS, client=client)
         rises = permutation_importance(model, rows, n_repeats, self.random_state)
         levels = pd.Index(model.task.score_levels, name="level")
         return pd.DataFrame(rises, pd.Index(model.encoder.names, name="column"), levels)
 
+    @for_each_target(side_by_side)
     def explain(
         self,
         X: Any,
@@ -222,16 +249,17 @@ class InfiniteEstimator(StorableEstimator[Model]):
         ----------
         level : float, "mean" or "probability"
             What to explain. By default a classifier's probability, or else what `predict` answers.
+            Of many classes, that is the probability of each row's likeliest one, unless the level
+            names another, as in "probability_cat".
         background : table
             The rows to compare with. By default, the model has stand-ins for its training rows.
         n_permutations : int
             The orders of columns that are sampled for each background row, from 7 inputs on.
         """
-        predictor, model = predictor_of(self), self._stored()
-        function, notices = quantity(model, default_quantity(model) if level is None else level)
+        predictor, model = predictor_of(self), model_of(self)
         if background is not None:
             background = sample_rows(self, background, None, None, SAMPLE_ROWS, False)
-        explainer = Explainer.of(model, function, background, n_permutations)
+        explainer, notices = explainer_for(model, level, background, n_permutations)
         X = X.compute() if is_collection(X) else X
         matrix, found = predictor.encode(X)
         (notices + found).warn(stacklevel=2)
@@ -242,12 +270,13 @@ class InfiniteEstimator(StorableEstimator[Model]):
         frame.attrs["standard_error"] = dict(zip(model.encoder.names, errors, strict=True))
         return frame
 
+    @for_each_target(one_below_another)
     def rate_table(self, X: Any, levels: Any = None, sample_weight: Any = None) -> pd.DataFrame:
         """For each value of each input, the mean answer if all rows of X had that value.
 
         ``levels`` are one or more of those that `explain` takes. For quantiles, "mean" by default.
         """
-        model = self._stored()
+        model = model_of(self)
         asked, notices = check_effect_levels(model, levels)
         notices.warn(stacklevel=2)
         sample = sample_rows(self, X, None, sample_weight, SAMPLE_ROWS, labelled=False)
@@ -258,7 +287,10 @@ class InfiniteEstimator(StorableEstimator[Model]):
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def _adopt(self, model: Model) -> Self:
+    def _single(self) -> Model:
+        return single_rows(self._fitted())
+
+    def _adopt(self, model: Model | JointModel) -> Self:
         """Take a fitted model, and set scikit-learn's fitted attributes."""
         schema = Schema.of(model)
         self._model, self._schema = model, schema
@@ -270,7 +302,7 @@ class InfiniteEstimator(StorableEstimator[Model]):
         return self
 
     def _default_level(self) -> float:
-        return self.task_type.default_level if self.level is None else self.level
+        return self._fitted().task.default_level if self.level is None else self.level
 
     def _levels(self, levels: ArrayLike | None) -> Array:
         model = self._fitted()
@@ -278,22 +310,33 @@ class InfiniteEstimator(StorableEstimator[Model]):
         notices.warn(stacklevel=3)
         return asked
 
-    def _by_level(self, X: Any, levels: Array, function: Callable[[Array, Array], Array]) -> Array:
+    def _by_level(
+        self,
+        X: Any,
+        levels: Array,
+        function: Callable[[Array, Array], Array],
+        amounts: bool = False,
+    ) -> Array:
         """``function(encoded rows, levels)``, without the last axis for a single level."""
         if levels.ndim == 2:
-            return self._map(X, function, levels)
+            return self._map(X, function, levels, amounts=amounts)
         shared = np.atleast_1d(levels)
-        answers = self._map(X, lambda X: function(X, shared))
+        answers = self._map(X, lambda X: function(X, shared), amounts=amounts)
         return answers if levels.ndim else answers[:, 0]
 
     def _map(
-        self, X: Any, function: Callable[..., Array], *per_row: Any, numbered: bool = False
+        self,
+        X: Any,
+        function: Callable[..., Array],
+        *per_row: Any,
+        numbered: bool = False,
+        amounts: bool = False,
     ) -> Array:
         """Apply a function to encoded rows and their arguments; see `RowMap`.
 
         For a Dask collection, the result is a lazy Dask array.
         """
-        row_map = RowMap(predictor_of(self), function, numbered)
+        row_map = RowMap(predictor_of(self), function, numbered, amounts)
         return row_map.lazy(X, per_row) if is_collection(X) else row_map.now(X, per_row)
 
 
@@ -302,8 +345,17 @@ class LevelScoreMixin:
 
     @available_if(lambda self: self.level is not None or hasattr(super(), "score"))
     def score(self: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The negative of the mean loss at ``level``. If that is unset, R² or accuracy."""
-        if self.level is None:
+        """The negative of the mean loss at ``level``. If that is unset, R² or accuracy.
+
+        A censored target has no R², so it gets the loss. Several targets get their mean score.
+        """
+        return float(self._score(X, y, sample_weight))
+
+    @for_each_target(lambda each: np.mean(list(each.values())))
+    def _score(self: Any, X: Any, y: Any, sample_weight: Any) -> float:
+        if self.level is None and not self._fitted().task.label_columns:
+            if self._fitted().task.numeric_target:  # Rows with no target are left out, as in a fit.
+                return r2_of_present(y, self.predict(X), sample_weight)
             return float(super().score(X, y, sample_weight))  # type: ignore[misc]
         model, levels = self._fitted(), np.atleast_1d(self._levels(None))
         rows = sample_rows(self, X, y, sample_weight, MAX_CELLS)
@@ -327,12 +379,12 @@ def job_for(estimator: BaseEstimator, source: Source, roles: Roles, executor: Ex
 
     values = arguments_of(estimator)
     kind = estimator.task_type
-    task = kind(**{name: values[name] for name in kind.options if name in values})
+    task = kind.of(**{name: values[name] for name in estimator._task_options() if name in values})
     _check_level(task, values["level"])
     settings = Settings(
         **{field.name: values[field.name] for field in dataclasses.fields(Settings)}
     )
-    job = Job(source, roles, task, settings, executor)
+    job = Job(source, roles.with_extra(*task.label_columns), task, settings, executor)
     job.check_settings()
     return job
 
@@ -344,7 +396,7 @@ def model_of(estimator: InfiniteEstimator) -> Model:
 
 def predictor_of(estimator: InfiniteEstimator) -> Predictor:
     """The predictor of a fitted estimator, under its present ``unseen`` and ``n_jobs``."""
-    model, schema = single_rows(estimator._fitted()), estimator._schema
+    model, schema = estimator._fitted(), estimator._schema
     if estimator.unseen != schema.unseen:
         schema = dataclasses.replace(schema, unseen=estimator.unseen)
     return Predictor(model, schema, thread_count(estimator.n_jobs), type(estimator).__name__)
@@ -361,10 +413,13 @@ def sample_rows(
 ) -> Rows:
     """At most ``limit`` encoded rows in random order, with their targets if ``labelled``."""
     predictor, target = predictor_of(estimator), target_for(estimator, y) if labelled else None
+    qualifiers = predictor.model.task.label_columns if labelled else ()
     X = from_dicts(X)
     with labelled_source(X, target, weight, Settings(), client) as (source, roles):
         inputs = predictor.schema.match(roles.inputs, has_names(X), predictor.name)
-        roles = dataclasses.replace(roles, inputs=tuple(inputs))
+        if roles.other_targets:
+            raise InputError(f"y has {len(roles.target_names)} columns, but one target is needed")
+        roles = dataclasses.replace(roles, inputs=tuple(inputs)).with_extra(*qualifiers)
         draw = draw_rows(predictor, source, roles, executor_for(estimator, client), limit)
     draw.notices.warn(stacklevel=3)
     return draw.rows

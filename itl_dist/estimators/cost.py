@@ -1,27 +1,27 @@
-"""A decision for every ratio of the two costs, from one fit."""
+"""A decision for all costs of errors, from one fit."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit
 from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
 from itl_dist.estimators.base import InfiniteEstimator, LevelScoreMixin
+from itl_dist.inference import classes
 from itl_dist.model.tasks.columns import Signs
-from itl_dist.model.tasks.cost import CostTask, Label, Surrogate, log_odds
+from itl_dist.model.tasks.cost import CostTask, Surrogate
+from itl_dist.model.tasks.labels import Label
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class InfiniteCostClassifier(LevelScoreMixin, ClassifierMixin, InfiniteEstimator):
-    """Binary decisions when a miss costs (1 + θ) / 2 and a false alarm (1 - θ) / 2.
+    """Decisions between any number of classes, under costs that are chosen after the fit.
 
-    A row that is flagged as the positive class stays flagged as the cost of a miss rises.
+    Of two classes, a miss costs (1 + θ) / 2 and a false alarm (1 - θ) / 2, and a row that is
+    flagged stays flagged as θ rises. The settings below are for two classes.
 
     Parameters
     ----------
@@ -42,44 +42,49 @@ class InfiniteCostClassifier(LevelScoreMixin, ClassifierMixin, InfiniteEstimator
 
     @property
     def classes_(self) -> Array:
-        """The two labels, sorted."""
-        return np.sort(self._labels())
+        """The labels, sorted."""
+        return classes.classes_of(self._single())[0]
 
     def predict(
-        self, X: Any, levels: ArrayLike | None = None, *, cost_ratio: ArrayLike | None = None
+        self,
+        X: Any,
+        levels: ArrayLike | None = None,
+        *,
+        cost_ratio: ArrayLike | None = None,
+        cost_matrix: ArrayLike | None = None,
     ) -> Array:
-        """Labels at ``levels``, or where a miss costs ``cost_ratio`` times a false alarm.
+        """The cheapest labels. By default all errors cost the same.
 
-        Either is a number, (k,) for all rows, or (n, k) for each row.
+        Parameters
+        ----------
+        levels, cost_ratio : float or array
+            For two classes: the level, or how many false alarms cost as much as a miss. Either is
+            a number, (k,) for all rows, or (n, k) for each row.
+        cost_matrix : array (classes, classes)
+            The cost of each answer (a column) for each true class (a row), as in ``classes_``.
         """
-        if cost_ratio is None:
-            return super().predict(X, levels)
-        if levels is not None:
-            raise InputError("give levels or cost_ratio, not both")
-        return super().predict(X, _levels_for(cost_ratio))
+        if sum(it is not None for it in (levels, cost_ratio, cost_matrix)) > 1:
+            raise InputError("give levels or cost_ratio or cost_matrix, not both")
+        if cost_matrix is not None:
+            return self._map(X, classes.cheapest(self._single(), cost_matrix, "cost_matrix"))
+        return super().predict(X, levels if cost_ratio is None else _levels_for(cost_ratio))
 
     def decision_function(self, X: Any) -> Array:
-        """The log-odds (n,) of ``classes_[1]``."""
-        return self._map(X, self._odds_function())
+        """The log-odds (n,) of ``classes_[1]``. Of more classes, their log-probabilities."""
+        logs = classes.log_probabilities(self._single(), "decision_function")
+        return self._map(X, logs if len(self.classes_) > 2 else lambda X: np.diff(logs(X))[:, 0])
 
     def predict_proba(self, X: Any) -> Array:
-        """Probabilities (n, 2) of ``classes_``, from the cost ratio at which a decision turns."""
-        odds = self._odds_function()
-        return self._map(X, lambda X: expit(np.outer(odds(X), [-1, 1])))
+        """The calibrated probabilities (n, classes) of ``classes_``."""
+        return self._map(X, classes.probabilities(self._single(), "predict_proba"))
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
+    def predict_set(self, X: Any, coverage: float = 0.9) -> Array:
+        """Which classes (n, classes) are in each row's conformal set.
 
-    def _odds_function(self) -> Callable[[Array], Array]:
-        """A function of encoded rows. It holds the model, so a later fit cannot change it."""
-        model, (negative, positive) = self._fitted(), self._labels()
-        sign = 1 if negative < positive else -1
-        return lambda X: sign * log_odds(model.curves(X))
-
-    def _labels(self) -> Array:
-        return np.array(cast(CostTask, self._fitted().task).labels)
+        The sets hold the true class of a share ``coverage`` of new rows. If the best class alone
+        is right more often than that, the least certain rows get an empty set.
+        """
+        return self._map(X, classes.sets(self._single(), coverage, "predict_set"))
 
 
 def _levels_for(cost_ratio: ArrayLike) -> Array:

@@ -238,6 +238,10 @@ class InfiniteForecaster(StorableEstimator[Forecaster]):
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame(values, index, explanation_columns(model))
 
+    def _task_options(self) -> tuple[str, ...]:
+        """Stock-outs are filled in before the task sees any row."""
+        return tuple(name for name in super()._task_options() if name != "censored_column")
+
     def _default_level(self) -> float:
         return default_level(self._stored())
 

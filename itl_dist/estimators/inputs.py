@@ -1,7 +1,7 @@
 """The arguments of `fit` and `calibrate` as sources of rows."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -14,10 +14,13 @@ from itl_dist.data.columns import numbers
 from itl_dist.data.rows import Roles, Source
 from itl_dist.data.sources.collections import CollectionSource, ColumnGroup, staged
 from itl_dist.data.sources.memory import TableSource, is_collection, to_column, to_table
+from itl_dist.estimators.targets import target_columns
 from itl_dist.settings import Settings
 
 if TYPE_CHECKING:
     from distributed import Client
+
+_TARGET = "target"
 
 
 @contextmanager
@@ -33,11 +36,9 @@ def labelled_source(
 
     Unless ``every_row`` is needed, those of no weight may be left out.
     """
-    given = {
-        role: values
-        for role, values in {"target": y, "weight": weight}.items()
-        if values is not None
-    }
+    several = None if y is None else target_columns(y)
+    targets = {f"{_TARGET} {name}": it for name, it in several.items()} if several else {_TARGET: y}
+    given = {role: it for role, it in (targets | {"weight": weight}).items() if it is not None}
     if not is_collection(X):
         yield _in_memory(to_table(X), given, settings, every_row)
         return
@@ -55,7 +56,7 @@ def labelled_source(
             column = _column(given[role], role, groups[0].rows)
             groups.append(ColumnGroup.of_table(pa.table([column], [names[role]])))
         source = CollectionSource(groups, client is not None)
-        yield source, roles_for(source.columns, names.get("target"), names.get("weight"), settings)
+        yield source, _roles(source.columns, names, settings)
 
 
 def _in_memory(
@@ -70,8 +71,12 @@ def _in_memory(
         if len(weights) and not weights.any():
             raise InputError("sample_weight: every weight is zero")
         table = table if every_row else table.filter(weights != 0)
-    roles = roles_for(table.column_names, names.get("target"), names.get("weight"), settings)
-    return TableSource(table), roles
+    return TableSource(table), _roles(table.column_names, names, settings)
+
+
+def _roles(columns: list[str], names: Mapping[str, str], settings: Settings) -> Roles:
+    targets = [name for role, name in names.items() if role.startswith(_TARGET)]
+    return roles_for(columns, targets, names.get("weight"), settings)
 
 
 def _names(given: Mapping[str, Any], inputs: list[str]) -> dict[str, str]:
@@ -80,6 +85,7 @@ def _names(given: Mapping[str, Any], inputs: list[str]) -> dict[str, str]:
     for role, values in given.items():
         name = None if hasattr(values, "chunks") else getattr(values, "name", None)
         name = name if isinstance(name, str) and name and not name.isdigit() else role
+        name = role.removeprefix(f"{_TARGET} ") if role.startswith(f"{_TARGET} ") else name
         while name in (*inputs, *names.values()):
             name += "_"
         names[role] = name
@@ -87,15 +93,15 @@ def _names(given: Mapping[str, Any], inputs: list[str]) -> dict[str, str]:
 
 
 def roles_for(
-    columns: list[str], target: str | None, weight: str | None, settings: Settings
+    columns: list[str], targets: Sequence[str], weight: str | None, settings: Settings
 ) -> Roles:
-    """Every column is an input, except the target, the weight and the group."""
+    """Every column is an input, except the targets, the weight and the group."""
     time, group = (
         None if name is None else str(name)
         for name in (settings.time_column, settings.group_column)
     )
-    inputs = tuple(name for name in columns if name not in (target, weight, group))
-    return Roles(inputs, target, weight, tuple(name for name in (time, group) if name))
+    inputs = tuple(name for name in columns if name not in (*targets, weight, group))
+    return Roles(inputs, None, weight, tuple(filter(None, (time, group)))).with_targets(*targets)
 
 
 def _column(values: Any, role: str, rows: int) -> pa.ChunkedArray:

@@ -27,7 +27,7 @@ class InfiniteOneClassSVM(LevelScoreMixin, OutlierMixin, InfiniteEstimator):
     @property
     def offset_(self) -> float:
         """The score below which a row is outside at the estimator's level."""
-        task = self._fitted().task
+        task = self._single().task
         return float(task.warp(task.check_levels(self._default_level())))
 
     def score_samples(self, X: Any) -> Array:
@@ -35,7 +35,7 @@ class InfiniteOneClassSVM(LevelScoreMixin, OutlierMixin, InfiniteEstimator):
 
         Rows that are outside at every level rank by their distance from the kernel's centres.
         """
-        return self._map(X, declared(self._fitted(), "score", "score_samples"))
+        return self._map(X, declared(self._single(), "score", "score_samples"))
 
     def decision_function(self, X: Any) -> Array:
         """`score_samples` less `offset_`: negative outside, at the estimator's level."""
@@ -43,5 +43,5 @@ class InfiniteOneClassSVM(LevelScoreMixin, OutlierMixin, InfiniteEstimator):
 
     def threshold(self, levels: ArrayLike | None = None) -> Array:
         """t(θ), in the shape of ``levels``. `predict_raw` gives h(x)(θ) - t(θ)."""
-        model, asked = self._fitted(), self._levels(levels)
+        model, asked = self._single(), self._levels(levels)
         return -model.kernel.level_terms(asked.ravel())[1].reshape(asked.shape)

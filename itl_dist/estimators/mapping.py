@@ -17,12 +17,14 @@ from itl_dist.inference.predictor import Predictor
 class RowMap:
     """``function(predictor.encode(X), *per_row)``, whose result has one entry for each row.
 
-    If ``numbered``, the function also gets an integer that is distinct for every row.
+    If ``numbered``, the function also gets an integer that is distinct for every row. With
+    ``amounts``, its results are values of the target, on which the task may give notices.
     """
 
     predictor: Predictor
     function: Callable[..., Array]
     numbered: bool
+    amounts: bool = False
 
     def now(self, X: Any, per_row: Sequence[Any], first_number: int = 0) -> Array:
         """The result for rows in memory."""
@@ -33,7 +35,10 @@ class RowMap:
             _require_rows(len(matrix), len(argument))
         if self.numbered:
             per_row.append(first_number + np.arange(len(matrix)))
-        return self.predictor.map(self.function, matrix, *per_row)
+        found = self.predictor.map(self.function, matrix, *per_row)
+        if self.amounts:
+            self.predictor.model.task.answer_notices(found).warn(stacklevel=5)
+        return found
 
     def lazy(self, X: Any, per_row: Sequence[Any]) -> Any:
         """A Dask array with a chunk for each partition of ``X``.

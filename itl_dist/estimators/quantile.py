@@ -1,16 +1,22 @@
 """Every quantile from one fit, and the distribution that they make up."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
+from itl_dist.data.columns import flags
+from itl_dist.data.sources.memory import to_column
 from itl_dist.estimators.base import InfiniteEstimator, LevelScoreMixin
+from itl_dist.estimators.targets import for_each_target, stacked
 from itl_dist.inference import answers
+from itl_dist.inference.schema import Schema
+from itl_dist.model.joint import model_for_target
 from itl_dist.model.target_scale import Bounds
 from itl_dist.model.tasks.columns import Signs
 from itl_dist.model.tasks.quantile import QuantileTask, Transform
@@ -37,6 +43,9 @@ class InfiniteQuantileRegressor(LevelScoreMixin, RegressorMixin, InfiniteEstimat
         The columns with which answers rise (1) or fall (-1).
     exposure_column : str or int
         The input that says how long each row was at risk.
+    censored_column : str or int
+        A yes-or-no column of X, true where the real value is at least the target, as for a
+        duration that has not ended. It is no input, and is not needed to predict.
     """
 
     task_type: ClassVar[type[QuantileTask]] = QuantileTask
@@ -45,23 +54,40 @@ class InfiniteQuantileRegressor(LevelScoreMixin, RegressorMixin, InfiniteEstimat
     huber: bool = False
     monotonic_cst: Signs | None = None
     exposure_column: str | int | None = None
+    censored_column: str | int | None = None
 
+    @property
+    def targets_(self) -> list[str]:
+        """The names of the targets, in the order of the answers."""
+        return list(Schema.of(self._fitted()).targets)
+
+    def for_target(self, name: str) -> Self:
+        """The estimator of one of several targets, as for a plot or an export."""
+        return type(self)(**self.get_params())._adopt(model_for_target(self._fitted(), name))
+
+    @for_each_target(stacked)
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
         """The ends (n, 2) of the central interval, at levels (1 ∓ coverage) / 2.
 
         After `calibrate`, it is widened where need be to hold the split-conformal interval.
         """
-        interval, notices = answers.interval(self._fitted(), coverage, "predict_interval")
+        interval, notices = answers.interval(self._single(), coverage, "predict_interval")
         notices.warn(stacklevel=2)
-        return self._map(X, interval)
+        return self._map(X, interval, amounts=True)
 
+    @for_each_target(stacked)
     def predict_mean(self, X: Any) -> Array:
         """The mean (n,): the integral of `predict` over all levels."""
-        return self._map(X, answers.declared(self._fitted(), "mean", "predict_mean"))
+        mean = answers.declared(self._single(), "mean", "predict_mean")
+        self._single().task.answer_notices(None).warn(stacklevel=3)
+        return self._map(X, mean)
 
+    @for_each_target(stacked)
     def cdf(self, X: Any, y: Any) -> Array:
         """P(Y ≤ y), where y is one number, or (n,) or (n, k) by row. A missing y gives NaN."""
-        of, y = answers.distribution(self._fitted(), "cdf"), _targets(y, 2)
+        of, y = answers.distribution(self._single(), "cdf"), _targets(y, 2)
+        if isinstance(y, np.ndarray):
+            self._single().task.answer_notices(y).warn(stacklevel=3)
 
         def shares(X: Array, y: Array) -> Array:
             columns = y if y.ndim == 2 else y[:, None]
@@ -69,16 +95,28 @@ class InfiniteQuantileRegressor(LevelScoreMixin, RegressorMixin, InfiniteEstimat
 
         return self._at_targets(X, y, shares)
 
+    @for_each_target(stacked)
     def crps(self, X: Any, y: Any) -> Array:
-        """Each row's continuous ranked probability score (n,), in the target's units."""
-        of = answers.distribution(self._fitted(), "crps")
+        """Each row's continuous ranked probability score (n,), in the target's units.
+
+        y must be true values. `score` takes censored ones too.
+        """
+        for name in self._single().task.label_columns:
+            if name in getattr(X, "columns", ()) and np.any(flags(to_column(X[name], name), name)):
+                raise InputError(f"crps needs true values, but {name!r} marks some as censored")
+        of = answers.distribution(self._single(), "crps")
         return self._at_targets(X, _targets(y, 1), lambda X, y: of(X).crps(y))
 
     def sample(self, X: Any, n_samples: int = 1, random_state: Any = None) -> Array:
-        """Independent draws (n, n_samples): `predict` at uniformly random levels."""
-        draws = answers.draws(self._fitted(), n_samples, random_state, "sample")
-        return self._map(X, draws, numbered=True)
+        """Independent draws (n, n_samples): `predict` at uniformly random levels.
 
+        Several targets are drawn together, as (n, n_samples, targets), so their sum or their
+        largest has the right spread.
+        """
+        draws = answers.draws(self._fitted(), n_samples, random_state, "sample")
+        return self._map(X, draws, numbered=True, amounts=True)
+
+    @for_each_target(stacked)
     def expected_shortfall(
         self, X: Any, level: ArrayLike, tail: Literal["upper", "lower"] = "upper"
     ) -> Array:
@@ -86,8 +124,15 @@ class InfiniteQuantileRegressor(LevelScoreMixin, RegressorMixin, InfiniteEstimat
 
         ``level`` takes the shapes that `predict`'s levels do.
         """
-        shortfall = answers.shortfall(self._fitted(), tail, "expected_shortfall")
-        return self._by_level(X, self._levels(level), shortfall)
+        shortfall = answers.shortfall(self._single(), tail, "expected_shortfall")
+        if tail == "upper":
+            self._single().task.answer_notices(None).warn(stacklevel=3)
+        return self._by_level(X, self._levels(level), shortfall, amounts=True)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
 
     def _at_targets(self, X: Any, y: Any, function: Any) -> Array:
         if y.ndim == 0:

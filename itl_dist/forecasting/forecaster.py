@@ -195,6 +195,10 @@ class Forecaster:
         return [*self.inputs.names, *self.columns.fixed]
 
     @property
+    def models(self) -> tuple[Model, ...]:
+        return (self.model,)
+
+    @property
     def task(self) -> Task:
         return self.model.task
 

@@ -11,7 +11,7 @@ from itl_dist._util.hashing import uniform
 from itl_dist._util.notices import Notices
 from itl_dist._util.records import Array
 from itl_dist.data.columns import require
-from itl_dist.data.rows import Roles, Rows, Source
+from itl_dist.data.rows import Roles, Rows, Source, observed
 from itl_dist.data.weights.ceilings import Ceiling
 from itl_dist.data.weights.counts import count_unit
 from itl_dist.executors.base import Executor
@@ -60,7 +60,8 @@ def draw_rows(
 def as_evidence(rows: Rows, task: Task, limit: int) -> tuple[Rows, Notices]:
     """Counted rows as ``limit`` raw ones at most, and others with no overwhelming weight."""
     bits = np.array(rows.X.T, np.float64).view(np.uint64)
-    if (unit := count_unit(bits, rows.y if task.supervised else None, rows.weight)) is not None:
+    y = observed(rows.y) if task.supervised else None
+    if (unit := count_unit(bits, y, rows.weight)) is not None:
         ends = np.rint(rows.weight / unit).cumsum()
         count = int(min(ends[-1], limit, MAX_CELLS // len(bits)))
         raw = np.searchsorted(ends, (np.arange(count) + 0.5) * ends[-1] / count)

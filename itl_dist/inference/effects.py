@@ -15,7 +15,7 @@ from itl_dist._util.records import Array
 from itl_dist.data.columns import DAY, match_columns
 from itl_dist.data.encoder import Column
 from itl_dist.data.rows import Rows
-from itl_dist.inference.answers import default_quantity, quantity
+from itl_dist.inference.answers import class_levels, default_quantity, quantity
 from itl_dist.inference.representatives import representatives
 from itl_dist.model.fitted import Fitted, Model
 
@@ -93,8 +93,10 @@ def _values_to_try(
 
 
 def check_effect_levels(model: Model, levels: Any) -> tuple[list[Level], Notices]:
-    """One level or several, as a list. For a distribution, the default is its mean."""
-    if levels is None:
+    """One level or several, as a list. The default is a distribution's mean, or each class."""
+    if levels is None and class_levels(model):
+        levels = class_levels(model)[:MOST_LEVELS]
+    elif levels is None:
         levels = "mean" if "distribution" in model.task.answers else default_quantity(model)
     listed = list(levels) if np.ndim(levels) else [levels]
     if not 0 < len(listed) <= MOST_LEVELS:

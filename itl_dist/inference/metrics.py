@@ -73,4 +73,7 @@ class Totals:
             "loss_by_level": means["loss_by_level"],
             "constant_by_level": means["constant_by_level"],
         }
-        return {name: np.asarray(value).tolist() for name, value in scores.items()}
+        return {
+            name: value if isinstance(value, dict) else np.asarray(value).tolist()
+            for name, value in scores.items()
+        }

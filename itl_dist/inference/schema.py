@@ -16,15 +16,15 @@ class Schema:
     """A typed view of what a model's ``summary`` stores about its columns.
 
     ``columns`` are all that X had in training, in order, and ``inputs`` are those that the model
-    reads: a group column is only among the first. Unless ``named``, they are "0", "1" and so on.
-    ``missing`` holds the user's words for a missing value, and ``unseen`` says what to do
-    with a category that training never saw.
+    reads: a column of groups or of censoring is only among the first. Unless ``named``, they are
+    "0", "1" and so on. ``missing`` holds the user's words for a missing value, and ``unseen`` says
+    what to do with a category that training never saw.
     """
 
     columns: tuple[str, ...]
     inputs: tuple[str, ...]
     named: bool
-    target: str | None
+    targets: tuple[str, ...]
     weight: str | None
     time_column: str | None
     missing: tuple[str, ...]
@@ -39,12 +39,17 @@ class Schema:
             columns=tuple(summary["columns"]),
             inputs=tuple(model.inputs.names),
             named=summary["named_columns"],
-            target=summary["target"],
+            targets=tuple(summary.get("targets") or filter(None, [summary["target"]])),
             weight=summary["weight"],
             time_column=None if time_column is None else str(time_column),
             missing=tuple(summary.get("missing", ())),
             unseen=settings.get("unseen", "missing"),
         )
+
+    @property
+    def target(self) -> str | None:
+        """The target, or the first of several."""
+        return self.targets[0] if self.targets else None
 
     def match(self, given: Sequence[str], named: bool, model_name: str) -> list[str]:
         """The name in ``given`` of each input: by name if both sides have names, else by position.
@@ -53,6 +58,8 @@ class Schema:
         """
         if named and (self.columns[0] != "0" or set(self.columns) <= set(given)):
             return match_columns(given, self.inputs)
+        if len(given) == len(self.inputs):
+            return list(given)
         if len(given) != len(self.columns):
             # scikit-learn's estimator checks ask for these very words.
             raise InputError(

@@ -115,6 +115,10 @@ class Model:
         return self
 
     @property
+    def models(self) -> tuple["Model", ...]:
+        return (self,)
+
+    @property
     def task(self) -> Task:
         return self.kernel.task
 
@@ -148,6 +152,10 @@ class Fitted(Protocol):
         """The model that answers for the rows that `encode` gives."""
 
     @property
+    def models(self) -> tuple[Model, ...]:
+        """That model, or of several targets one for each."""
+
+    @property
     def task(self) -> Task:
         """The model's task."""
 
@@ -179,6 +187,8 @@ class Fitted(Protocol):
 
 def single_rows(fitted: Fitted) -> Model:
     """What was loaded, if it is a model whose columns can be varied one row at a time."""
+    if len(fitted.models) > 1:
+        raise InputError("this is for one target at a time: choose one by for_target (--target)")
     if not isinstance(fitted, Model):
         raise InputError(
             "this is not for a forecaster, whose rows depend on their series' history: use "

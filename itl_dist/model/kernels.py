@@ -81,3 +81,16 @@ class IdentityLevelKernel:
         """See `LevelKernel`; ``t`` holds the anchors."""
         nearest = np.abs(np.subtract.outer(s, t)).argmin(axis=1)
         return np.eye(len(t))[nearest] * (not ds and not dt)
+
+
+@record("hat_level_kernel")
+class HatLevelKernel:
+    """Each anchor's hat function: 1 there, 0 at every other anchor, and straight in between."""
+
+    def __call__(self, s: Array, t: Array, ds: bool = False, dt: bool = False) -> Array:
+        """See `LevelKernel`; ``t`` holds the anchors, and ``dt`` must be false."""
+        piece, rows = np.clip(np.searchsorted(t, s, "right") - 1, 0, len(t) - 2), range(len(s))
+        width, hats = np.diff(t)[piece], np.zeros((len(s), len(t)))
+        share = 1 / width if ds else (s - t[piece]) / width
+        hats[rows, piece], hats[rows, piece + 1] = (not ds) - share, share
+        return hats

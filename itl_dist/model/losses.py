@@ -2,13 +2,15 @@
 
 A loss is a plain function of scalars, ``loss(h, y, width, level, smoothing)``, that returns
 its value and its derivative in ``h``. ``width`` is the half-width of the cell that a discrete
-target stands for, and zero otherwise. Losses never see the inputs.
+target stands for, and zero otherwise. Losses never see the inputs. A `JointLoss` is one that is no
+sum over the anchors.
 """
 
 import functools
 import hashlib
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
@@ -17,11 +19,24 @@ import numpy as np
 from numba import types
 from numba.extending import register_jitable
 
+from itl_dist._util.records import Array
 from itl_dist.compute.elementary import decay, log1p
 from itl_dist.compute.fused import TILE
 from itl_dist.compute.jit import FAST, F, fast_callback
 
-Loss = Callable[[float, float, float, float, float], tuple[float, float]]
+
+@dataclass(frozen=True)
+class JointLoss:
+    """A loss of a row's values at all anchors, to which adding one constant makes no difference.
+
+    ``tile(h, rows, anchors, bias_gradient)`` has the arguments of `fused_pass`, for one tile. It
+    returns the weighted loss, overwrites h (m, TILE) with its derivative, and adds to the gradient.
+    """
+
+    tile: Callable[[Array, Array, Array, Array], float]
+
+
+Loss = Callable[[float, float, float, float, float], tuple[float, float]] | JointLoss
 
 _inline = register_jitable(inline="always", **FAST)
 _POINTWISE: set[Callable[..., Any]] = set()
@@ -110,12 +125,22 @@ def _compile(loss: Loss, dtype: str) -> Any:
             bias_gradient[j] += anchors[j, 1] * anchor_gradient
         return total
 
+    def joint_tile_loss(
+        h_: Any, rows_: Any, anchors_: Any, gradient_: Any, m: int, kappa: float
+    ) -> Any:
+        h, rows = numba.carray(h_, (m, TILE)), numba.carray(rows_, (3, TILE))
+        return _LOSS(h, rows, numba.carray(anchors_, (m, 3)), numba.carray(gradient_, m))
+
+    caller: Any = tile_loss
+    function: Any = loss
+    if isinstance(loss, JointLoss):
+        caller, function = joint_tile_loss, loss.tile
     # The loss enters as a global, since Numba keys its cache on a closure's pickled contents.
-    scope = globals() | {"_LOSS": _in_precision(loss, real)}
-    bound = FunctionType(tile_loss.__code__, scope, closure=tile_loss.__closure__)
+    scope = globals() | {"_LOSS": _in_precision(function, real)}
+    bound = FunctionType(caller.__code__, scope, closure=caller.__closure__)
     # Numba names cache files after the function, and would not notice an edit to the loss.
-    source = inspect.getsource(inspect.getmodule(loss) or loss).encode()
-    bound.__qualname__ = f"{loss.__name__}_{dtype}_{hashlib.sha256(source).hexdigest()[:8]}"
+    source = inspect.getsource(inspect.getmodule(function) or function).encode()
+    bound.__qualname__ = f"{function.__name__}_{dtype}_{hashlib.sha256(source).hexdigest()[:8]}"
     doubles = types.CPointer(types.float64)
     values = types.CPointer(getattr(types, dtype))
     signature = types.float64(values, values, doubles, doubles, types.intp, types.float64)

@@ -12,9 +12,11 @@ from matplotlib.ticker import MaxNLocator
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
+from itl_dist.data.rows import observed
 from itl_dist.inference.effects import Effect, Level, as_times, check_effect_levels, column_values
 from itl_dist.model.fitted import Model
 from itl_dist.model.tasks import Task
+from itl_dist.model.tasks.classes import PROBABILITY_OF
 
 Scores = Mapping[str, Any]
 
@@ -24,6 +26,7 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 FAN_LEVELS = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 MOST_COLUMNS = 15
 MOST_CATEGORIES = 24
+_MOST_LINES = 10
 
 
 def fan(
@@ -52,7 +55,11 @@ def fan(
     if len(levels) % 2:
         ax.plot(x, answers[:, pairs], color="#0b2f5e", linewidth=1.5, label=f"{levels[pairs]:g}")
     if y is not None:
-        ax.plot(x, y[order], ".", color=ORANGE, markersize=4, label="observed")
+        values = observed(y)[order]
+        censored = y[order, 1] > 0 if task.label_columns else np.zeros(len(x), bool)
+        ax.plot(x[~censored], values[~censored], ".", color=ORANGE, markersize=4, label="observed")
+        if censored.any():
+            ax.plot(x[censored], values[censored], "2", color="#7c2d12", ms=6, label="at least")
     if x.dtype.kind == "M":
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
     ax.set_ylabel(label(model.summary["target"]), **LITERAL)
@@ -160,7 +167,7 @@ def effect_levels(model: Model) -> list[Level]:
     """The levels at which an effect is drawn unless others are asked."""
     usual, _ = check_effect_levels(model, None)
     if not model.task.fans_out:
-        return usual
+        return usual[:_MOST_LINES]
     return [0.1, 0.5, 0.9, *(level for level in usual if level == "mean")]
 
 
@@ -169,8 +176,10 @@ def effect(ax: Axes, model: Model, found: Effect) -> None:
     categories = found.column.categories is not None
     x = np.arange(len(found.values)) if categories else found.values
     shades = colormaps["Blues"](np.linspace(1, 0.45, len(found.levels)))[::-1]
-    for level, answers, shade in zip(found.levels, found.answers.T, shades, strict=True):
-        name, color = (level, ORANGE) if isinstance(level, str) else (f"{level:g}", shade)
+    for k, (level, answers) in enumerate(zip(found.levels, found.answers.T, strict=True)):
+        name, color = (level, ORANGE) if isinstance(level, str) else (f"{level:g}", shades[k])
+        if name.startswith(PROBABILITY_OF):
+            name, color = " " + label(name.removeprefix(PROBABILITY_OF), 18), f"C{k}"
         ax.plot(x, answers, "o" if categories else ".-", color=color, ms=5, label=name)
     if categories:
         names = [label(name, 18) for name in found.values]
@@ -258,4 +267,5 @@ def finish(ax: Axes, legend: Literal["best", "upper left"] = "best") -> None:
     """The frame, grid and legend that all charts have."""
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.25, linewidth=0.6)
-    ax.legend(frameon=False, fontsize=9, loc=legend)
+    for text in ax.legend(frameon=False, fontsize=9, loc=legend).get_texts():
+        text.set(**LITERAL)

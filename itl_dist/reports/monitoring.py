@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from itl_dist.reports.charts import BLUE, GREY, LITERAL, ORANGE, finish
+from itl_dist.reports.charts import BLUE, GREY, LITERAL, ORANGE, finish, label
 from itl_dist.reports.html import picture, template
 
 Findings = Mapping[str, Any]
@@ -19,10 +19,12 @@ _MOST_TICKS = 6
 def render(findings: Findings, headline: str, tables: Mapping[str, Sequence[Findings]]) -> str:
     """The page for the monitor's findings, and their ``tables`` by title."""
     pictures = []
-    if findings["window"] is not None:
-        if "coverage" in findings["window"]:
-            pictures.append(picture("Coverage by period", _SIZE, _coverage, findings))
-        pictures.append(picture("Loss by period", _SIZE, _loss, findings))
+    for found in findings.get("targets", [findings]):
+        if found["window"] is None:
+            continue
+        if "coverage" in found["window"]:
+            pictures.append(picture("Coverage by period", _SIZE, _coverage, found))
+        pictures.append(picture("Loss by period", _SIZE, _loss, found))
     return template("monitoring.html").render(
         findings=findings, headline=headline, tables=tables, pictures=pictures
     )
@@ -56,7 +58,7 @@ def _loss(ax: Axes, findings: Findings) -> None:
     _period_axis(ax, findings, "loss")
 
 
-def _period_axis(ax: Axes, findings: Findings, label: str) -> None:
+def _period_axis(ax: Axes, findings: Findings, what: str) -> None:
     names = [period["period"] for period in findings["periods"]]
     window = findings["window"]["periods"]
     shade = ORANGE if findings["alarms"] else GREY
@@ -64,6 +66,7 @@ def _period_axis(ax: Axes, findings: Findings, label: str) -> None:
     ax.axvspan(end - window, end, color=shade, alpha=0.13, linewidth=0, label="tested window")
     ticks = np.arange(len(names))[:: -(-len(names) // _MOST_TICKS)]
     ax.set_xticks(ticks, [names[tick] for tick in ticks], **LITERAL)
-    ax.set(xlim=(-0.5, end), ylabel=label)
+    ax.set_xlim(-0.5, end)
+    ax.set_ylabel(f"{what}: {label(findings['target'], 24)}", **LITERAL)
     finish(ax)
     ax.legend(frameon=False, ncols=5, loc="lower left", bbox_to_anchor=(0, 1))

@@ -13,6 +13,7 @@ from itl_dist.model.fitted import Model
 from itl_dist.model.tasks.columns import signs_by_name
 from itl_dist.reports import charts
 from itl_dist.reports.charts import Scores
+from itl_dist.reports.families import PICTURES
 from itl_dist.reports.html import picture, template
 from itl_dist.reports.segments import segment_scores
 
@@ -43,12 +44,13 @@ def render(
 
     half, few, tall = (5.2, 3.6), sample[:_FAN_ROWS], min(len(names), charts.MOST_COLUMNS)
     pictures = {
-        "loss": picture("Loss by level", half, charts.losses, task, scores, current),
         "convergence": picture("Convergence", half, charts.convergence, model.summary["solver"]),
         "importance": picture(
             "Column importance", _table(tall), charts.importance, task, names, rises, loss
         ),
     }
+    if len(task.score_levels) > 1:
+        pictures["loss"] = picture("Loss by level", half, charts.losses, task, scores, current)
     if task.fans_out:
         arguments = model, few.X, few.y, None, np.array(charts.FAN_LEVELS)
         pictures["fan"] = picture("Answers and targets", (10.4, 4), charts.fan, *arguments)
@@ -79,6 +81,10 @@ def render(
         misses=misses,
         grouped=grouped,
         signs=signs,
+        family=[
+            picture(PICTURES[it][0], (10.4, 4.6), PICTURES[it][1], model, sample)
+            for it in task.pictures
+        ],
         effects=drawn_effects,
         pictures=pictures,
         notes=notes,

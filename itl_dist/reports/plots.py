@@ -18,7 +18,7 @@ from itl_dist.inference.effects import check_effect_levels, effects
 from itl_dist.inference.importance import IMPORTANCE_ROWS, permutation_importance
 from itl_dist.inference.metrics import Totals
 from itl_dist.inference.representatives import SAMPLE_ROWS
-from itl_dist.reports import charts, forecast_plots
+from itl_dist.reports import charts, families, forecast_plots
 from itl_dist.reports.explanations import input_values
 from itl_dist.reports.segments import segment_scores
 
@@ -125,6 +125,27 @@ def plot_importance(
     loss = np.array(Totals.of(fitted, rows).scores(fitted.task)["loss_by_level"])
     rises = permutation_importance(fitted, rows, 3, 0)
     return _drawn(ax, charts.importance, fitted.task, fitted.encoder.names, rises, loss, width=8)
+
+
+def plot_path(model: InfiniteEstimator, *, ax: Axes | None = None) -> Axes:
+    """A LASSO's coefficients as the penalty falls, each for one deviation of its column."""
+    return _drawn(ax, families.path, model_of(model), width=8)
+
+
+def plot_confusion(
+    model: InfiniteEstimator, X: Any, y: Any, sample_weight: Any = None, *, ax: Axes | None = None
+) -> Axes:
+    """For each true class, the share of its rows that get each answer."""
+    rows = sample_rows(model, X, y, sample_weight, _SCORED_ROWS)
+    return _drawn(ax, families.confusion, model_of(model), rows)
+
+
+def plot_survival(
+    model: InfiniteEstimator, X: Any, y: Any, sample_weight: Any = None, *, ax: Axes | None = None
+) -> Axes:
+    """For a censored target, the share that lasts beyond each time: predicted, and observed."""
+    rows = sample_rows(model, X, y, sample_weight, _SCORED_ROWS)
+    return _drawn(ax, families.survival, model_of(model), rows, width=8)
 
 
 def plot_convergence(model: AnyEstimator, *, ax: Axes | None = None) -> Axes:

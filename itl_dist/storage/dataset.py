@@ -60,6 +60,9 @@ def _flatten(value: Any, path: Path, dims: list[str] | None, out: dict[str, _Var
     value = value.astype(object) if value.dtype.kind in "TU" else value
     if dims is None or value.size == 0:
         return {"array": value.ravel(), "dtype": value.dtype.name, "shape": value.shape}
+    for name, stored in out.items():
+        if stored.values is value:  # Several targets share their largest arrays.
+            return {"variable": name}
     name = "_".join(path)
     if name in out:
         raise ValueError(f"two arrays would be stored as {name!r}")

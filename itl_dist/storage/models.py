@@ -9,6 +9,7 @@ from itl_dist._util.errors import StoreError
 from itl_dist._util.locations import Location, is_local
 from itl_dist.forecasting.forecaster import Forecaster
 from itl_dist.model.fitted import Fitted, Model
+from itl_dist.model.joint import JointModel
 from itl_dist.storage.dataset import to_dataset
 from itl_dist.storage.encoding import serialize
 from itl_dist.storage.folder import Folder
@@ -70,7 +71,7 @@ def load_model(location: Location) -> Fitted:
     folder, sibling = _folders(location)
     with _failure("load", location, folder):
         model = _either(folder, sibling)
-        if not isinstance(model, Model | Forecaster):
+        if not isinstance(model, Model | JointModel | Forecaster):
             raise StoreError("it is a checkpoint, not a model")
         return model
 
@@ -111,4 +112,6 @@ def _folders(location: Location) -> tuple[Folder, Folder]:
 
 def _files(model: Fitted) -> dict[str, bytes]:
     dataset = to_dataset(model, task=model.task.name, settings=model.summary.get("settings"))
-    return serialize(dataset.set_coords("anchors_levels"))
+    return serialize(
+        dataset.set_coords([it for it in dataset if str(it).endswith("anchors_levels")])
+    )

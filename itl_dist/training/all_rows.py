@@ -5,7 +5,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from itl_dist._util.progress import TimeBudget
+from itl_dist._util.records import Array
 from itl_dist._util.threads import Background, ordered_map, sharing_threads
 from itl_dist.calibration.evidence import HeldOut
 from itl_dist.model.curves import Curves
@@ -29,12 +32,16 @@ from itl_dist.training.tuning.tuner import Tuned
 
 @dataclass(frozen=True)
 class Trained:
-    """A solved model, the settings that would fit it again, and its held-out rows' curves."""
+    """A solved model, the settings that would fit it again, and its held-out rows' curves.
+
+    ``held_positions`` are those rows' places in the sample.
+    """
 
     kernel: KernelModel
     spec: Spec
     chosen: dict[str, Any]
     held_out: HeldOut | None
+    held_positions: Array
 
 
 @dataclass(frozen=True)
@@ -64,7 +71,10 @@ def on_all_rows(ensemble: Ensemble, folds: Folds, background: Background) -> Tra
         kernels.models, final.each(members, not kernels.models), ensemble.network_share
     )
     chosen = _chosen(setup, ensemble) if setup.job.roles.target is not None else {}
-    return Trained(model, kernels.spec, chosen, _held_out(ensemble, setup, kernels.judged))
+    held_out = _held_out(ensemble, setup, kernels.judged)
+    most = len(held_out or ()) if len(folds) == 1 else defaults.JUDGED_ROWS
+    positions = [np.flatnonzero(setup.sample.folds == k)[:most] for k in range(len(folds))]
+    return Trained(model, kernels.spec, chosen, held_out, np.concatenate(positions))
 
 
 def _kernels(ensemble: Ensemble, folds: Folds, final: FinalFit) -> _Kernels:

@@ -8,11 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from itl_dist._util.hashing import row_hashes
 from itl_dist._util.records import Array
 from itl_dist._util.threads import ordered_map
 from itl_dist.data.encoder import Encoder
 from itl_dist.data.privacy import COMMON_ROWS
-from itl_dist.data.rows import Rows
+from itl_dist.data.rows import Rows, observed
 from itl_dist.inference.representatives import draw_by_answers, standardizer, tuned_shares
 from itl_dist.model.fitted import Model, chunks
 
@@ -46,7 +47,7 @@ def _rows_to_answer(model: Model, rows: Rows) -> Rows:
     count = max(min(_MOST_CURVES // model.cost, _MOST_CELLS // rows.X.shape[1]), _FEWEST_ANSWERED)
     if len(rows) <= count:
         return rows
-    y = rows.y[:, None]
+    y = observed(rows.y)[:, None]
     drawn, shares = draw_by_answers(standardizer(y, rows.weight)(y), rows.weight, count)
     return replace(rows[drawn], weight=shares)
 
@@ -101,12 +102,6 @@ def _between_values(values: Array, column: Array, random: np.random.Generator) -
 
 def _are_among(rows: Array, X: Array) -> Array:
     """Which rows equal one of X that has few copies, and so could be told to be someone's."""
-    multipliers = np.random.default_rng(0).integers(2**64, size=X.shape[1], dtype=np.uint64)
-
-    def hashes(matrix: Array) -> Array:
-        # Small whole numbers differ only in their high bits, which a product would lose.
-        return np.asarray(matrix.astype(np.float64).byteswap().view(np.uint64) @ multipliers)
-
-    ordered, asked = np.sort(np.concatenate([*map(hashes, chunks(X))])), hashes(rows)
+    ordered, asked = np.sort(np.concatenate([*map(row_hashes, chunks(X))])), row_hashes(rows)
     copies = np.searchsorted(ordered, asked, "right") - np.searchsorted(ordered, asked)
     return (copies > 0) & (copies < COMMON_ROWS)

@@ -97,6 +97,11 @@ def most_trees(rows: int) -> int:
     return min(max(int(1.5 * rows**0.5), 32), 128)
 
 
+def trees_for_outputs(trees: int, outputs: int) -> int:
+    """Each class has its own trees, but every leaf gets a value for all, so few more are needed."""
+    return int(trees * min(outputs**0.5, 2))
+
+
 # Smooth kernels.
 
 EMBEDDING_ROWS = 50_000

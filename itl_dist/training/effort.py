@@ -32,10 +32,16 @@ class Effort:
     """For so many rows, the centres of a smooth part beside trees."""
     tuned_rows: float = 1.0
     """A factor on the rows up to which tuning and averaging go before rounds."""
+    forest_trees: int = 100
+    """The trees of the forest that many classes, or several targets, share."""
+    shared_centers: int = 2048
+    """The centres of the smooth kernel that they share."""
+    beside_forest: EffortName = "fast"
+    """The effort of the training loop beside those two, which take the place of networks."""
 
 
 EFFORTS: dict[EffortName, Effort] = {
-    "fast": Effort("quick", 3e-3, 1, 0, 0, 2, 0.01, 1, lambda rows: 0),
+    "fast": Effort("quick", 3e-3, 1, 0, 0, 2, 0.01, 1, lambda rows: 0, 1, 32, 512),
     "normal": Effort("main", 3e-3, 1, 3, 1, 3, 0.004, 2, defaults.centers_beside_trees),
-    "thorough": Effort("all", 1e-3, 4, 8, 4, 8, 0.001, 3, defaults.centers, tuned_rows=2),
+    "thorough": Effort("all", 1e-3, 4, 8, 4, 8, 0.001, 3, defaults.centers, 2, 300, 4096, "normal"),
 }

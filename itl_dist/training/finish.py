@@ -11,9 +11,11 @@ from itl_dist.calibration.stages import fit_steps, stages_of
 from itl_dist.model.fitted import Model
 from itl_dist.model.kernel_model import KernelModel
 from itl_dist.model.steps.base import Step
+from itl_dist.training.all_rows import Trained
 from itl_dist.training.background import with_background
 from itl_dist.training.job import Job
 from itl_dist.training.sampling.sample import Sample
+from itl_dist.training.setup import Setup
 from itl_dist.training.solver.order import in_order
 from itl_dist.training.solver.solver import Solution, Solver
 
@@ -27,6 +29,19 @@ class Solved:
     sample: Sample
     held_out: HeldOut | None
     summary: dict[str, Any]
+
+    @classmethod
+    def of(cls, setup: Setup, trained: Trained) -> "Solved":
+        """The end of the training loop."""
+        job, sample = setup.job, setup.sample
+        job.monitor.notice_all(trained.spec.idle_settings(job.settings, trained.chosen))
+        summary = {
+            "target": job.roles.target,
+            "weight": job.roles.weight,
+            "chosen": trained.spec.chosen() | trained.chosen | setup.task.choices(),
+            "rounds": setup.history.rounds,
+        } | solve_summary(job, sample, setup.solver)
+        return cls(job, trained.kernel, sample, trained.held_out, summary)
 
     def calibrated(self, previous: tuple[Step, ...] = (), skipped: str | None = None) -> Model:
         """The model with the output steps of every stage but a ``skipped`` one.

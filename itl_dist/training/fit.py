@@ -1,51 +1,53 @@
 """A fit from nothing: survey the rows, settle the setup, train, and calibrate."""
 
-import math
-import secrets
+from collections.abc import Callable
 
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from itl_dist._util.progress import TimeBudget
 from itl_dist.model.fitted import Model
-from itl_dist.training.finish import Solved, solve_summary
+from itl_dist.model.joint import JointModel
+from itl_dist.training.finish import Solved
 from itl_dist.training.job import Job
+from itl_dist.training.lasso.fit import fit_lasso
 from itl_dist.training.loop import train
 from itl_dist.training.sampling.sample import Sample
 from itl_dist.training.sampling.spoiled_periods import survey_sound_rows
 from itl_dist.training.sampling.weights import with_evidence
 from itl_dist.training.setup import Setup
-from itl_dist.training.solver.solver import Solver
+from itl_dist.training.several_targets import fit_several_targets
+from itl_dist.training.stacking.classes import solve_classes
 
 
-def fit(job: Job) -> Model:
+def fit(job: Job) -> Model | JointModel:
     """Fit a model. BLAS runs on one thread, since its rounding depends on how many it has."""
     with threadpool_limits(1, "blas"):
-        return solve(job).finished()
+        return (fit_several_targets if job.roles.other_targets else TRAINERS[job.task.trainer])(job)
 
 
 def solve(job: Job) -> Solved:
-    """Fit a kernel model."""
-    settings = job.settings
-    budget = TimeBudget(settings.time_budget or math.inf)
-    solver = Solver(settings.max_iter, job.monitor, job.journal, budget)
-    seed = secrets.randbits(32) if settings.random_state is None else settings.random_state
+    """Fit a kernel model by the training loop."""
+    solver, seed = job.solver(), job.seed()
     job.monitor.stage("Surveying the rows")
-    job = with_evidence(job, seed)
-    job, found = survey_sound_rows(job, seed)
+    job, sample = sampled(job, seed)
+    job.monitor.stage("Choosing the kernel")
+    if sample.task.tree_outputs > 1:
+        return solve_classes(job, sample, solver, seed)
+    setup = Setup.of(job, sample, solver, seed)
+    return Solved.of(setup, train(setup))
+
+
+def sampled(job: Job, seed: int) -> tuple[Job, Sample]:
+    """The job on its sound rows, and the driver's sample of them."""
+    job, found = survey_sound_rows(with_evidence(job, seed), seed)
     sample = Sample.draw(job, found, seed)
     del found  # Its table is as large as the encoded sample, and Arrow would keep the pages.
     pa.default_memory_pool().release_unused()
-    job.monitor.stage("Choosing the kernel")
-    setup = Setup.of(job, sample, solver, seed)
-    trained = train(setup)
-    job.monitor.notice_all(trained.spec.idle_settings(settings, trained.chosen))
-    summary = {
-        "target": job.roles.target,
-        "weight": job.roles.weight,
-        "chosen": trained.spec.chosen() | trained.chosen | setup.task.choices(),
-        "rounds": setup.history.rounds,
-    }
-    return Solved(
-        job, trained.kernel, sample, trained.held_out, summary | solve_summary(job, sample, solver)
-    )
+    return job, sample
+
+
+TRAINERS: dict[str, Callable[[Job], Model]] = {
+    "loop": lambda job: solve(job).finished(),
+    "lasso": fit_lasso,
+}
+"""By the name that a task gives as its ``trainer``."""

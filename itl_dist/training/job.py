@@ -1,9 +1,12 @@
 """What a fit is asked to do, and with which resources."""
 
-from dataclasses import dataclass, field
+import math
+import secrets
+from dataclasses import dataclass, field, replace
 
+from itl_dist._util.errors import InputError
 from itl_dist._util.journal import Journal
-from itl_dist._util.progress import Monitor
+from itl_dist._util.progress import Monitor, TimeBudget
 from itl_dist._util.threads import thread_count
 from itl_dist.data.rows import Roles, Source
 from itl_dist.executors.base import Executor
@@ -12,6 +15,8 @@ from itl_dist.model.tasks.columns import check_named_columns
 from itl_dist.settings import Settings
 from itl_dist.training.builders import check_kernel
 from itl_dist.training.defaults import SAMPLE_CELLS
+from itl_dist.training.effort import EFFORTS
+from itl_dist.training.solver.solver import Solver
 from itl_dist.training.split import AT_RANDOM, BY_TIME, Split
 
 
@@ -43,6 +48,28 @@ class Job:
         """Refuse wrong names in the settings, which takes no row."""
         check_kernel(self.settings.kernel)
         check_named_columns(self.task.monotonic_cst, self.task.exposure_column, self.roles.inputs)
+
+    def with_settings_of(self, task: Task) -> "Job":
+        """The job with the settings that a task dictates, unless the user asked for others."""
+        for name, value in task.fixed_settings.items():
+            if getattr(self.settings, name) not in (value, getattr(Settings, name)):
+                raise InputError(f"{name} cannot be set, since {task.description}")
+        return replace(self, settings=replace(self.settings, **task.fixed_settings))
+
+    def beside_forest(self) -> "Job":
+        """The job of the training loop, where point models will join its kernel."""
+        effort = EFFORTS[self.settings.effort].beside_forest
+        return replace(self, settings=replace(self.settings, effort=effort))
+
+    def seed(self) -> int:
+        """The user's seed, or else a fresh one."""
+        given = self.settings.random_state
+        return secrets.randbits(32) if given is None else given
+
+    def solver(self) -> Solver:
+        """A solver whose time budget starts now."""
+        budget = TimeBudget(self.settings.time_budget or math.inf)
+        return Solver(self.settings.max_iter, self.monitor, self.journal, budget)
 
     @property
     def threads(self) -> int:

@@ -48,6 +48,7 @@ class Setup:
         """Resolve the job's settings on a sample of its rows."""
         rows, fields = sample.rows, sample.fields
         count = job.observations(sample.total) if job.mean_count else sample.effective_rows
+        job = job.with_settings_of(sample.task)
         variants, settings = sample.task.variants(rows.y, rows.weight), job.settings
         spec = Spec.of(settings, sample.task, fields, sample.total)
         if job.roles.target is None:
@@ -100,8 +101,10 @@ class Setup:
         settings, spec = self.job.settings, self.candidates[0]
         if spec.first(PartitionPart) is None or spec.dtype != "float32":
             return False
+        if self.task.tree_outputs > 1:  # A round's trees move a whole curve up or down.
+            return False
         many = self.amounts.rounds > 1 or not self.tunes_on_all_rows
-        free = self._follows_amounts and self.validates and (settings.n_members or 1) == 1
+        free = self.follows_amounts and self.validates and (settings.n_members or 1) == 1
         return (settings.n_rounds or 1) > 1 or (free and many)
 
     @property
@@ -145,7 +148,7 @@ class Setup:
         return self.job.split.by_time or (self.effort.search == "all" and self.task.tunes_smoothing)
 
     @property
-    def _follows_amounts(self) -> bool:
+    def follows_amounts(self) -> bool:
         """A recorded kernel is built as the fit that chose it built it."""
         return self.learns_kernel or self.job.settings.is_recorded
 
@@ -168,18 +171,19 @@ class Setup:
             return False
         if all(field.sign for field in self.sample.fields):  # It reads only the free fields.
             return False
-        # No trend can be taken from labels, and a network would level it off.
-        return not (self.task.tree_objective == "binary" and self.candidates[0].first(TrendPart))
+        # A network would level off a trend that cannot be taken from its target.
+        return self.task.fits_residuals or not self.candidates[0].first(TrendPart)
 
     def network_design(self, rows: int, number: int) -> defaults.NetworkDesign:
         """The design of the network with this number in an average, for so many rows."""
-        labels = self.task.tree_objective == "binary"
+        labels = not self.task.fits_residuals
         return defaults.network_design(rows, self.amounts.network_training, number, labels)
 
     def context(
         self, rows: Rows, validation: Rows | None = None, budget: TimeBudget | None = None
     ) -> BuildContext:
         """A context for building features from these rows, by default within the fit's budget."""
+        has_rounds = self.task.tree_outputs == 1
         return BuildContext(
             rows,
             self.sample.fields,
@@ -189,7 +193,7 @@ class Setup:
             validation,
             budget or self.solver.budget,
             _screens(self.job),
-            self.amounts.first_trees if self._follows_amounts else None,
+            self.amounts.first_trees if self.follows_amounts and has_rounds else None,
             len(self.sample.rows) / self.sample.total,
         )
 

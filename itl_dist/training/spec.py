@@ -155,7 +155,7 @@ def _grows_trees(name: str) -> bool:
 
 def _part(name: str, settings: Settings, task: Task, alone: bool, rows: int) -> Part:
     kind = PARTS[name]
-    if _grows_trees(name) and task.tree_objective == "binary":
+    if _grows_trees(name) and task.tree_objective != "regression":
         rows //= LABELS_A_ROW
     part = kind(name=name, **{key: getattr(settings, key) for key in kind.setting_names()})
     return replace(

@@ -7,7 +7,6 @@ fair sample of all, and the calibration stays: it was made for these same bases,
 """
 
 import json
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +18,7 @@ from itl_dist._util.progress import TimeBudget
 from itl_dist.calibration.evidence import HeldOut
 from itl_dist.data.columns import kind_of, words
 from itl_dist.data.rows import Rows
-from itl_dist.model.fitted import Model
+from itl_dist.model.fitted import Fitted, Model
 from itl_dist.model.kernel_model import KernelModel
 from itl_dist.settings import Settings
 from itl_dist.training import defaults
@@ -60,10 +59,13 @@ class _ColdError(Exception):
     """The reason why the earlier model is no start for this fit."""
 
 
-def refit(job: Job, previous: Model) -> Model:
+def refit(job: Job, start: Fitted) -> Fitted:
     """Fit from ``previous`` where that is valid, and else from nothing, saying why."""
-    budget = TimeBudget(job.settings.time_budget or math.inf)
+    budget = job.solver().budget
+    previous = start.model
     try:
+        if job.roles.other_targets or len(start.models) > 1:
+            raise _ColdError("several targets share a forest, which is grown anew")
         _check_job(job, previous)
         job.monitor.stage("Surveying the rows")
         weighed = with_evidence(job, job.settings.random_state or 0)
@@ -82,6 +84,8 @@ def _check_job(job: Job, previous: Model) -> None:
     summary, roles = previous.summary, job.roles
     if job.task.name != previous.task.name:
         raise _ColdError("the task is another")
+    if not (previous.task.warm_starts and job.task.warm_starts):
+        raise _ColdError(previous.task.description)
     if (roles.target, roles.weight) != (summary["target"], summary["weight"]):
         raise _ColdError("the target or the weight is another column")
     if set(roles.inputs) != set(previous.encoder.names):

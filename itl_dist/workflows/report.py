@@ -1,13 +1,18 @@
 """Score a model on a source of rows, and write the HTML page about it."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 from itl_dist._util.errors import InputError
+from itl_dist._util.hashing import uniform
 from itl_dist._util.notices import Notice
 from itl_dist._util.progress import Monitor
-from itl_dist.data.rows import Roles, Source
+from itl_dist.data.rows import Roles, Rows, Source
 from itl_dist.data.writers.tables import whole_file
 from itl_dist.executors.base import Executor
 from itl_dist.forecasting.forecaster import Forecaster
@@ -19,6 +24,8 @@ from itl_dist.inference.draw import draw_rows
 from itl_dist.inference.predictor import Predictor
 from itl_dist.inference.schema import Schema
 from itl_dist.model.fitted import Fitted
+from itl_dist.model.joint import JointModel
+from itl_dist.model.tasks import Task
 from itl_dist.workflows.score import evaluate, roles_in
 
 
@@ -51,10 +58,8 @@ def write_report(
     ``current`` is scored on the same rows for comparison. ``notes`` head the page, and the columns
     ``by`` make a forecaster's segments.
     """
-    from itl_dist.reports.page import (
-        PAGE_ROWS,  # Matplotlib is slow to import.
-        render,
-    )
+    from itl_dist.reports import targets  # Matplotlib is slow to import.
+    from itl_dist.reports.page import PAGE_ROWS, render
 
     transcript = Transcript(monitor)
     roles = replace(roles or roles_in(source, model, transcript), inputs=tuple(model.inputs.names))
@@ -71,8 +76,13 @@ def write_report(
         except InputError as error:
             template = "the report leaves out the current version: {error}"
             transcript.notice(Notice.of("not_compared", template, error=str(error)))
-    sample = draw_rows(Predictor.of(model), source, roles, executor, PAGE_ROWS).rows
-    page = render(model.model, scores, rival, sample, [*notes, *transcript.notices])
+    notes = [*notes, *dict.fromkeys(transcript.notices)]
+    if isinstance(model, JointModel):
+        whole = _rows_with_sums(model, source, roles, executor, targets.SUM_ROWS)
+        page = targets.render(model, scores, rival, whole, notes)
+    else:
+        sample = draw_rows(Predictor.of(model), source, roles, executor, PAGE_ROWS).rows
+        page = render(model.model, scores, rival, sample, notes)
     with whole_file(str(location)) as file:
         file.write(page.encode())
     return scores
@@ -96,10 +106,26 @@ def write_forecast_page(
     return scores
 
 
+def _rows_with_sums(
+    model: JointModel, source: Source, roles: Roles, executor: Executor, limit: int
+) -> Rows:
+    """At most ``limit`` random rows that have every target, with the sum of those as their y."""
+    names = roles.target_names
+    share = functools.partial(_whole_rows, roles, model.task, limit / source.rows)
+    table = pa.concat_tables(executor.scan(source, roles.columns, share))[:limit]
+    rows = Rows.of(table, replace(roles, keep=None), model.inputs, model.task)
+    return replace(rows, y=np.sum([model.task.read(table[name], name) for name in names], axis=0))
+
+
+def _whole_rows(roles: Roles, task: Task, share: float, table: pa.Table, start: int) -> pa.Table:
+    used = [roles.with_targets(name).weights(table, task)[0] > 0 for name in roles.target_names]
+    return table.filter(np.all(used, axis=0) & (uniform(start + np.arange(len(table)), 0) < share))
+
+
 def _scores_to_compare(
     current: Fitted, scores: dict[str, Any], source: Source, executor: Executor, roles: Roles
 ) -> dict[str, Any]:
-    if (current.task.name, Schema.of(current).target) != (scores["task"], roles.target):
+    if (current.task.name, Schema.of(current).targets) != (scores["task"], roles.target_names):
         raise InputError("it has another task or another target")
     rival = evaluate(current, source, executor, Transcript(), roles)
     if rival["levels"] != scores["levels"] or rival.keys() != scores.keys():

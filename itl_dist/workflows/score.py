@@ -1,8 +1,8 @@
 """Predict and evaluate, block by block."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from itl_dist._util.progress import Monitor
 from itl_dist.data.columns import listing, require
 from itl_dist.data.rows import Roles, Source
 from itl_dist.data.sources.request import as_written
+from itl_dist.data.sources.span import Span
 from itl_dist.data.sources.view import View
 from itl_dist.executors.base import Executor
 from itl_dist.forecasting.forecaster import Forecaster
@@ -21,9 +22,10 @@ from itl_dist.forecasting.scores import scores_of
 from itl_dist.forecasting.tables import forecast_known_rows
 from itl_dist.forecasting.trials import segments_of
 from itl_dist.inference.metrics import Totals
+from itl_dist.inference.pooling import pooled
 from itl_dist.inference.predictor import Predictor, default_level
 from itl_dist.inference.schema import Schema
-from itl_dist.model.fitted import Fitted
+from itl_dist.model.fitted import Fitted, Model
 from itl_dist.workflows.outputs import OutputRequest, Predictions, check_outputs
 
 _SPAN_ANSWERS = 2**25
@@ -60,7 +62,7 @@ def answer_rows(
     keep: Sequence[str],
 ) -> Iterator[pa.Table]:
     """Tables of the kept columns and the requested ones, in the order of the source's rows."""
-    outputs = check_outputs(model.model, request, keep)
+    outputs = check_outputs(model, request, keep)
     monitor.notice_all(sum((output.notices for output in outputs), Notices()))
     written = source.origins if isinstance(source, View) else {}
     kept = {name: as_written(name) if as_written(name) in written else name for name in keep}
@@ -79,9 +81,7 @@ def answer_rows(
     notices = Notices()
     step = _SPAN_ANSWERS // sum(len(output.names) for output in outputs)
     for first in range(0, source.rows, step):
-        span = _Span(
-            source, first, min(step, source.rows - first), source.columns, source.fingerprint
-        )
+        span = Span(source, first, min(step, source.rows - first))
         answer = functools.partial(_answer_block, Predictor.of(model), request, kept, first)
         for table, found in executor.scan(span, columns, answer):
             notices += found
@@ -93,15 +93,19 @@ def roles_in(
     source: Source,
     model: Fitted,
     monitor: Monitor,
-    target: str | None = None,
+    targets: Sequence[str] = (),
     weight: str | None = None,
     labelled: bool = True,
 ) -> Roles:
-    """The roles that the columns had in training, but for a ``target`` or ``weight`` given here."""
+    """The columns' roles in training, but for ``targets`` or a ``weight`` given here."""
     trained = Schema.of(model)
-    if labelled and target is None and trained.target not in (None, *source.columns):
+    if targets and len(targets) != len(trained.targets):
         raise InputError(
-            f"no column {trained.target!r}: name the true values with --target; "
+            f"the model has {len(trained.targets)} targets, and {len(targets)} are named"
+        )
+    if labelled and not targets and (absent := set(trained.targets) - set(source.columns)):
+        raise InputError(
+            f"no column {min(absent)!r}: name the true values with --target; "
             f"the data has: {listing(source.columns)}"
         )
     if weight is None and trained.weight in source.columns:
@@ -109,7 +113,10 @@ def roles_in(
     elif weight is None and trained.weight is not None:
         template = "the data has no weight {column!r}, so rows count equally"
         monitor.notice(Notice("no_weight", template, trained.weight))
-    return Roles(trained.inputs, (target or trained.target) if labelled else None, weight)
+    roles = Roles(trained.inputs, None, weight)
+    if not labelled:
+        return roles
+    return roles.with_targets(*targets or trained.targets).with_extra(*model.task.label_columns)
 
 
 def evaluate(
@@ -128,6 +135,19 @@ def evaluate(
     if isinstance(model, Forecaster):
         forecasts, panel = forecast_known_rows(model, source, roles, executor, monitor)
         return scores_of(forecasts, segments_of(model, panel, by))
+    each = {
+        name: _scores(one, source, executor, monitor, roles.with_targets(*filter(None, [name])))
+        for name, one in zip(roles.target_names or ("",), model.models, strict=True)
+    }
+    if not (scored := {name: scores for name, scores in each.items() if scores}):
+        raise InputError("the data has no rows with a target to score")
+    return {"task": model.task.name} | (pooled(scored) if len(each) > 1 else scored.popitem()[1])
+
+
+def _scores(
+    model: Model, source: Source, executor: Executor, monitor: Monitor, roles: Roles
+) -> dict[str, Any]:
+    """Those of one target, or none if no row has it."""
     predictor = Predictor.of(model)
     roles = replace(roles, inputs=predictor.schema.inputs)
     require(source.columns, roles.columns)
@@ -136,24 +156,10 @@ def evaluate(
     for part, found in executor.scan(source, roles.columns, score):
         totals, notices = totals + part, notices + found
     if totals.rows == 0:
-        raise InputError("the data has no rows with a target to score")
+        return {}
     monitor.notice_all(notices)
     dropped = sum(notice.count or 0 for notice in notices.of_kind("no_target"))
-    return {"task": model.task.name, **totals.scores(model.task), "dropped_rows": dropped}
-
-
-@dataclass(frozen=True)
-class _Span:
-    """A `Source` of some consecutive rows of another."""
-
-    source: Source
-    first: int
-    rows: int
-    columns: list[str]
-    fingerprint: str
-
-    def reader(self, start: int, stop: int, columns: list[str]) -> Callable[[], pa.Table]:
-        return self.source.reader(self.first + start, self.first + stop, columns)
+    return totals.scores(model.task) | {"dropped_rows": dropped}
 
 
 def _answer_block(
@@ -167,9 +173,10 @@ def _answer_block(
     inputs = table.select(predictor.schema.inputs)
     X, notices = predictor.encode_columns(inputs.columns)
     names, columns = list(kept), [table[origin] for origin in kept.values()]
-    for output in request.outputs(predictor.model):
-        names += output.names
-        columns.extend(predictor.map(output.function, X, first + start + np.arange(len(X))).T)
+    for output in request.outputs(predictor.fitted):
+        values = predictor.map(output.function, X, first + start + np.arange(len(X)))
+        names, notices = names + output.names, notices + output.check(values)
+        columns.extend(values.T)
     return pa.table(columns, names), notices
 
 

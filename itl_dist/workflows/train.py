@@ -20,7 +20,7 @@ from itl_dist.estimators.inputs import roles_for
 from itl_dist.executors.base import Executor
 from itl_dist.forecasting.fitting.fit import fit_forecaster
 from itl_dist.inference.schema import with_schema
-from itl_dist.model.fitted import Fitted, Model
+from itl_dist.model.fitted import Fitted
 from itl_dist.storage.checkpoints import Checkpoints
 from itl_dist.training.fit import fit
 from itl_dist.training.job import Job
@@ -39,9 +39,9 @@ def plan(config: Config, source: Source, executor: Executor, monitor: Monitor) -
     supervised = estimator.task_type.supervised
     if supervised and data.target is None:
         raise InputError("data.target: name the column to predict (--target)")
-    require(source.columns, [name for name in (*data.drop, data.target) if name is not None])
-    columns = [name for name in source.columns if name not in (*data.drop, data.target)]
-    roles = roles_for(columns, data.target if supervised else None, data.weight, estimator)
+    require(source.columns, [*data.drop, *data.targets])
+    columns = [name for name in source.columns if name not in (*data.drop, *data.targets)]
+    roles = roles_for(columns, data.targets if supervised else (), data.weight, estimator)
     source = filtered_by(source, executor.scan)
     return replace(job_for(estimator, source, roles, executor), monitor=monitor)
 
@@ -50,7 +50,7 @@ def train(
     config: Config,
     job: Job,
     checkpoints: str | None = None,
-    previous: Model | None = None,
+    previous: Fitted | None = None,
     save: Callable[[Fitted], object] | None = None,
     shared: bool = False,
 ) -> Fitted:
@@ -99,8 +99,8 @@ def _with_origin(model: Fitted, source: Source, where: str | None) -> Fitted:
     return model.with_summary(summary | {key: value for key, value in origin.items() if value})
 
 
-def _identity(config: Config, job: Job, previous: Model | None) -> str:
+def _identity(config: Config, job: Job, previous: Fitted | None) -> str:
     """A digest of all that decides the model."""
     settings = arguments_of(config.estimator()) | {"n_jobs": None, "level": None}
-    start = previous and (previous.kernel.coefficients, previous.kernel.bias)
+    start = previous and (previous.model.kernel.coefficients, previous.model.kernel.bias)
     return tokenize(__version__, job.source.fingerprint, job.roles, job.task, settings, start)

@@ -13,9 +13,11 @@ import pyarrow as pa
 from sklearn.utils import check_array
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.records import Array
 from itl_dist.data.sources.arrow_types import converted, readable
 
 _DIGEST_ROWS = 2**16
+_TILE_ROWS = 512
 
 
 @dataclass(frozen=True)
@@ -103,12 +105,23 @@ def to_table(X: Any) -> pa.Table:
             X = np.where(np.ma.getmaskarray(X), blank, X)
         array = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0)
         names = [str(j) for j in range(array.shape[1])]
-        table = pa.table([to_column(array[:, int(j)], f"column {j}") for j in names], names)
+        columns = [to_column(it, f"column {j}") for j, it in enumerate(_columns_of(array))]
+        table = pa.table(columns, names)
     if not table.num_columns:
         raise InputError("X has no input column")
     if repeated := [name for name, count in Counter(table.column_names).items() if count > 1]:
         raise InputError(f"the column name {repeated[0]!r} is repeated")
     return table
+
+
+def _columns_of(array: Array) -> Array:
+    """The transpose. Numbers are copied a few rows at a time, which is several times as fast."""
+    if array.dtype.kind not in "fiu" or array.flags.f_contiguous:
+        return array.T
+    columns = np.empty(array.shape[::-1], array.dtype)
+    for start in range(0, len(array), _TILE_ROWS):
+        columns[:, start : start + _TILE_ROWS] = array[start : start + _TILE_ROWS].T
+    return columns
 
 
 def to_column(values: Any, what: str) -> pa.ChunkedArray:

@@ -28,6 +28,8 @@ def learn_columns(job: Job, series_settings: SeriesSettings, found: Survey) -> T
     [time] = _named("time_column", inputs, [str(job.settings.time_column)])
     series = _named("series_columns", inputs, series_settings.series)
     past = _named("past_columns", inputs, series_settings.past)
+    if job.roles.other_targets:
+        raise InputError("a forecaster has one target: stack several as series of one column")
     censored = _named("censored_column", inputs, list(filter(None, [series_settings.censored])))
     named, frequency = [time, *series, *past, *censored], series_settings.frequency
     if twice := [name for name, count in Counter(named).items() if count > 1]:

@@ -14,7 +14,7 @@ from itl_dist._util.errors import InputError
 from itl_dist._util.notices import Notice
 from itl_dist._util.progress import Monitor
 from itl_dist._util.records import Array
-from itl_dist.data.columns import numbers, require, times_of
+from itl_dist.data.columns import flags, require, times_of
 from itl_dist.data.rows import Roles, Source
 from itl_dist.executors.base import Executor
 from itl_dist.forecasting.columns import TableColumns, encode
@@ -170,7 +170,9 @@ class PanelReader:
         y[used] = self.roles.targets(usable, self.task)
         fields[used] = np.hstack([encode(columns.known, usable), encode(columns.past, usable)])
         if columns.censored is not None:
-            censored[used] = _flags(usable, columns.censored)
+            censored[used] = flags(
+                usable[columns.censored], f"censored_column {columns.censored!r}"
+            )
         return _Block(
             *columns.keys(table), periods[timed].astype(np.int64), y, fields, censored, weights
         )
@@ -255,13 +257,6 @@ def _check_jumps(columns: TableColumns, history: Panel, periods: Array) -> None:
             f"{clock.name(filled[gaps[0] + 1])}, which is further than the history is long: "
             "correct the times, or fit again"
         )
-
-
-def _flags(table: pa.Table, name: str) -> Array:
-    values = np.nan_to_num(numbers(table[name], f"censored_column {name!r}"))
-    if len(others := values[(values != 0) & (values != 1)]):
-        raise InputError(f"censored_column {name!r} must hold yes or no, not {others[0]:g}")
-    return np.asarray(values == 1)
 
 
 def without_placeholders(table: pa.Table, column: str) -> pa.ChunkedArray:

@@ -6,5 +6,5 @@ from itl_dist.model.tasks.base import Task
 import_modules(__name__)
 
 TASKS: dict[str, type[Task]] = {
-    task.name: task for task in RECORDS.values() if issubclass(task, Task)
+    task.name: task for task in RECORDS.values() if issubclass(task, Task) and not task.is_form
 }

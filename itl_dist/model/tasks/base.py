@@ -9,8 +9,9 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.notices import NO_NOTICES, Notices
 from itl_dist._util.records import Array
-from itl_dist.data.columns import numbers
+from itl_dist.data.columns import numbers, select
 from itl_dist.model.curves import Curves
 from itl_dist.model.losses import Loss
 from itl_dist.model.target_scale import Bounds, TargetScale
@@ -31,9 +32,11 @@ class Task(ABC):
     """
 
     name: ClassVar[str]
+    is_form: ClassVar[bool] = False
+    """Whether it is a form of the family of this name, which that family's `of` or `bind` gives."""
     prefix: ClassVar[str]
     """Starts the name of an output column, as in ``q0.5``."""
-    default_level: ClassVar[float]
+    default_level: float
     options: ClassVar[tuple[str, ...]] = ()
     """The fields that the user sets, as arguments of the estimator and keys of a config."""
     supervised: ClassVar[bool] = True
@@ -43,8 +46,18 @@ class Task(ABC):
     """Whether a row's curve rises with the level."""
     default_answer: ClassVar[str | None] = None
     """Which of `answers` is explained unless the user says. If none, that at the usual level."""
+    written_answers: ClassVar[tuple[str, ...]] = ()
+    """Which of `answers` a nightly run writes beside those at the levels."""
     tree_objective: ClassVar[str] = "regression"
-    """LightGBM's loss for growing partitions: on `encode`'s values, or their sign if binary."""
+    """LightGBM's loss for growing partitions, on `tree_targets`."""
+    fits_residuals: ClassVar[bool] = True
+    """Whether the loss sees only y - h, so that a known part of h can be taken from the target."""
+    trainer: ClassVar[str] = "loop"
+    """The name of the function that fits it, in `itl_dist.training.fit.TRAINERS`."""
+    fixed_settings: ClassVar[Mapping[str, Any]] = {}
+    """The settings that the loss dictates."""
+    warm_starts: ClassVar[bool] = True
+    """Whether solving a model's features again on other rows gives a sound model."""
     kernel_parts: ClassVar[tuple[str, ...]] = (
         "partition",
         "spread",
@@ -66,6 +79,13 @@ class Task(ABC):
     """Which columns the curves must rise or fall with. Some families make it an option."""
     exposure_column: str | int | None = None
     """The input that says how long each row was at risk. An option of quantiles."""
+    censored_column: str | int | None = None
+    """The column that marks rows whose true value is at least the target. Another such option."""
+
+    @classmethod
+    def of(cls, **options: Any) -> "Task":
+        """The form of the family that these `options` ask for."""
+        return cls(**options)
 
     @property
     def constrained(self) -> bool:
@@ -81,6 +101,8 @@ class Task(ABC):
     coverage_label: ClassVar[str] = "share of targets at or below the answer"
     fans_out: ClassVar[bool] = False
     """Whether answers are target values that rise with the level."""
+    pictures: ClassVar[tuple[str, ...]] = ()
+    """The family's own pictures in a report, from `itl_dist.reports.families.PICTURES`."""
 
     # Levels.
 
@@ -106,9 +128,9 @@ class Task(ABC):
     def warp_slope(self, levels: Array) -> Array:
         """dz/dθ."""
 
-    @abstractmethod
     def default_anchors(self, count: int, rows: float) -> tuple[Array, Array]:
-        """Increasing levels and their weights, for a fit on this many rows."""
+        """Increasing levels and their weights, for the training loop on this many rows."""
+        raise NotImplementedError
 
     def allows(self, levels: Array) -> tuple[Array, str]:
         """Which levels are valid, and the rule in words."""
@@ -136,13 +158,22 @@ class Task(ABC):
         """Which rows have a target. Refuses one that the family cannot use."""
         return ~np.isnan(self.read(target, name))
 
-    def bind(self, target: pa.ChunkedArray, name: str) -> Self:
-        """Learn from a sample whatever `read` needs, such as the class labels."""
+    def bind(self, target: pa.ChunkedArray, name: str) -> "Task":
+        """The task that has learned whatever `read` needs, such as the class labels."""
         return self
 
     def read(self, target: pa.ChunkedArray, name: str) -> Array:
         """The target y as floats, NaN where it is missing."""
         return numbers(target, f"the target {name!r}")
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        """The columns that qualify the target. They are no inputs, and predicting needs none."""
+        return () if self.censored_column is None else (str(self.censored_column),)
+
+    def labels_of(self, table: pa.Table, name: str) -> Array:
+        """y for the other methods: `read`'s values (n,), with any `label_columns` beside them."""
+        return self.read(select(table, name), name)
 
     def variants(self, y: Array, weight: Array) -> Sequence[Self]:
         """The task fitted to a sample of targets, in each way worth trying, plainest first."""
@@ -151,6 +182,19 @@ class Task(ABC):
     def encode(self, y: Array) -> tuple[Array, Array]:
         """The target and the half-width of its cell, as the loss sees them."""
         return y, np.zeros_like(y)
+
+    def point_target(self, y: Array) -> Array:
+        """A number (n,) for quick point models to regress on, when they choose features."""
+        return self.encode(y)[0]
+
+    def tree_targets(self, y: Array) -> Array:
+        """The classes (n,), numbered from 0, for a `tree_objective` other than regression."""
+        return y
+
+    @property
+    def tree_outputs(self) -> int:
+        """How many trees one step of boosting grows."""
+        return 1
 
     @property
     def bends_target(self) -> bool:
@@ -168,9 +212,9 @@ class Task(ABC):
     # The objective.
 
     @property
-    @abstractmethod
     def loss(self) -> Loss:
-        """v(θ, h, y)."""
+        """v(θ, h, y), for the training loop."""
+        raise NotImplementedError
 
     @property
     def crossing_loss(self) -> Loss | None:
@@ -211,11 +255,15 @@ class Task(ABC):
     def answer(self, curves: Curves, levels: Array) -> Array:
         """Predictions (n, k) from increasing curves, at levels (k,) or (n, k)."""
 
+    def answer_notices(self, amounts: Array | None) -> Notices:
+        """Where the data cannot say: of these target values, or with None of whole tails."""
+        return NO_NOTICES
+
     @property
     def answers(self) -> Mapping[str, Answer]:
         """By name, what a model can say besides its answers at levels.
 
-        The package knows "distribution", "mean", "probability" and "score".
+        The package knows "distribution", "mean", "probability", "log_probabilities" and "score".
         """
         return {}
 
@@ -250,12 +298,20 @@ class Task(ABC):
 
     # Scores.
 
+    def scored_like(self, other: "Task") -> "Task":
+        """The task with whatever ``other`` has learned for scoring, so that their losses agree."""
+        return self
+
     @abstractmethod
     def answer_losses(self, y: Array, answers: Array, levels: Array) -> Array:
         """The loss (n, k), in the user's units, of answers (n, k) at levels (k,) for y (n, 1).
 
         A class label counts as `read` gives it.
         """
+
+    def shares_below(self, y: Array, answers: Array, levels: Array) -> tuple[Array, Array]:
+        """How far each target (n, 1) counts as below its answers (n, k), and as at most them."""
+        return y < answers, y <= answers
 
     def losses_at(self, curves: Curves, y: Array, levels: Array) -> Array:
         """`answer_losses` for the answers of some curves, whose targets are y (n,)."""

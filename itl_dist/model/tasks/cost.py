@@ -2,24 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from scipy.special import expit, logit
+from scipy.special import expit, log_expit, logit
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array, record
-from itl_dist.data.columns import numbers, texts
-from itl_dist.data.spelling import match_values
 from itl_dist.model.curves import Curves
 from itl_dist.model.losses import Loss, pointwise, positive_part, softplus
 from itl_dist.model.steps.base import CurveStep, Promise
 from itl_dist.model.tasks.base import Answer, Task
+from itl_dist.model.tasks.classes import ManyClassTask
 from itl_dist.model.tasks.columns import Signs
+from itl_dist.model.tasks.labels import Label, class_numbers, find_classes, has_label
 
-Label = bool | int | float | str
 Surrogate = Literal["logistic", "hinge"]
 
 REACH = float(np.log(10_000))
@@ -81,9 +79,10 @@ class CostTask(Task):
     name: ClassVar[str] = "cost"
     prefix: ClassVar[str] = "cost"
     options: ClassVar[tuple[str, ...]] = ("surrogate", "positive_class", "monotonic_cst")
-    default_level: ClassVar[float] = 0.0
+    default_level = 0.0
     default_answer: ClassVar[str] = "probability"
     tree_objective: ClassVar[str] = "binary"
+    fits_residuals: ClassVar[bool] = False
     kernel_parts: ClassVar[tuple[str, ...]] = (
         "partition",
         "category",
@@ -126,42 +125,32 @@ class CostTask(Task):
         return self.unwarp(z), weights / weights.sum()
 
     def present(self, target: pa.ChunkedArray, name: str) -> Array:
-        return np.asarray(texts(target).is_valid().to_numpy())
+        return has_label(target)
 
-    def bind(self, target: pa.ChunkedArray, name: str) -> Self:
-        """Find the two classes. Unless the user says otherwise, the larger is the positive."""
-        if pa.types.is_dictionary(target.type):
-            target = target.cast(target.type.value_type)
-        values = pa.chunked_array([pc.unique(target.filter(self.present(target, name)))])
-        found = sorted(zip(values.to_pylist(), texts(values).to_pylist(), strict=True))
-        shown = ", ".join(text for _, text in found[:5]) + (", ..." if len(found) > 5 else "")
-        if len(found) < 2:
-            raise InputError(f"the target {name!r} has one class only ({shown}), and needs two")
-        if len(found) > 2:
-            fractions = any(isinstance(label, float) and label % 1 for label, _ in found)
-            raise InputError(
-                f"Only binary classification is supported. The target {name!r} has "
-                f"{len(found):,} {'continuous values' if fractions else 'classes'}: {shown}"
-            )
-        if self.positive_class in found[0]:
-            found.reverse()
-        elif self.positive_class not in (None, *found[1]):
+    def bind(self, target: pa.ChunkedArray, name: str) -> Task:
+        """Find the classes. Of two, the larger is the positive unless the user says otherwise."""
+        labels, spellings = find_classes(target, name)
+        if len(labels) > 2:
+            for option in self.options:
+                if getattr(self, option) != getattr(CostTask, option):
+                    raise InputError(
+                        f"{option} is for two classes, but the target {name!r} has {len(labels)}"
+                    )
+            return ManyClassTask(labels, spellings)
+        if self.positive_class in (labels[0], spellings[0]):
+            labels, spellings = labels[::-1], spellings[::-1]
+        elif self.positive_class not in (None, labels[1], spellings[1]):
+            shown = ", ".join(spellings)
             raise InputError(f"positive_class={self.positive_class!r} is not one of: {shown}")
-        labels = tuple(label if isinstance(label, Label) else text for label, text in found)
-        return replace(self, labels=labels, spellings=tuple(text for _, text in found))
+        return replace(self, labels=labels, spellings=spellings)
 
     def read(self, target: pa.ChunkedArray, name: str) -> Array:
         """+1 for the positive class and -1 for the other."""
-        text = texts(target)
-        values = pc.unique(text.drop_null())
-        classes = match_values(self.spellings, values.to_pylist())
-        if None in classes:
-            raise InputError(
-                f"the target {name!r} holds {values[classes.index(None)].as_py()!r}, but the two "
-                f"classes are {self.spellings[0]!r} and {self.spellings[1]!r}"
-            )
-        codes = pa.array(classes, pa.int8()).take(pc.index_in(text, values))
-        return 2 * numbers(codes, name) - 1
+        return 2 * class_numbers(target, name, self.spellings) - 1
+
+    def tree_targets(self, y: Array) -> Array:
+        """The position of each row's class among the ``labels``."""
+        return y > 0
 
     @property
     def loss(self) -> Loss:
@@ -185,7 +174,18 @@ class CostTask(Task):
 
     @property
     def answers(self) -> Mapping[str, Answer]:
-        return {"probability": lambda model, X: expit(log_odds(model.curves(X)))}
+        return {
+            "probability": lambda model, X: expit(log_odds(model.curves(X))),
+            "log_probabilities": lambda model, X: self.log_probabilities(model.curves(X)),
+        }
+
+    def log_probabilities(self, curves: Curves) -> Array:
+        """(n, 2), in the order of ``labels``."""
+        return np.asarray(log_expit(np.outer(log_odds(curves), [-1, 1])))
+
+    @property
+    def output_stages(self) -> tuple[str, ...]:
+        return *super().output_stages, "sets"
 
     @property
     def calibration(self) -> str:

@@ -80,7 +80,7 @@ class LevelSetTask(Task):
 
     name: ClassVar[str] = "level-set"
     prefix: ClassVar[str] = "inside"
-    default_level: ClassVar[float] = 0.05
+    default_level = 0.05
     supervised: ClassVar[bool] = False
     kernel_parts: ClassVar[tuple[str, ...]] = ("isolation",)
     calibration_carries_over: ClassVar[bool] = False  # Densities are flat at their peaks.

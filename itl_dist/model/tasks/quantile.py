@@ -57,12 +57,21 @@ class QuantileTask(RegressionTask):
         "huber",
         "monotonic_cst",
         "exposure_column",
+        "censored_column",
     )
     loss_label: ClassVar[str] = "pinball loss"
     target_transform: Transform = "auto"
     huber: bool = False
     monotonic_cst: Signs | None = None
     exposure_column: str | int | None = None
+
+    @classmethod
+    def of(cls, censored_column: str | int | None = None, **options: Any) -> "QuantileTask":
+        if censored_column is None:
+            return cls(**options)
+        from itl_dist.model.tasks.censored import CensoredTask  # It is a subclass.
+
+        return CensoredTask(censored_column=censored_column, **options)
 
     def __post_init__(self) -> None:
         if self.exposure_column is not None and (self.huber or self.target_transform == "none"):
@@ -141,8 +150,9 @@ class QuantileTask(RegressionTask):
         return np.asarray(residual * (levels - (residual < 0)))
 
     def statistics(self, curves: Curves, y: Array) -> dict[str, Array]:
-        answers, y = self.answer(curves, self.score_levels), y[:, None]
-        return super().statistics(curves, y) | {"below": y < answers, "at_most": y <= answers}
+        levels = self.score_levels
+        below, at_most = self.shares_below(y[:, None], self.answer(curves, levels), levels)
+        return super().statistics(curves, y) | {"below": below, "at_most": at_most}
 
     def scores(self, means: Mapping[str, Array]) -> dict[str, Any]:
         """A level is met when it lies between the shares below and at or below its answer."""

@@ -21,7 +21,7 @@ FEW_ROWS = 5
 class RegressionTask(Task):
     """Levels are warped to normal quantiles, and targets by a `TargetScale`."""
 
-    default_level: ClassVar[float] = 0.5
+    default_level = 0.5
     options: ClassVar[tuple[str, ...]] = ("bounds",)
     numeric_target: ClassVar[bool] = True
     fans_out: ClassVar[bool] = True

@@ -31,7 +31,7 @@ class SVRTask(RegressionTask):
     name: ClassVar[str] = "svr"
     prefix: ClassVar[str] = "svr"
     options: ClassVar[tuple[str, ...]] = ("bounds", "max_level")
-    default_level: ClassVar[float] = 0.0
+    default_level = 0.0
     kernel_parts: ClassVar[tuple[str, ...]] = (
         "partition",
         "category",

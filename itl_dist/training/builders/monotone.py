@@ -56,7 +56,7 @@ class MonotoneEffects:
         if not MonotonePart.suits(context.fields, len(context.rows)):
             return None
         basis, rows = MonotonePart(name="monotone").build(context), context.rows[:_ROWS]
-        if context.task.tree_objective == "binary":  # Nothing can be taken from labels.
+        if not context.task.fits_residuals:
             return cls(basis, np.zeros(basis.size))
         shapes = [block.matrix[:, -_SHAPES:] for block in basis.whitening(rows.X, "float64").blocks]
         leaves, lines = basis.features(rows.X, "float64"), _free_lines(context, rows.X)

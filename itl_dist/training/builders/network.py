@@ -67,9 +67,9 @@ class NetworkTrainer:
         penalty = spec.penalty
         count, (psi, bias_features) = len(anchors.levels), problem.level_features
         spectrum = anchors.weights @ psi[:count] ** 2
-        head = _OUTPUT_SCALES[: len(spectrum)] / np.sqrt(
-            np.where(spectrum > 1e-12, spectrum, np.inf)
-        )
+        separate = isinstance(problem.model.task.loss, losses.JointLoss)
+        scales = np.sqrt(spectrum) if separate else _OUTPUT_SCALES[: len(spectrum)]
+        head = scales / np.sqrt(np.where(spectrum > 1e-12, spectrum, np.inf))
         query = problem.query(
             np.empty((0, len(head)), np.float32), np.zeros(2 * count), penalty, False
         )

@@ -9,6 +9,7 @@ from itl_dist._util.records import Array
 from itl_dist.model.kernels import Kernel
 
 _RIDGES = np.logspace(-7, 0, 15)
+_METRIC_OUTPUTS = 32
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def typical_distance(points: Array) -> float:
 
 
 def learn_metric(points: Array, u: Array, weight: Array, centers: int, rounds: int = 3) -> Array:
-    """A linear map that stretches the directions in which ``u`` changes.
+    """A linear map that stretches the directions in which ``u``, (n,) or (n, outputs), changes.
 
     Each round fits a Laplace kernel under the last map, and takes the root of the average
     outer product of its gradients.
@@ -63,12 +64,15 @@ def learn_metric(points: Array, u: Array, weight: Array, centers: int, rounds: i
     for _ in range(rounds):
         mapped = points @ metric
         kernel, some = Kernel("laplace", 2 * typical_distance(mapped)), mapped[:2000]
-        coefficients = Ridge(kernel, mapped, centers, weight).fit(u).coefficients
-        values = kernel(some, mapped[:centers])
+        ridge, values = Ridge(kernel, mapped, centers, weight), kernel(some, mapped[:centers])
         distances = -np.log(np.maximum(values, 1e-300))
-        slopes = coefficients * values / np.where(distances > 1e-6, distances, np.inf)
-        gradients = (slopes @ mapped[:centers] - slopes.sum(axis=1)[:, None] * some) @ metric.T
-        strengths, directions = np.linalg.eigh(gradients.T @ gradients)
+        distances = np.where(distances > 1e-6, distances, np.inf)
+        products = np.zeros((len(metric), len(metric)))
+        for output in u.reshape(len(u), -1).T[:_METRIC_OUTPUTS]:
+            slopes = ridge.fit(output).coefficients * values / distances
+            gradients = (slopes @ mapped[:centers] - slopes.sum(axis=1)[:, None] * some) @ metric.T
+            products += gradients.T @ gradients
+        strengths, directions = np.linalg.eigh(products)
         if not strengths[-1] > 0:
             break
         strengths = np.maximum(strengths, 0) / strengths.mean() + 1e-3

@@ -49,7 +49,7 @@ def _strength(context: BuildContext) -> Array:
     filled = np.where(present, rows.X, 0)
     means = filled.sum(axis=0) / np.maximum(present.sum(axis=0), 1)
     x = standardized(standardized(np.where(present, rows.X, means)).clip(-3, 3))
-    u = standardized(context.task.encode(rows.y)[0][:, None]).clip(-3, 3)
+    u = standardized(context.task.point_target(rows.y)[:, None]).clip(-3, 3)
     targets = (standardized(np.c_[u, np.abs(u)]) * share[:, None]).T
     straight, folded = (targets @ x) ** 2, (targets[0] @ standardized(np.abs(x))) ** 2
     strength = np.maximum(straight[0], 0.5 * np.maximum(straight[1], folded))

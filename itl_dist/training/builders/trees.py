@@ -73,32 +73,32 @@ class TreePart(Part):
         return context.cached(("trees", len(found.partition.leaf_counts), *sizes), lambda: found)
 
     def _boost(self, context: BuildContext) -> _Boosted:
-        binary = context.task.tree_objective == "binary"
-        rows = _with_labels(
-            context, context.rows[: defaults.tree_rows(len(context.fields))], binary
-        )
+        task, labels = context.task, context.task.tree_objective != "regression"
+        rows = _with_labels(context, context.rows[: defaults.tree_rows(len(context.fields))])
         # OpenMP threads spin while they wait, which on a busy machine swamps small trees.
         threads = fair_share(context.threads) if len(rows) > 30_000 else 1
         grower = Grower(self.bins(context), context.fields, threads, context.seed, context.budget)
         data, validation = grower.dataset(rows), None
         if context.validation is not None and not self.n_trees:
-            validation = grower.dataset(_with_labels(context, context.validation, binary), data)
+            validation = grower.dataset(_with_labels(context, context.validation), data)
         share = context.row_share * len(rows) / len(context.rows)
         leaves = max(round((self.n_leaves or defaults.leaves(len(rows))) * share), 2)
         # Larger trees take smaller steps, and so come closer to a forest. Few take longer ones.
         rate = 0.1 * min(1.0, 1.2 * defaults.leaves(len(rows)) / leaves)
-        rate = rate if most_trees(context) >= 30 else defaults.ROUND_STEP / most_trees(context)
+        steps = -(-most_trees(context) // task.tree_outputs)
+        rate = rate if steps >= 30 else min(defaults.ROUND_STEP / steps, 0.5 if labels else 3)
         booster = grower.boost(
             data,
-            self.n_trees or most_trees(context),
+            -(-self.n_trees // task.tree_outputs) if self.n_trees else steps,
             validation,
-            objective=context.task.tree_objective,
+            objective=task.tree_objective,
+            num_class=task.tree_outputs,
             num_leaves=leaves,
             learning_rate=rate,
             min_data_in_leaf=5,
-            lambda_l2=defaults.LABEL_RIDGE * binary,
+            lambda_l2=defaults.LABEL_RIDGE * labels,
         )
-        residuals = rows.y - grower.fitted(booster)
+        residuals = _residuals(rows.y, grower.fitted(booster))
         return _Boosted(grower.partition(booster), residuals, grower, data, booster)
 
 
@@ -113,8 +113,7 @@ class PartitionPart(TreePart):
 
     def explained(self, context: BuildContext, validation: Rows) -> float:
         """The share of the variance of some held-out rows that these trees explain."""
-        boosted, binary = self._boosted(context), context.task.tree_objective == "binary"
-        rows = _with_labels(context, validation, binary)
+        boosted, rows = self._boosted(context), _with_labels(context, validation)
         answers = boosted.booster.predict(boosted.grower.bins(rows.X), num_threads=1)
         error, deviation = (
             weighted.mean_and_deviation(values, rows.weight)[1]
@@ -146,6 +145,7 @@ class SpreadPart(TreePart):
 def most_trees(context: BuildContext) -> int:
     """The limit for early stopping."""
     most = defaults.most_trees(min(len(context.rows), defaults.tree_rows(len(context.fields))))
+    most = defaults.trees_for_outputs(most, context.task.tree_outputs)
     return min(most, context.most_trees or most)
 
 
@@ -160,6 +160,12 @@ def _spread_trees(boosted: _Boosted, context: BuildContext) -> PartitionBasis:
     )
 
 
-def _with_labels(context: BuildContext, rows: Rows, binary: bool) -> Rows:
-    labels = context.task.encode(rows.y)[0] > 0 if binary else detrended(context, rows)
+def _residuals(labels: Array, fitted: Array) -> Array:
+    """Where the trees give a probability for each class, what that of the true one lacks."""
+    return labels - fitted if fitted.ndim == 1 else 1 - fitted[range(len(labels)), labels]
+
+
+def _with_labels(context: BuildContext, rows: Rows) -> Rows:
+    plain = context.task.tree_objective == "regression"
+    labels = detrended(context, rows) if plain else context.task.tree_targets(rows.y)
     return Rows(rows.X, labels, rows.weight)

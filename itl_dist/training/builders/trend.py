@@ -61,7 +61,9 @@ class Trend:
         seasons = [wave for j in years for wave in CycleAxis(j, YEAR_DAYS)(rows.X)]
         design = np.column_stack([basis.features(rows.X, "float64"), *seasons, np.ones(len(rows))])
         root = np.sqrt(rows.weight)
-        slopes = np.linalg.lstsq(design * root[:, None], context.task.encode(rows.y)[0] * root)[0]
+        slopes = np.linalg.lstsq(design * root[:, None], context.task.point_target(rows.y) * root)[
+            0
+        ]
         return cls(basis, slopes[: basis.size])
 
     def __call__(self, X: Array) -> Array:
@@ -71,5 +73,5 @@ class Trend:
 
 def detrended(context: BuildContext, rows: Rows) -> Array:
     """The encoded targets of some rows, less the context's trend if it has one."""
-    target, trend = context.task.encode(rows.y)[0], Trend.of(context)
+    target, trend = context.task.point_target(rows.y), Trend.of(context)
     return target if trend is None else target - trend(rows.X)

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from itl_dist._util.records import Array
 from itl_dist.data.encoder import Field
-from itl_dist.data.rows import Rows
+from itl_dist.data.rows import Rows, observed
 from itl_dist.model.bases.base import SumBasis
 from itl_dist.model.bases.partition import Bins
 from itl_dist.training import defaults
@@ -32,7 +32,7 @@ class Baseline:
     @classmethod
     def fit(cls, rows: Rows, fields: Sequence[Field], seed: int) -> "Baseline":
         """The model of some leading rows, whose targets must not all be equal."""
-        distinct, counts = np.unique(rows.y, return_counts=True)
+        distinct, counts = np.unique(observed(rows.y), return_counts=True)
         scores = ndtri((np.cumsum(counts) - counts / 2) / len(rows))
         scores -= np.average(scores, weights=counts)
         scores /= np.average(scores**2, weights=counts) ** 0.5
@@ -42,7 +42,7 @@ class Baseline:
         bins = Bins.learn(rows.X, fields, [defaults.BINS] * len(fields))
         grower = Grower(bins, fields, 1, seed)
         booster = grower.boost(
-            grower.dataset(replace(rows, y=np.interp(rows.y, knots, scores))),
+            grower.dataset(replace(rows, y=np.interp(observed(rows.y), knots, scores))),
             _TREES,
             num_leaves=int(np.clip(len(rows) // 4000, 4, 31)),
             learning_rate=0.25,
@@ -54,7 +54,7 @@ class Baseline:
 
     def residuals(self, rows: Rows) -> Array:
         """The residuals (n,), of which each depends on its own row alone."""
-        found = np.interp(rows.y, self.knots, self.scores)
+        found = np.interp(observed(rows.y), self.knots, self.scores)
         for offset, leaves in zip(self.trees.offsets, self.trees.leaves(rows.X), strict=True):
             found -= self.leaf_values[offset:][leaves]
         return np.asarray(found)

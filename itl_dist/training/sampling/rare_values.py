@@ -9,7 +9,7 @@ from itl_dist._util.records import Array
 from itl_dist.data.counts import Counts
 from itl_dist.data.encoder import Column, Encoder
 from itl_dist.data.privacy import is_identifier
-from itl_dist.data.rows import Rows
+from itl_dist.data.rows import Rows, observed
 from itl_dist.training.sampling.residuals import Residuals
 
 _MOST_ROWS = 200_000
@@ -27,7 +27,7 @@ def with_useful_rare_values(encoder: Encoder, rows: Rows, counts: Mapping[str, C
         for k, column in enumerate(encoder.columns)
         if column.rare_share and may_store_all(counts[column.name])
     ]
-    if not candidates or np.ptp(rows.y) == 0:
+    if not candidates or np.ptp(observed(rows.y)) == 0:
         return encoder
     rows, columns = rows[:_MOST_ROWS], list(encoder.columns)
     residuals = Residuals.of(rows, encoder.fields)

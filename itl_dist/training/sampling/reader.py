@@ -9,7 +9,7 @@ import pyarrow as pa
 from itl_dist._util.records import Array
 from itl_dist.data.encoder import Encoder
 from itl_dist.data.extents import Limits, outside
-from itl_dist.data.rows import Roles, Rows, TargetReader
+from itl_dist.data.rows import Roles, Rows, TargetReader, observed
 from itl_dist.executors.blocks import ROW_FIELDS
 from itl_dist.training.sampling.holdout import Holdout
 
@@ -39,6 +39,6 @@ class RowReader:
             X, y = self.encoder.encode(some)[0], self.roles.targets(some, self.task)
             numbers, rows = start + k + used, Rows(X, y, weight[used] / self.weight_unit)
             held = self.holdout.keys(some, numbers) <= self.cutoff
-            if (wild := outside(y, self.target_limits)).any():
+            if (wild := outside(observed(y), self.target_limits)).any():
                 numbers, rows, held = numbers[~wild], rows[~wild], held[~wild]
             yield numbers, rows, held

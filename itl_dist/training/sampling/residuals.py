@@ -7,7 +7,7 @@ import numpy as np
 
 from itl_dist._util.records import Array
 from itl_dist.data.encoder import YEAR_DAYS, Field
-from itl_dist.data.rows import Rows
+from itl_dist.data.rows import Rows, observed
 
 _MOST_FIELDS = 32
 _BINS = 16
@@ -24,7 +24,7 @@ class Residuals:
     @classmethod
     def of(cls, rows: Rows, fields: Sequence[Field]) -> "Residuals":
         """Take each field's means by bin from the targets in turn, with their extremes cut."""
-        values = np.clip(rows.y, *np.quantile(rows.y, [0.005, 0.995]))
+        values = np.clip(observed(rows.y), *np.quantile(observed(rows.y), [0.005, 0.995]))
         values = values / (np.abs(values).max() or 1.0)
         values -= values.mean()
         plain = [

@@ -59,7 +59,9 @@ class Sample:
         """Learn the columns of a surveyed source."""
         roles, task, found = job.roles, job.task, without_wild_targets(job, found)
         if roles.target is not None:
-            task = task.bind(found.sample[roles.target], roles.target)
+            target = found.sample[roles.target]
+            target = pa.chunked_array([*target.chunks, *found.classes], target.type)
+            task = task.bind(target, roles.target)
         for name in roles.inputs:
             job.monitor.notice_all(column_notices(name, found.sample[name], found.categories))
         encoder = Encoder.learn(found.sample, roles.inputs, found.categories)

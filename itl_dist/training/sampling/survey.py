@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
@@ -14,6 +15,7 @@ from itl_dist.data.extents import UNLIMITED, Limits
 from itl_dist.data.rows import Roles
 from itl_dist.data.weights.pieces import random_keys
 from itl_dist.model.tasks import Task
+from itl_dist.model.tasks.labels import MAX_CLASSES
 from itl_dist.training.defaults import SAMPLE_ROWS
 from itl_dist.training.job import Job
 from itl_dist.training.sampling.many_values import count_many_values
@@ -27,6 +29,7 @@ class Survey:
     If it is not all rows, ``ranges`` has the least and greatest of each number or date in them,
     and ``incomplete`` names those with gaps. Rows beyond ``target_limits`` are not usable.
     A column of very many ``categories`` that hardly repeat has the counts of the sample.
+    ``classes`` are each block's distinct labels, of which the sample may lack a rare one.
     """
 
     rows: int
@@ -37,6 +40,7 @@ class Survey:
     ranges: dict[str, Limits] = field(default_factory=dict)
     incomplete: set[str] = field(default_factory=set)
     target_limits: Limits = UNLIMITED
+    classes: list[pa.Array] = field(default_factory=list)
 
 
 def survey(job: Job, seed: int) -> Survey:
@@ -65,12 +69,14 @@ def _scan(job: Job, seed: int, share: float) -> Survey:
     rows = dropped = 0
     tallies = {name: Tally() for name in job.roles.inputs}
     ranges: dict[str, Limits] = {}
+    classes: list[pa.Array] = []
     tables, row_numbers, incomplete = [], [], set[str]()
     for block in job.executor.scan(job.source, job.roles.columns, look):
         rows, dropped = rows + block.rows, dropped + block.dropped
         tables.append(block.sample)
         row_numbers.append(block.numbers)
         incomplete |= block.incomplete
+        classes += block.classes
         for name, (low, high) in block.ranges.items():
             least, greatest = ranges.get(name, (low, high))
             ranges[name] = min(low, least), max(high, greatest)
@@ -84,7 +90,9 @@ def _scan(job: Job, seed: int, share: float) -> Survey:
     sample, drawn = pa.concat_tables(tables), np.concatenate(row_numbers)
     order = np.argsort(random_keys(sample, drawn, seed))
     sample = sample.take(order)
-    return Survey(rows, dropped, categories, sample, drawn[order], ranges, incomplete)
+    return Survey(
+        rows, dropped, categories, sample, drawn[order], ranges, incomplete, classes=classes
+    )
 
 
 def _look(roles: Roles, task: Task, seed: int, share: float, table: pa.Table, start: int) -> Survey:
@@ -95,6 +103,8 @@ def _look(roles: Roles, task: Task, seed: int, share: float, table: pa.Table, st
     found = Survey(len(table), dropped, categories, table.filter(drawn), row_numbers[drawn])
     if share >= 1:
         return found
+    if roles.target is not None and not task.numeric_target:
+        found.classes.append(pc.unique(table[roles.target])[: MAX_CLASSES + 1])
     for name in (*roles.inputs, *filter(None, [roles.target])):
         if (values := ordered_values(table[name], name)) is None:
             continue

@@ -25,7 +25,7 @@ from itl_dist.data.counts import Counts
 from itl_dist.data.dictionary import Dictionary
 from itl_dist.data.encoder import Column, Encoder, ValueEffects
 from itl_dist.data.privacy import storable
-from itl_dist.data.rows import Rows
+from itl_dist.data.rows import Rows, observed
 from itl_dist.training.job import Job
 from itl_dist.training.sampling.baseline import BASELINE_ROWS, Baseline
 from itl_dist.training.sampling.rare_values import are_worth_storing, may_store_all
@@ -92,7 +92,7 @@ def learn_value_effects(
     judging_share = _JUDGING_SHARE if subjects or not held.any() else 0.0
     located = _with(encoder, [_locating(name, counts[name].merged) for name in many])
     training = Rows.of(sample.filter(~held)[:BASELINE_ROWS], job.roles, located, reader.task)
-    if np.ptp(training.y) == 0:
+    if np.ptp(observed(training.y)) == 0:
         return encoder, None
     baseline = Baseline.fit(_without_positions(located, training), located.fields, seed)
     columns, sums, priors = [], {}, {}

@@ -16,12 +16,13 @@ from itl_dist._util.notices import Notice
 from itl_dist._util.records import Array
 from itl_dist.data.columns import require
 from itl_dist.data.keys import value_bits
-from itl_dist.data.rows import Roles
+from itl_dist.data.rows import Roles, observed
 from itl_dist.data.weights.ceilings import MOST_HEAVY_ROWS, Ceiling
 from itl_dist.data.weights.counts import common_unit, count_unit
 from itl_dist.data.weights.pieces import PIECE_KEY, Cutter, Pieces
 from itl_dist.data.weights.reweighted import Reweighted
 from itl_dist.model.tasks import Task
+from itl_dist.model.tasks.labels import MAX_CLASSES
 from itl_dist.training import defaults
 from itl_dist.training.job import Job
 
@@ -131,7 +132,8 @@ def _look(roles: Roles, task: Task, share: float, table: pa.Table, start: int) -
     used = np.flatnonzero(weight > 0)
     weight, labels = weight[used], _labels(roles, task, table)[used]
     drawn = uniform(start + used, 0) < share
-    by_label = {float(label): weight[labels == label] for label in np.unique(labels)[:2]}
+    classes = np.unique(labels)[:MAX_CLASSES]  # A target with more is refused later.
+    by_label = {float(label): weight[labels == label] for label in classes}
     rows = Counter({label: len(values) for label, values in by_label.items()})
     heaviest = {
         label: np.sort(values)[-MOST_HEAVY_ROWS - 1 :] for label, values in by_label.items()
@@ -146,7 +148,7 @@ def _values(
     used = roles.weights(table, task)[0] > 0
     table = table.filter(used & (uniform(start + np.arange(len(table)), 0) < share))
     y = roles.targets(table, task) if task.numeric_target else _labels(roles, task, table)
-    return np.array([value_bits(table[name], name) for name in names]), y
+    return np.array([value_bits(table[name], name) for name in names]), observed(y)
 
 
 def _lowered(roles: Roles, task: Task, ceilings: list[Ceiling], table: pa.Table) -> Array:

@@ -12,7 +12,7 @@ from itl_dist._util.notices import Notice
 from itl_dist._util.records import Array
 from itl_dist.data.encoder import Encoder
 from itl_dist.data.extents import DATES, NUMBERS, TARGETS, Extent, Extents, Limits, Strays, outside
-from itl_dist.data.rows import Roles
+from itl_dist.data.rows import Roles, observed
 from itl_dist.data.strays import stray_notices
 from itl_dist.model.tasks import Task
 from itl_dist.model.tasks.columns import exposure_name
@@ -26,7 +26,7 @@ def target_limits(job: Job, found: Survey) -> tuple[Extent, Limits]:
     On a side where the user gave a bound, every target within it is taken as true.
     """
     task = job.task
-    y = job.roles.targets(found.sample, task)
+    y = observed(job.roles.targets(found.sample, task))
     # The rows outside the sample reach further into the tail.
     extent = Extent.of(y, replace(TARGETS, rarity=TARGETS.rarity + math.log(found.rows / len(y))))
     low, high = task.bounds or (None, None)
@@ -41,7 +41,7 @@ def without_wild_targets(job: Job, found: Survey) -> Survey:
     if (name := job.roles.target) is None or not job.task.numeric_target:
         return found
     extent, limits = target_limits(job, found)
-    wild = outside(job.roles.targets(found.sample, job.task), limits)
+    wild = outside(observed(job.roles.targets(found.sample, job.task)), limits)
     if not (count := _count_outside(job, found, name, limits, int(wild.sum()))):
         return replace(found, target_limits=limits)
     template = (

@@ -13,6 +13,7 @@ from itl_dist.executors.blocks import Block
 from itl_dist.executors.objective import Query, Sums, block_sums
 from itl_dist.model.bases.base import Whitening
 from itl_dist.model.kernel_model import KernelModel, Penalty
+from itl_dist.model.losses import JointLoss
 from itl_dist.training.solver.order import OrderPenalty, in_order, order_of
 
 
@@ -120,11 +121,15 @@ class Problem:
         """The data term's second derivative at each anchor, measured on the probe's rows."""
         coefficients, bias = self.expand(point.coordinates), self.level_features[1] @ point.bias
         step = 2 * penalty.smoothing
+        joint = isinstance(self.model.task.loss, JointLoss)
+        # A joint loss is flat along a common shift, so its anchors move against each other.
+        signs = np.resize([1.0, -1.0 if joint else 1.0], len(bias))
         above, below = (
-            block_sums(self.probe, self.query(coefficients, bias + shift, penalty, True))
+            block_sums(self.probe, self.query(coefficients, bias + shift * signs, penalty, True))
             for shift in (step, -step)
         )
         found = (above.bias_gradient - below.bias_gradient) / (2 * step * above.weight)
+        found *= signs[: len(found)]
         weights = self.model.anchors.weights
         found[: len(weights)] += weights * (0.02 * found[: len(weights)].sum() or 1.0)
         return np.asarray(found)

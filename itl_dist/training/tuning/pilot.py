@@ -73,7 +73,7 @@ class Pilot:
             points = embedding(unconstrained(context), plain)(validation.X)
             kernel = Kernel(smooth.name, smooth.bandwidth or typical_distance(points))
             ridge = Ridge(kernel, points, defaults.RIDGE_CENTERS, validation.weight)
-            residuals = [ridge.fit(task.encode(validation.y)[0]).residuals for task in variants]
+            residuals = [ridge.fit(task.point_target(validation.y)).residuals for task in variants]
         best = _best_variant(variants, validation, residuals)
         task, candidates = variants[best], [spec]
         scale, signal = _measure(task, validation, residuals[best])
@@ -112,8 +112,8 @@ def _boosted_residuals(
     grower = Grower(bins, fields, 1, context.seed)
 
     def residuals(task: Task) -> Array:
-        data = grower.dataset(replace(rows, y=task.encode(rows.y)[0]))
-        unseen = replace(validation, y=task.encode(validation.y)[0])
+        data = grower.dataset(replace(rows, y=task.point_target(rows.y)))
+        unseen = replace(validation, y=task.point_target(validation.y))
         booster = grower.boost(
             data, 64, grower.dataset(unseen, data), num_leaves=31, learning_rate=0.15
         )
@@ -135,7 +135,7 @@ def _smooth_parts(
 
     def tuned(metric: Metric) -> tuple[RidgeFit, Spec]:
         points = embedding(context, metric)(validation.X)
-        labelled = Rows(points, task.encode(validation.y)[0], validation.weight)
+        labelled = Rows(points, task.point_target(validation.y), validation.weight)
         fit, kernel = _best_kernel(profiles, part, labelled, context.threads)
         parts = (
             replace(other, name=kernel.name) if other is part else other for other in spec.parts
@@ -187,7 +187,7 @@ def _measure(task: Task, rows: Rows, residuals: Array) -> tuple[float, float]:
     sizes, weight = np.abs(residuals), rows.weight
     # The median alone would vanish where most targets are one value.
     scale = max(weighted.quantile(sizes, weight, 0.5), np.average(sizes, weights=weight) / 2, 1e-3)
-    deviation = weighted.mean_and_deviation(task.encode(rows.y)[0], weight)[1] or 1.0
+    deviation = weighted.mean_and_deviation(task.point_target(rows.y), weight)[1] or 1.0
     return float(scale), float(1 - np.average(sizes**2, weights=weight) / deviation**2)
 
 
@@ -211,6 +211,6 @@ def _have_two_modes(residuals: Array, weight: Array) -> bool:
 
 def _losses(task: Task, rows: Rows, residuals: Array) -> Array:
     """The loss of curves that have the point model's middle and one common, calibrated shape."""
-    grid, target = task.warp(task.default_anchors(25, len(rows))[0]), task.encode(rows.y)[0]
+    grid, target = task.warp(task.default_anchors(25, len(rows))[0]), task.point_target(rows.y)
     curves = Curves(grid, (target - residuals)[:, None] + _measure(task, rows, residuals)[0] * grid)
     return task.criterion(adjust(curves, level_steps(task, curves, rows)), rows.y)

@@ -25,7 +25,7 @@ class Data(Section):
     """Where the rows are, what their columns mean, and how their files are written."""
 
     source: str | None = None
-    target: str | None = None
+    target: str | list[str] | None = None
     drop: list[str] = []
     weight: str | None = None
     types: dict[str, Kind] = {}
@@ -38,6 +38,16 @@ class Data(Section):
     staging: str | None = None
     where: str | None = None
     snapshot: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+
+    @property
+    def targets(self) -> list[str]:
+        """The targets' names: none, one or several."""
+        return [self.target] if isinstance(self.target, str) else list(self.target or ())
+
+    @field_validator("target")
+    @classmethod
+    def _one_as_text(cls, given: str | list[str] | None) -> str | list[str] | None:
+        return next(iter(given), None) if isinstance(given, list) and len(given) < 2 else given
 
     @field_validator("where")
     @classmethod
@@ -82,12 +92,14 @@ class Data(Section):
         """
         if self.source is None:
             raise InputError("data.source: name the data to read")
-        others = [str(name) for name in (self.weight, *names) if name is not None]
+        others = [
+            str(name) for name in (self.weight, *self.targets[1:], *names) if name is not None
+        ]
         spare, missing = self.drop, self.missing
-        target, by_position = self.target, False
+        target, by_position = next(iter(self.targets), None), False
         if model is not None:
             schema = Schema.of(model)
-            roles = schema.target, schema.weight, schema.time_column
+            roles = *schema.targets, schema.weight, schema.time_column, *model.task.label_columns
             spare = [*spare, *filter(None, roles), *model.readable_columns]
             missing = [*missing, *schema.missing]
             target, by_position = target or schema.target, not schema.named
@@ -95,13 +107,15 @@ class Data(Section):
             others += ReadRequest(where=where).tested(list(dict.fromkeys(spare))).values()
         inputs = () if model is None else model.inputs.columns
         if model and self.target:
-            inputs = model.training_columns
-        needed = {self.target, *others, *(column.name for column in inputs)}
+            inputs, others = model.training_columns, [*others, *model.task.label_columns]
+        needed = {*self.targets, *others, *(column.name for column in inputs)}
         request = ReadRequest(
             target=target,
             fitted=inputs,
             types={
-                name: kind for name, kind in self.types.items() if not inputs or name == self.target
+                name: kind
+                for name, kind in self.types.items()
+                if not inputs or name in self.targets
             },
             others=tuple(others),
             spare=tuple(name for name in spare if name not in needed),

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import AbstractContextManager
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -32,14 +33,8 @@ _PATHS = {
     "score": ("source", "out", "totals", "plan", "orders"),
     "monitor": ("actuals", "predictions", "report"),
 }
-_FORECAST_KEYS = {
-    "horizon",
-    "series_columns",
-    "past_columns",
-    "frequency",
-    "missing_periods",
-    "holidays",
-    "censored_column",
+_FORECAST_KEYS = {field.name for field in fields(InfiniteForecaster)} - {
+    field.name for field in fields(ESTIMATORS["quantile"])
 }
 _RIVALS = {
     "scheduler": ("workers", "memory_limit"),
@@ -128,7 +123,10 @@ class Config(Section):
     def open_training_rows(self, monitor: Monitor) -> AbstractContextManager[Source]:
         """The rows of ``data``, with the columns that ``model`` names."""
         estimator = self.estimator()
-        return self.data.open(monitor, names=(estimator.time_column, estimator.group_column))
+        censored = self.model.get("censored_column")
+        return self.data.open(
+            monitor, names=(estimator.time_column, estimator.group_column, censored)
+        )
 
 
 def task_in(path: str | Path) -> Any:

@@ -55,10 +55,12 @@ class Decay:
         tests = []
         if outcomes.interval and (inside := outcomes.inside) is not None:
             span = float(np.diff(outcomes.levels[list(outcomes.interval)])[0])
-            tests.append((f"the {100 * span:.4g}% interval", span, ~inside, 1 - span, False))
+            tests.append((f"the {100 * span:.4g}% interval", span, 1 - inside, 1 - span, False))
         else:
             for k, level in enumerate(outcomes.levels):
-                tests.append((f"level {level:g}", level, ~outcomes.at_most[:, k], 1 - level, False))
+                tests.append(
+                    (f"level {level:g}", level, 1 - outcomes.at_most[:, k], 1 - level, False)
+                )
                 tests.append((f"level {level:g}", level, outcomes.below[:, k], level, True))
         for name, promised, missed, allowed, counts_covered in tests:
             mean, error = self._recent(missed, math.sqrt(allowed * (1 - allowed)))

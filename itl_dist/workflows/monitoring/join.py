@@ -59,7 +59,7 @@ class Join:
     """How one config's predictions and actuals are read. ``model`` is the current version's.
 
     With no ``periods``, each scoring run is a period. ``learned`` gives the last period that each
-    version was fitted on.
+    version was fitted on. Of several targets, ``model`` is one's, whose columns have a ``prefix``.
     """
 
     section: Monitoring
@@ -68,6 +68,7 @@ class Join:
     learned: Mapping[int, float]
     executor: Executor
     monitor: Monitor
+    prefix: str = ""
 
     def run(self, predictions: str, actuals: Data, inputs: Sequence[str] = ()) -> Joined:
         """The newest ``history`` periods that have actuals. ``inputs`` come from either side."""
@@ -90,7 +91,7 @@ class Join:
         frames, levels, count = list[pd.DataFrame](), dict[str, float](), 0
         for file in reversed(files):
             frame = self._read_predictions(file, inputs)
-            levels = levels or _levels(self.model, list(frame.columns), file)
+            levels = levels or self._levels(list(frame.columns), file)
             if set(levels) <= set(frame.columns):
                 frames.append(frame)
             else:
@@ -122,20 +123,24 @@ class Join:
                 f"monitor.keys: {', '.join(self.section.keys)} must tell the rows apart, but "
                 f"{file} has several with the same values"
             )
-        prefix, wanted = self.model.task.prefix, {*self.section.segments, *inputs, VERSION}
+        prefix, wanted = (
+            self.prefix + self.model.task.prefix,
+            {*self.section.segments, *inputs, VERSION},
+        )
         names = [c for c in table.column_names if c in wanted or c.startswith(prefix)]
         frame: pd.DataFrame = table.select(names).to_pandas()
-        for name in _levels(self.model, names, file):
+        for name in self._levels(names, file):
             frame[name] = self.model.task.read(table[name], name)
         periods = self.periods.locate(table) if self.periods else stamps
         return frame.assign(**{KEY: keys, PERIOD: periods, SCORED_AT: stamps})
 
     def _actuals(self, data: Data, keys: Array, inputs: list[str]) -> pd.DataFrame:
         schema, revised = Schema.of(self.model), self.section.revised
+        qualifiers = self.model.task.label_columns
         try:
-            with self._open(data, [*self.section.keys, *inputs], revised) as source:
+            with self._open(data, [*self.section.keys, *inputs], revised, *qualifiers) as source:
                 weight = schema.weight if schema.weight in source.columns else None
-                names = [*self._key_columns, *inputs, schema.target, weight, revised]
+                names = [*self._key_columns, *inputs, schema.target, *qualifiers, weight, revised]
                 columns = list(dict.fromkeys(name for name in names if name is not None))
                 look = functools.partial(_matching, self._key_columns, pd.Index(keys))
                 found = list(self.executor.scan(source, columns, look))
@@ -143,39 +148,42 @@ class Join:
             advice = ". To recalibrate, the actuals or score.keep must hold every input"
             raise InputError(f"the actuals: {error}{advice if inputs else ''}") from None
         if not found:
-            return pd.DataFrame(columns=[KEY, ACTUAL, WEIGHT, _ORDER]).astype({KEY: np.uint64})
+            return pd.DataFrame(columns=[KEY, ACTUAL, *qualifiers, WEIGHT, _ORDER]).astype(
+                {KEY: np.uint64}
+            )
         table, target = pa.concat_tables(found), str(schema.target)
         frame = pd.DataFrame({name: table[name].to_pandas() for name in (KEY, *inputs)})
-        frame[ACTUAL] = self.model.task.read(table[target], target)
+        y = self.model.task.labels_of(table, target)
+        frame[[ACTUAL, *qualifiers]] = y.reshape(len(y), 1 + len(qualifiers))
         frame[TARGET] = table[target].to_pandas()
         frame[WEIGHT] = table[weight].to_numpy() if weight else 1.0
         frame[_ORDER] = sortable_times(table[revised], f"column {revised!r}") if revised else 0
         return frame
 
     def _open(
-        self, data: Data, names: list[str], other: str | None = None
+        self, data: Data, names: list[str], *others: str | None
     ) -> AbstractContextManager[Source]:
         """The rows, with the named inputs typed as the model's, and other keys as written."""
         kinds: dict[str, Kind] = {
             column.name: column.kind for column in self.model.inputs.columns if column.name in names
         }
-        kinds |= {name: kind for name, kind in data.types.items() if name == data.target}
+        kinds |= {name: kind for name, kind in data.types.items() if name in data.targets}
         written = [name for name in self.section.keys if name not in kinds]
-        return data.model_copy(update={"types": kinds}).open(self.monitor, None, written, [other])
+        return data.model_copy(update={"types": kinds}).open(self.monitor, None, written, others)
 
     @property
     def _key_columns(self) -> list[str]:
         inputs = self.model.inputs.names
         return [name if name in inputs else as_written(name) for name in self.section.keys]
 
-
-def _levels(model: Fitted, columns: list[str], file: str) -> dict[str, float]:
-    pattern = re.compile(rf"{model.task.prefix}(-?\d+(?:\.\d+)?)")
-    matches = (pattern.fullmatch(name) for name in columns if name not in model.inputs.names)
-    levels = {match[0]: float(match[1]) for match in matches if match}
-    if not levels:
-        raise InputError(f"{file} holds no predictions of a {model.task.name} model")
-    return dict(sorted(levels.items(), key=lambda item: item[1]))
+    def _levels(self, columns: list[str], file: str) -> dict[str, float]:
+        model = self.model
+        pattern = re.compile(re.escape(self.prefix + model.task.prefix) + r"(-?\d+(?:\.\d+)?)")
+        matches = (pattern.fullmatch(name) for name in columns if name not in model.inputs.names)
+        levels = {match[0]: float(match[1]) for match in matches if match}
+        if not levels:
+            raise InputError(f"{file} holds no predictions of a {model.task.name} model")
+        return dict(sorted(levels.items(), key=lambda item: item[1]))
 
 
 def _keys(columns: list[str], table: pa.Table) -> Array:

@@ -12,6 +12,7 @@ from itl_dist._util.threads import thread_count
 from itl_dist.data.writers.tables import check_output, whole_file
 from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.inference.schema import Schema
+from itl_dist.model.fitted import Model
 from itl_dist.storage.registry.versions import Registry
 from itl_dist.training.sampling.periods import Periods
 from itl_dist.workflows.config.file import Config
@@ -21,6 +22,7 @@ from itl_dist.workflows.monitoring.decay import Decay
 from itl_dist.workflows.monitoring.join import PERIOD, Join, Joined
 from itl_dist.workflows.monitoring.recalibration import recalibrate_current
 from itl_dist.workflows.monitoring.scores import Outcomes, groups, segments
+from itl_dist.workflows.outputs import column_prefixes
 from itl_dist.workflows.retrain.current import Current
 from itl_dist.workflows.retrain.run import Runner
 from itl_dist.workflows.retrain.scoring import VERSION
@@ -65,7 +67,9 @@ def monitor(config: Config, runner: Runner, report: str | None = None) -> Monito
     """Score the past predictions against their actuals, and write the page if one is named."""
     section = locations(config, report)[0]
     runner.stage("Joining predictions to actuals")
-    findings = _findings(section, *runner.run("join", partial(_join, config, runner)))
+    joins, current, periods = runner.run("join", partial(_join, config, runner))
+    pairs = zip(joins, current.model.models, strict=True)
+    findings = _together([_findings(section, *pair, current.number, periods) for pair in pairs])
     if page := report or section.report:
         runner.stage("Writing the report")
         runner.run("report", partial(_write_page, findings, page))
@@ -79,9 +83,9 @@ def recalibrate(config: Config, runner: Runner) -> RunResult:
         raise InputError("a forecaster is calibrated by its fit alone, which `itl run` renews")
 
     def stage() -> RunResult:
-        joined, current, _ = _join(config, runner, with_inputs=True)
+        joins, current, _ = _join(config, runner, with_inputs=True)
         registry, window = Registry.at(str(config.registry)), locations(config)[0].window
-        return recalibrate_current(registry, current, joined, window, config.gate)
+        return recalibrate_current(registry, current, joins, window, config.gate)
 
     runner.stage("Recalibrating")
     return runner.run("recalibrate", stage)
@@ -89,14 +93,20 @@ def recalibrate(config: Config, runner: Runner) -> RunResult:
 
 def _join(
     config: Config, runner: Runner, with_inputs: bool = False
-) -> tuple[Joined, Current, Periods | None]:
+) -> tuple[list[Joined], Current, Periods | None]:
+    """One join for each target."""
     section, predictions, actuals = locations(config)
     current, periods, learned = _load(Registry.at(str(config.registry)))
-    schema = Schema.of(current.model)
-    data = config.data_at(actuals).model_copy(update={"target": schema.target, "drop": []})
-    executor = ThreadExecutor(thread_count(config.estimator().n_jobs))
-    join = Join(section, current.model, periods, learned, executor, runner)
-    return join.run(predictions, data, schema.inputs if with_inputs else ()), current, periods
+    fitted, executor = current.model, ThreadExecutor(thread_count(config.estimator().n_jobs))
+    joins, inputs = [], fitted.inputs.names if with_inputs else ()
+    models = fitted.models if len(fitted.models) > 1 else [fitted]  # A forecaster has other inputs.
+    for model, prefix in zip(models, column_prefixes(fitted), strict=True):
+        roles: dict[str, Any] = {"target": Schema.of(model).target, "drop": []}
+        join = Join(section, model, periods, learned, executor, runner, prefix)
+        joins.append(
+            join.run(predictions, config.data_at(actuals).model_copy(update=roles), inputs)
+        )
+    return joins, current, periods
 
 
 def _load(registry: Registry) -> tuple[Current, Periods | None, dict[int, float]]:
@@ -125,10 +135,10 @@ def _load(registry: Registry) -> tuple[Current, Periods | None, dict[int, float]
 
 
 def _findings(
-    section: Monitoring, joined: Joined, current: Current, periods: Periods | None
+    section: Monitoring, joined: Joined, model: Model, version: int, periods: Periods | None
 ) -> dict[str, Any]:
     """Levels and segments are scored on the window, and periods over the whole history."""
-    rows, task = joined.rows, current.model.task
+    rows, task = joined.rows, model.task
     outcomes, by_period = Outcomes.of(joined, task), groups(rows[PERIOD])
     decay = Decay(outcomes, list(by_period.values()), section, periods is not None)
     alarms = decay.alarms()
@@ -136,8 +146,8 @@ def _findings(
         "status": "decayed" if alarms else "healthy" if decay.possible else "waiting",
         "alarms": alarms,
         "task": task.name,
-        "target": Schema.of(current.model).target,
-        "current_version": current.number,
+        "target": model.summary["target"],
+        "current_version": version,
         "matched": len(rows),
         "waiting": joined.waiting,
         "revised": joined.revised,
@@ -168,6 +178,16 @@ def _findings(
             for name, members in segments(rows[column].iloc[window]).items()
         ]
     return findings
+
+
+def _together(each: list[dict[str, Any]]) -> dict[str, Any]:
+    """One target's findings. Of several, the worst's with every alarm, and all as ``targets``."""
+    if len(each) == 1:
+        return each[0]
+    worst = min(each, key=lambda found: ["decayed", "healthy", "waiting"].index(found["status"]))
+    alarms = [f"for {found['target']}, {alarm}" for found in each for alarm in found["alarms"]]
+    names = ", ".join(found["target"] for found in each)
+    return worst | {"alarms": alarms, "target": names, "targets": each}
 
 
 def _run_name(days: float) -> str:

@@ -32,7 +32,11 @@ class Outcomes:
     def of(cls, joined: Joined, task: Task) -> "Outcomes":
         """Compare each answer with its actual."""
         levels, rows = np.array(list(joined.levels.values())), joined.rows
-        y, answers = rows[[ACTUAL]].to_numpy(float), rows[list(joined.levels)].to_numpy(float)
+        y, answers = (
+            rows[[ACTUAL, *task.label_columns]].to_numpy(float),
+            rows[list(joined.levels)].to_numpy(float),
+        )
+        y = y[:, None] if task.label_columns else y
         loss, weight = task.answer_losses(y, answers, levels), rows[WEIGHT].to_numpy(float)
         if "distribution" not in task.answers:
             return cls(levels, weight, loss, None, None, None)
@@ -46,16 +50,15 @@ class Outcomes:
         def distance(pair: tuple[int, int]) -> float:
             return float(np.abs(levels[list(pair)] - [0.05, 0.95]).sum())
 
-        return cls(
-            levels, weight, loss, y < answers, y <= answers, min(pairs, key=distance, default=None)
-        )
+        below, at_most = np.array(task.shares_below(y, answers, levels), float)
+        return cls(levels, weight, loss, below, at_most, min(pairs, key=distance, default=None))
 
     @property
     def inside(self) -> Array | None:
-        """Which targets lie in the interval, ends included."""
+        """How far each target counts as inside the interval, ends included."""
         if self.interval is None or self.below is None or self.at_most is None:
             return None
-        return np.asarray(~self.below[:, self.interval[0]] & self.at_most[:, self.interval[1]])
+        return np.asarray(self.at_most[:, self.interval[1]] - self.below[:, self.interval[0]])
 
     def scores(self, rows: Array) -> dict[str, Any]:
         """Weighted means over some rows. With ties, coverage is the share nearest its level."""

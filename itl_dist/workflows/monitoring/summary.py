@@ -22,6 +22,9 @@ def headline(findings: Findings) -> str:
 
 def tables(findings: Findings) -> dict[str, list[dict[str, Any]]]:
     """Rows by level, by period and by each segment column, under their titles."""
+    if "targets" in findings:
+        each = ((found["target"], tables(found)) for found in findings["targets"])
+        return {f"{title} ({name})": rows for name, own in each for title, rows in own.items()}
     if (window := findings["window"]) is None:
         return {}
     levels = [

@@ -14,12 +14,13 @@ from itl_dist.data.rows import Roles, Rows
 from itl_dist.inference.metrics import Totals
 from itl_dist.inference.schema import Schema
 from itl_dist.model.curves import Curves
-from itl_dist.model.fitted import Model, chunks
+from itl_dist.model.fitted import Fitted, Model, chunks
 from itl_dist.model.tasks import Task
 from itl_dist.training.job import Job
 from itl_dist.training.sampling.periods import Periods
 from itl_dist.training.sampling.weights import with_evidence
 from itl_dist.training.warm import NEW_ROWS
+from itl_dist.workflows.retrain.targets import for_each_target
 
 Grouping = Callable[[pa.Table], Array]
 """Gives the group of each row of a table."""
@@ -94,20 +95,30 @@ class Contrast:
         return scores
 
 
-def compare(job: Job, candidate: Model, current: Model | None) -> dict[str, Any]:
+def compare(job: Job, candidate: Fitted, current: Fitted | None) -> dict[str, Any]:
     """Scores on a job's rows, and under ``new`` on those that came after the current version."""
+    return for_each_target(_compare, job, candidate, current)
+
+
+def _compare(job: Job, candidate: Model, current: Model | None) -> dict[str, Any]:
     by_newness = _contrasts(job, candidate, current, _is_new, NEW_ROWS)
     scores = sum(by_newness.values(), Contrast()).scores(candidate, current)
     return scores | {"new": by_newness[True].scores(candidate, current)}
 
 
 def compare_periods(
-    job: Job, periods: Periods, candidate: Model, current: Model | None
+    job: Job, periods: Periods, candidate: Fitted, current: Fitted | None
 ) -> dict[str, Any]:
     """Scores on a job's rows, whose errors allow for what the rows of one period have in common.
 
     ``coverage_noise`` is the standard error of the worst level's coverage, between periods.
     """
+    return for_each_target(functools.partial(_compare_periods, periods), job, candidate, current)
+
+
+def _compare_periods(
+    periods: Periods, job: Job, candidate: Model, current: Model | None
+) -> dict[str, Any]:
     by_period = _contrasts(job, candidate, current, periods.locate).values()
     total = sum(by_period, Contrast())
     scores = total.scores(candidate, current)
@@ -179,7 +190,7 @@ def _contrast(roles: Roles, candidate: Model, current: Model | None, table: pa.T
         return Contrast(totals, saving=saving)
     current_rows, current_curves, current_totals = _score(roles, current, table)
     losses = _criterion(task, current.task, curves, rows)
-    current_losses = _criterion(current.task, task, current_curves, current_rows)
+    current_losses = _criterion(current.task.scored_like(task), task, current_curves, current_rows)
     excess = Mean.of(losses - current_losses, rows.weight)
     baseline = Mean.of(current_losses, rows.weight)
     return Contrast(totals, current_totals, saving, excess, baseline)

@@ -61,7 +61,7 @@ def measure(split: Split, earlier: Mapping[str, Any]) -> tuple[dict[str, Any], d
     the new rows if there are enough, since years of old ones would hide it.
     """
     roles = split.job.roles
-    names = [name for name in (*roles.inputs, roles.target) if name is not None]
+    names = [*roles.inputs, *roles.target_names]
     every = _sample(split, names, TRAINING_ROWS)
     enough = earlier and split.counts[NEW_ROWS] >= _FEWEST_NEW_ROWS
     recent = _sample(split, names, NEW_ROWS) if enough else every

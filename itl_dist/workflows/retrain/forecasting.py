@@ -39,7 +39,7 @@ class ForecastRun(Run):
     def start_from(self, checked: Checked) -> Model | None:
         return None
 
-    def fit(self, checked: Checked, previous: Model | None) -> Fitted:
+    def fit(self, checked: Checked, previous: Fitted | None) -> Fitted:
         return train(self.config, checked.split.all_rows(), f"{self.registry.location}/checkpoints")
 
     def keep_up(self, checked: Checked, held: Version, index: Index) -> Index:

@@ -20,6 +20,8 @@ _STILL_IMPROVING = 5e-4
 _REAL_SKILL = 0.02
 _MOST_NOISE = 0.15
 _BAD_SHORTFALL = 0.15
+_ONE_TARGET = 20
+_PERIODS = "recent", "future"
 
 
 def judge(
@@ -31,7 +33,23 @@ def judge(
     Scores on those, under ``recent``, then decide on loss and coverage. Scores of a trial fit on
     the periods that follow it, under ``future``, must cover too, but may miss by more.
     """
-    reasons = list(_solver(solver))
+    reasons = [*_solver(solver), *_shortfalls(gate, scores, current_scores, timed)]
+    # Of several targets, some one always does a little worse. Their mean has the usual limit.
+    lenient = gate.model_copy(update={"max_loss_increase": _ONE_TARGET * gate.max_loss_increase})
+    for name, own in scores.get("targets", {}).items():
+        periods = {key: scores.get(key, {}).get("targets", {}).get(name) for key in _PERIODS}
+        earlier = (current_scores or {}).get("targets", {}).get(name)
+        if own["rows"] >= _FEWEST_NEW_ROWS:
+            reasons += [
+                f"for {name}, {it}" for it in _shortfalls(lenient, own | periods, earlier, timed)
+            ]
+    return reasons
+
+
+def _shortfalls(
+    gate: Gate, scores: Scores, current_scores: Scores | None, timed: bool
+) -> list[str]:
+    reasons = []
     if scores["rows"] < FEWEST_ROWS:
         if current_scores is not None:
             reasons.append(f"only {scores['rows']} rows are unseen by both, too few to compare on")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from datetime import UTC, datetime
+from typing import Any
 
 import pyarrow as pa
 
@@ -18,8 +19,9 @@ from itl_dist.model.fitted import Fitted
 from itl_dist.storage.registry.versions import Registry
 from itl_dist.workflows.config.file import Config
 from itl_dist.workflows.forecast import read_future, read_plan, within_horizon
+from itl_dist.workflows.outputs import Predictions
 from itl_dist.workflows.retrain.stages import Quiet
-from itl_dist.workflows.score import predict
+from itl_dist.workflows.score import answer_rows
 
 VERSION, SCORED_AT = "model_version", "scored_at"
 FIRST, LAST = "forecast_from", "forecast_to"
@@ -71,7 +73,10 @@ def _predictions(
         config.data_at(config.score.source).open(monitor, model, as_written) as source,
         nullcontext(executor) if executor else config.open_executor() as running,
     ):
-        yield from predict(model, source, running, monitor, levels, keep)
+        further: Any = dict.fromkeys(model.task.written_answers, True)
+        yield from answer_rows(
+            model, source, running, monitor, Predictions(levels, **further), keep
+        )
 
 
 def _forecasts(

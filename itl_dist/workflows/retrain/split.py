@@ -207,7 +207,9 @@ def _choose_rule(
     else:
         # Where inputs repeat a lot, holding out all the copies would hide whole cases from the
         # fit. They are separate observations, and a share of each one's copies is held out.
-        columns = sorted(name for name in (*roles.inputs, roles.target, roles.weight) if name)
+        columns = sorted(
+            name for name in (*roles.inputs, *roles.target_names, roles.weight) if name
+        )
     share = fraction or min(0.2, max(0.1, 200 / rows), GATE_SIZE / rows)
     rule = GateRule(columns=columns, count_copies=not usable, share=share)
     if earlier is None or (earlier.columns, earlier.count_copies) != (columns, not usable):

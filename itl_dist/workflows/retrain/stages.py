@@ -9,7 +9,8 @@ from itl_dist._util.errors import InputError, ItlError
 from itl_dist._util.notices import Notice
 from itl_dist._util.progress import Monitor
 from itl_dist.forecasting.forecaster import Forecaster
-from itl_dist.model.fitted import Fitted, Model
+from itl_dist.inference.schema import Schema
+from itl_dist.model.fitted import Fitted
 from itl_dist.storage.registry.layout import (
     LEDGER,
     LEDGER_KEYS,
@@ -184,12 +185,12 @@ class Run:
                 "If that is intended, use `itl run --force`"
             )
         model = current.model
-        purpose = model.task.name, isinstance(model, Forecaster), model.summary["target"]
-        if purpose != (job.task.name, self.config.forecasts, job.roles.target):
+        purpose = model.task.name, isinstance(model, Forecaster), Schema.of(model).targets
+        if purpose != (job.task.name, self.config.forecasts, job.roles.target_names):
             mismatches.append("the task or the target is another")
         return current, mismatches
 
-    def start_from(self, checked: Checked) -> Model | None:
+    def start_from(self, checked: Checked) -> Fitted | None:
         """The model to warm-start from, unless an ancestor may have fitted this run's gate rows."""
         if checked.current is None or checked.mismatches or not self.config.retrain.warm_start:
             return None
@@ -205,11 +206,11 @@ class Run:
         elif any(data_then.get(key) != data_now.get(key) for key in ("where", "snapshot")):
             reason = "the filter or the snapshot has changed"
         else:
-            return checked.current.model.model
+            return checked.current.model
         self.monitor.inform(f"Fitting afresh: {reason}")
         return None
 
-    def fit(self, checked: Checked, previous: Model | None) -> Fitted:
+    def fit(self, checked: Checked, previous: Fitted | None) -> Fitted:
         """Fit and calibrate, resuming from the checkpoints of a run that was cut short."""
         job = checked.split.keeping(TRAINING_ROWS)
         return train(self.config, job, f"{self.registry.location}/checkpoints", previous)
@@ -248,17 +249,14 @@ class Run:
             verdict=Verdict(reasons=reasons, notes=notes),
         )
 
-    def _scores(
-        self, checked: Checked, model: Fitted, current_model: Fitted | None
-    ) -> dict[str, Any]:
+    def _scores(self, checked: Checked, model: Fitted, rival: Fitted | None) -> dict[str, Any]:
         row_split, screening = checked.split, checked.screening
-        candidate, rival = model.model, current_model.model if current_model else None
-        scores = compare(row_split.keeping(GATE_ROWS), candidate, rival)
+        scores = compare(row_split.keeping(GATE_ROWS), model, rival)
         if screening.periods is None or not row_split.job.split.by_time:
             return scores
         periods = screening.periods
         by_period = PeriodSplit.of(row_split, periods, screening.ledger, self.config.retrain.window)
-        scores["recent"] = compare_periods(by_period.recent(), periods, candidate, rival)
+        scores["recent"] = compare_periods(by_period.recent(), periods, model, rival)
         # A warm start needs no trial fit: its bases and settings come from a fit that had one.
         if by_period.horizon and "warm" not in model.summary and not screening.outcome.faults:
             self.monitor.stage(f"Forecasting the last {by_period.horizon} periods by a trial fit")
@@ -267,7 +265,7 @@ class Run:
                     self.config, replace(by_period.trial_training(), monitor=Quiet(self.monitor))
                 )
                 scores["future"] = compare_periods(
-                    by_period.trial_validation(), periods, trial.model, rival
+                    by_period.trial_validation(), periods, trial, rival
                 )
             except InputError as error:  # Such as a class that only the newest rows hold.
                 self.monitor.notice(no_trial_fit(error))

@@ -74,6 +74,7 @@ def screen(
     ``by_input`` says that the time column is any input with dates, so neither its values nor
     the count of rows a day can be at fault.
     """
+    job = _without_censored_target(job)
     (ledger, keys), columns, target = stored or (None, b""), job.roles.columns, job.roles.target
     # Rows keep their keys when an input is added or dropped, while the files have the old ones.
     keyed = ledger.columns if ledger and set(ledger.columns) <= set(job.source.columns) else columns
@@ -314,3 +315,11 @@ def _flag_rows(
 
 def _located(locate: Locate, table: pa.Table, start: int) -> tuple[int, Array]:
     return start, locate(table, start)
+
+
+def _without_censored_target(job: Job) -> Job:
+    """New rows have had little time, so their targets are short and open, and old ones' grow."""
+    if not (flags := job.task.label_columns):
+        return job
+    extra = tuple(name for name in job.roles.extra if name not in flags)
+    return replace(job, roles=replace(job.roles, target=None, extra=extra))
