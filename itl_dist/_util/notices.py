@@ -3,6 +3,8 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +13,7 @@ from itl_dist._util.text import shortened
 
 _MOST_COLUMNS = 20
 """The most notices of one kind that are put into words."""
+_COLLECTED: ContextVar["list[Notice] | None"] = ContextVar("collected notices", default=None)
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,9 @@ class Notice:
 
     def warn(self, stacklevel: int) -> None:
         """Issue it as an `ItlWarning`. ``stacklevel`` counts from the caller."""
+        if (found := _COLLECTED.get()) is not None:
+            found.append(self)
+            return
         warning = ItlWarning(str(self))
         warning.kind, warning.column, warning.count = self.kind, self.column, self.count
         warnings.warn(warning, stacklevel=stacklevel + 1)
@@ -94,6 +100,16 @@ class Notices:
 
 
 NO_NOTICES = Notices()
+
+
+@contextmanager
+def collected() -> Iterator[list[Notice]]:
+    """Gather the notices that this thread would warn of, as `warnings` cannot for one thread."""
+    token = _COLLECTED.set(found := list[Notice]())
+    try:
+        yield found
+    finally:
+        _COLLECTED.reset(token)
 
 
 def dropped_rows(count: int) -> Notices:

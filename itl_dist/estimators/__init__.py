@@ -13,7 +13,7 @@ from itl_dist.estimators.level_set import InfiniteOneClassSVM
 from itl_dist.estimators.quantile import InfiniteQuantileRegressor
 from itl_dist.estimators.svr import InfiniteSVR
 from itl_dist.forecasting.forecaster import Forecaster
-from itl_dist.model.fitted import Model
+from itl_dist.model.fitted import Fitted, Model
 from itl_dist.model.joint import JointModel
 from itl_dist.model.tasks import TASKS
 
@@ -40,7 +40,11 @@ def load(path: str | os.PathLike[str]) -> InfiniteEstimator | InfiniteForecaster
     """
     from itl_dist.storage.registry.resolve import load_current  # zarr is slow to import.
 
-    model = load_current(path)
+    return estimator_of(load_current(path))
+
+
+def estimator_of(model: Fitted) -> InfiniteEstimator | InfiniteForecaster:
+    """The estimator around a stored model."""
     if isinstance(model, Forecaster):
         return InfiniteForecaster._around(model)
     return ESTIMATORS[model.task.name]._around(cast(Model | JointModel, model))

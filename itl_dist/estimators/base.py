@@ -20,6 +20,7 @@ from itl_dist._util.threads import thread_count
 from itl_dist.calibration.fresh import CALIBRATION_ROWS, recalibrate
 from itl_dist.data.rows import Roles, Rows, Source
 from itl_dist.data.sources.memory import has_names, is_collection
+from itl_dist.estimators.answers import AnswerMethod
 from itl_dist.estimators.inputs import labelled_source
 from itl_dist.estimators.mapping import RowMap
 from itl_dist.estimators.targets import (
@@ -156,6 +157,7 @@ class InfiniteEstimator(StorableEstimator[Model | JointModel]):
         dropped_rows(model.summary["dropped_rows"]).warn(stacklevel=2)
         return self._adopt(with_schema(model, columns, has_names(X), arguments_of(self)))
 
+    @AnswerMethod(over="levels")
     @for_each_target(stacked)
     def predict(self, X: Any, levels: ArrayLike | None = None) -> Array:
         """Answers (n,) at one level, or (n, k) at several. Each is the same as if asked alone.
@@ -172,6 +174,7 @@ class InfiniteEstimator(StorableEstimator[Model | JointModel]):
         """
         return self._by_level(X, self._levels(levels), self._single().answer, amounts=True)
 
+    @AnswerMethod(column="raw", over="levels")
     @for_each_target(stacked)
     def predict_raw(
         self, X: Any, levels: ArrayLike | None = None, *, derivative: bool = False
@@ -232,6 +235,7 @@ class InfiniteEstimator(StorableEstimator[Model | JointModel]):
         levels = pd.Index(model.task.score_levels, name="level")
         return pd.DataFrame(rises, pd.Index(model.encoder.names, name="column"), levels)
 
+    @AnswerMethod(work="explanations")
     @for_each_target(side_by_side)
     def explain(
         self,

@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
+from itl_dist.estimators.answers import AnswerMethod
 from itl_dist.estimators.base import InfiniteEstimator, LevelScoreMixin
 from itl_dist.inference import classes
 from itl_dist.model.tasks.columns import Signs
@@ -45,6 +46,7 @@ class InfiniteCostClassifier(LevelScoreMixin, ClassifierMixin, InfiniteEstimator
         """The labels, sorted."""
         return classes.classes_of(self._single())[0]
 
+    @AnswerMethod(over="levels")
     def predict(
         self,
         X: Any,
@@ -69,15 +71,30 @@ class InfiniteCostClassifier(LevelScoreMixin, ClassifierMixin, InfiniteEstimator
             return self._map(X, classes.cheapest(self._single(), cost_matrix, "cost_matrix"))
         return super().predict(X, levels if cost_ratio is None else _levels_for(cost_ratio))
 
+    @AnswerMethod(column="raw", over="classes")
+    def predict_raw(
+        self, X: Any, levels: ArrayLike | None = None, *, derivative: bool = False
+    ) -> Array:
+        """h(x)(θ) itself or its derivative in θ. Of more than two classes, each one's logit."""
+        if len(self.classes_) == 2:
+            return super().predict_raw(X, levels, derivative=derivative)
+        if levels is not None or derivative:
+            raise InputError("levels and derivative are for two classes")
+        kernel = self._single().kernel
+        return self._map(X, lambda X: kernel.curves(X).values)
+
+    @AnswerMethod(column="decision", over="classes")
     def decision_function(self, X: Any) -> Array:
         """The log-odds (n,) of ``classes_[1]``. Of more classes, their log-probabilities."""
         logs = classes.log_probabilities(self._single(), "decision_function")
         return self._map(X, logs if len(self.classes_) > 2 else lambda X: np.diff(logs(X))[:, 0])
 
+    @AnswerMethod(column="probability_", over="classes")
     def predict_proba(self, X: Any) -> Array:
         """The calibrated probabilities (n, classes) of ``classes_``."""
         return self._map(X, classes.probabilities(self._single(), "predict_proba"))
 
+    @AnswerMethod(column="in_set_", over="classes")
     def predict_set(self, X: Any, coverage: float = 0.9) -> Array:
         """Which classes (n, classes) are in each row's conformal set.
 

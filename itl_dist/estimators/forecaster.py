@@ -21,6 +21,7 @@ from itl_dist.data.rows import Roles, Source
 from itl_dist.data.sources.memory import has_names, is_collection, to_table
 from itl_dist.data.sources.view import View
 from itl_dist.data.spelling import match_names
+from itl_dist.estimators.answers import AnswerMethod
 from itl_dist.estimators.base import (
     StorableEstimator,
     arguments_of,
@@ -145,10 +146,12 @@ class InfiniteForecaster(StorableEstimator[Forecaster]):
             )
         return scores_of(forecasts, segments_of(model, panel, _listed(by)))
 
+    @AnswerMethod()
     def future(self) -> pd.DataFrame:
         """The keys and times of the next horizon. Add the known columns, and it can be forecast."""
         return pd.DataFrame(self._fitted().future().to_pandas())
 
+    @AnswerMethod(over="levels")
     def predict(self, X: Any, levels: ArrayLike | None = None) -> Array:
         """Quantiles (n,) at one level, or (n, k) at levels of shape (k,) or (n, k)."""
         matrix, asked = self._fitted().matrix(self._read(X)), self._levels(levels)
@@ -160,10 +163,12 @@ class InfiniteForecaster(StorableEstimator[Forecaster]):
         found = predictor.answer(matrix, np.atleast_1d(asked))
         return found if asked.ndim else found[:, 0]
 
+    @AnswerMethod(column="mean", work="integrals")
     def predict_mean(self, X: Any) -> Array:
         """The mean (n,) of each row. Unlike quantiles, means add up over series and periods."""
         return scenarios.means(self._fitted(), self._fitted().matrix(self._read(X)))
 
+    @AnswerMethod(column="sample", over="n_samples")
     def sample(self, X: Any, n_samples: int = 1, random_state: Any = None) -> Array:
         """Draws (n, n_samples), of which each column is one joint scenario of all rows."""
         model = self._fitted()
@@ -171,6 +176,7 @@ class InfiniteForecaster(StorableEstimator[Forecaster]):
         seed = answers.seed_for(n_samples, random_state)
         return scenarios.sample(model, ahead, model.matrix(ahead), n_samples, seed)
 
+    @AnswerMethod(work="scenarios")
     def predict_total(
         self,
         X: Any,
@@ -197,6 +203,7 @@ class InfiniteForecaster(StorableEstimator[Forecaster]):
         ahead, seed = self._read(table), answers.seed_for(n_samples, random_state)
         return scenarios.totals(model, ahead, model.matrix(ahead), groups, asked, n_samples, seed)
 
+    @AnswerMethod(work="scenarios")
     def predict_lead_time(
         self,
         plan: Any,
@@ -222,6 +229,7 @@ class InfiniteForecaster(StorableEstimator[Forecaster]):
         frame = plan if isinstance(plan, pd.DataFrame) else pd.DataFrame(table.to_pandas())
         return frame.assign(**dict(zip(ANSWERS, found.T, strict=True)))
 
+    @AnswerMethod(work="explanations")
     def explain(self, X: Any, level: float | str | None = None) -> pd.DataFrame:
         """A "base", "history", "calendar" and each known column, which add up to each row's answer.
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from itl_dist._util.records import Array
+from itl_dist.estimators.answers import AnswerMethod
 from itl_dist.estimators.base import InfiniteEstimator, LevelScoreMixin, model_of
 from itl_dist.inference import lasso
 from itl_dist.model.tasks.lasso import LassoTask
@@ -33,6 +34,7 @@ class InfiniteLasso(LevelScoreMixin, RegressorMixin, InfiniteEstimator):
         """The inputs, with a name such as ``shop=north`` for each value of a category."""
         return lasso.coefficient_names(model_of(self))
 
+    @AnswerMethod(column="", over="inputs")
     def coefficients(self, levels: ArrayLike | None = None) -> Array:
         """(inputs,) at one level, or (k, inputs) at several, in the inputs' own units.
 
@@ -41,6 +43,7 @@ class InfiniteLasso(LevelScoreMixin, RegressorMixin, InfiniteEstimator):
         asked = self._levels(levels)
         return lasso.coefficients(model_of(self), asked.ravel()).reshape(*asked.shape, -1)
 
+    @AnswerMethod(column="intercept", over="levels")
     def intercepts(self, levels: ArrayLike | None = None) -> Array:
         """The constant that goes with the `coefficients` at each level."""
         asked = self._levels(levels)

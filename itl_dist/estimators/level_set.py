@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
 from itl_dist._util.records import Array
+from itl_dist.estimators.answers import AnswerMethod
 from itl_dist.estimators.base import InfiniteEstimator, LevelScoreMixin
 from itl_dist.inference.answers import declared
 from itl_dist.model.tasks.level_set import LevelSetTask
@@ -30,6 +31,7 @@ class InfiniteOneClassSVM(LevelScoreMixin, OutlierMixin, InfiniteEstimator):
         task = self._single().task
         return float(task.warp(task.check_levels(self._default_level())))
 
+    @AnswerMethod(column="score")
     def score_samples(self, X: Any) -> Array:
         """The logit (n,) of the level above which each row is outside: lower is more unusual.
 
@@ -37,10 +39,12 @@ class InfiniteOneClassSVM(LevelScoreMixin, OutlierMixin, InfiniteEstimator):
         """
         return self._map(X, declared(self._single(), "score", "score_samples"))
 
+    @AnswerMethod(column="decision")
     def decision_function(self, X: Any) -> Array:
         """`score_samples` less `offset_`: negative outside, at the estimator's level."""
         return self.score_samples(X) - self.offset_
 
+    @AnswerMethod(column="threshold", over="levels")
     def threshold(self, levels: ArrayLike | None = None) -> Array:
         """t(θ), in the shape of ``levels``. `predict_raw` gives h(x)(θ) - t(θ)."""
         model, asked = self._single(), self._levels(levels)

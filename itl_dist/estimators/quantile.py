@@ -12,6 +12,7 @@ from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
 from itl_dist.data.columns import flags
 from itl_dist.data.sources.memory import to_column
+from itl_dist.estimators.answers import AnswerMethod
 from itl_dist.estimators.base import InfiniteEstimator, LevelScoreMixin
 from itl_dist.estimators.targets import for_each_target, stacked
 from itl_dist.inference import answers
@@ -65,6 +66,7 @@ class InfiniteQuantileRegressor(LevelScoreMixin, RegressorMixin, InfiniteEstimat
         """The estimator of one of several targets, as for a plot or an export."""
         return type(self)(**self.get_params())._adopt(model_for_target(self._fitted(), name))
 
+    @AnswerMethod("distribution", over="coverage")
     @for_each_target(stacked)
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
         """The ends (n, 2) of the central interval, at levels (1 ∓ coverage) / 2.
@@ -75,6 +77,7 @@ class InfiniteQuantileRegressor(LevelScoreMixin, RegressorMixin, InfiniteEstimat
         notices.warn(stacklevel=2)
         return self._map(X, interval, amounts=True)
 
+    @AnswerMethod("mean", "mean", work="integrals")
     @for_each_target(stacked)
     def predict_mean(self, X: Any) -> Array:
         """The mean (n,): the integral of `predict` over all levels."""
@@ -82,6 +85,7 @@ class InfiniteQuantileRegressor(LevelScoreMixin, RegressorMixin, InfiniteEstimat
         self._single().task.answer_notices(None).warn(stacklevel=3)
         return self._map(X, mean)
 
+    @AnswerMethod("distribution", "cdf", "y")
     @for_each_target(stacked)
     def cdf(self, X: Any, y: Any) -> Array:
         """P(Y ≤ y), where y is one number, or (n,) or (n, k) by row. A missing y gives NaN."""
@@ -95,6 +99,7 @@ class InfiniteQuantileRegressor(LevelScoreMixin, RegressorMixin, InfiniteEstimat
 
         return self._at_targets(X, y, shares)
 
+    @AnswerMethod("distribution", "crps", work="integrals")
     @for_each_target(stacked)
     def crps(self, X: Any, y: Any) -> Array:
         """Each row's continuous ranked probability score (n,), in the target's units.
@@ -107,6 +112,7 @@ class InfiniteQuantileRegressor(LevelScoreMixin, RegressorMixin, InfiniteEstimat
         of = answers.distribution(self._single(), "crps")
         return self._at_targets(X, _targets(y, 1), lambda X, y: of(X).crps(y))
 
+    @AnswerMethod("distribution", "sample", "n_samples")
     def sample(self, X: Any, n_samples: int = 1, random_state: Any = None) -> Array:
         """Independent draws (n, n_samples): `predict` at uniformly random levels.
 
@@ -116,6 +122,7 @@ class InfiniteQuantileRegressor(LevelScoreMixin, RegressorMixin, InfiniteEstimat
         draws = answers.draws(self._fitted(), n_samples, random_state, "sample")
         return self._map(X, draws, numbered=True, amounts=True)
 
+    @AnswerMethod("distribution", "shortfall", "level", "integrals")
     @for_each_target(stacked)
     def expected_shortfall(
         self, X: Any, level: ArrayLike, tail: Literal["upper", "lower"] = "upper"

@@ -35,6 +35,13 @@ _THIN = (
 
 
 @dataclass(frozen=True)
+class Encoded:
+    """Rows that the model's `Predictor` has encoded already."""
+
+    matrix: Array
+
+
+@dataclass(frozen=True)
 class Predictor:
     """A model with its schema. It may use ``threads`` threads, and errors call it ``name``."""
 
@@ -55,6 +62,8 @@ class Predictor:
 
     def encode(self, X: Any) -> tuple[Array, Notices]:
         """The matrix (n, fields) of an array, frame or table in memory, or of dicts."""
+        if isinstance(X, Encoded):
+            return X.matrix, NO_NOTICES
         if self._is_encoded(X):
             matrix = np.ma.filled(X.astype(np.float64, copy=False), np.nan)
             matrix, strays = self.model.encoder.screen(np.ascontiguousarray(matrix))

@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
@@ -19,12 +20,15 @@ from starlette.routing import Route
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.text import shortened
+from itl_dist.estimators import ESTIMATORS, InfiniteForecaster
+from itl_dist.estimators.answers import answer_methods
 from itl_dist.serving.access import check_access
 from itl_dist.serving.follower import Follower
+from itl_dist.serving.limits import Size
 from itl_dist.serving.metrics import Metrics
 from itl_dist.serving.openapi import openapi
 from itl_dist.serving.replies import Error, Health, ModelDescription
-from itl_dist.serving.request import MAX_BYTES, RequestError, parse_request, too_large
+from itl_dist.serving.request import MAX_BYTES, RequestError, too_large
 
 Handler = Callable[[Request], Awaitable[Response]]
 
@@ -37,11 +41,18 @@ _JSON: TypeAdapter[Any] = TypeAdapter(Any)
 _log = logging.getLogger(__name__)
 
 
-def create_app(follower: Follower, token: str | None, pool: Executor) -> Starlette:
-    """The application for the follower's model. Batches run on ``pool``."""
-    service = _Service(follower, token, pool, Metrics(follower))
+def create_app(
+    follower: Follower, token: str | None, pool: Executor, costly: Executor
+) -> Starlette:
+    """The application for the follower's model. Batches run on ``pool``, and long ones apart.
+
+    A later version may be of another family, so every family's methods get a route.
+    """
+    service = _Service(follower, token, pool, costly, Metrics(follower))
+    kinds = *ESTIMATORS.values(), InfiniteForecaster
+    methods = sorted({name for kind in kinds for name in answer_methods(kind)})
     routes = [
-        service.route("POST", "/predict", service.predict),
+        *(service.route("POST", f"/{name}", partial(service.answer, name)) for name in methods),
         service.route("GET", "/health", service.health, public=True),
         service.route("GET", "/model", service.model),
         service.route("GET", "/metrics", service.scrape),
@@ -55,6 +66,7 @@ class _Service:
     follower: Follower
     token: str | None
     pool: Executor
+    costly: Executor
     metrics: Metrics
 
     def route(self, method: str, path: str, handler: Handler, public: bool = False) -> Route:
@@ -78,11 +90,22 @@ class _Service:
 
         return Route(path, endpoint, methods=[method])
 
-    async def predict(self, request: Request) -> Response:
+    async def answer(self, method: str, request: Request) -> Response:
+        """Answer at once, on the pool, or among the costly requests, whichever comes first.
+
+        A request that waits keeps only its body, which is parsed again when its turn comes.
+        """
         with SpooledTemporaryFile(BUFFERED_BYTES) as body:
-            if await _read_body(request, body) <= INLINE_BYTES:
-                return self._answer(body)
-            return await asyncio.get_running_loop().run_in_executor(self.pool, self._answer, body)
+            attempt, run = (
+                partial(self._answer, method, body),
+                asyncio.get_running_loop().run_in_executor,
+            )
+            small = await _read_body(request, body) <= INLINE_BYTES
+            response = attempt(lambda size: size.is_instant) if small else None
+            response = response or await run(self.pool, attempt, lambda size: not size.is_costly)
+            response = response or await run(self.costly, attempt, lambda size: True)
+        assert response is not None
+        return response
 
     async def health(self, request: Request) -> Response:
         # Stale is no failure: a probe that restarted the server would lose the last good model.
@@ -96,10 +119,12 @@ class _Service:
         return Response(generate_latest(self.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     async def schema(self, request: Request) -> Response:
-        return _reply(openapi(self._description(), self.token is not None))
+        build = partial(openapi, self.follower.current, self.token is not None)
+        return _reply(await asyncio.get_running_loop().run_in_executor(self.pool, build))
 
     async def no_route(self, request: Request, error: Any) -> Response:
-        routes = "POST /predict, and GET /health, /model, /metrics and /openapi.json"
+        routes = "POST /predict and the other methods in GET /model, and GET /health, /metrics"
+        routes += " and /openapi.json"
         message = f"{error.detail.lower()}: the routes are {routes}"
         response = _refusal(RequestError(message, error.status_code))
         response.headers.update(error.headers or {})
@@ -109,11 +134,13 @@ class _Service:
     def _description(self) -> ModelDescription:
         return self.follower.current.describe(self.follower.problem)
 
-    def _answer(self, body: IO[bytes]) -> Response:
+    def _answer(self, method: str, body: IO[bytes], now: Callable[[Size], bool]) -> Response | None:
         body.seek(0)
-        asked = parse_request(body.read())
-        response = _reply(self.follower.current.predict(asked))
-        self.metrics.rows.inc(len(asked.rows))
+        served = self.follower.current
+        if not now((call := served.call_of(method, body.read())).size):
+            return None
+        response = _reply(served.answer(call))
+        self.metrics.rows.inc(len(call.arguments.get("rows") or ()))
         return response
 
 

@@ -1,5 +1,7 @@
 """An OpenAPI 3.1 description of the routes, whose rows have the served model's columns."""
 
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 from fastapi import Depends, FastAPI
@@ -8,20 +10,22 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel, Field, create_model
 
 from itl_dist import __version__
+from itl_dist.serving.arguments import MAX_ROWS, body_type
 from itl_dist.serving.replies import Answers, Error, Health, InputColumn, ModelDescription
-from itl_dist.serving.request import MAX_LEVELS, MAX_ROWS, PredictionRequest
+from itl_dist.serving.served import ServedModel
 
 _BAD_REQUESTS = {
     400: "The body is not JSON.",
     413: "The request is over a limit on its size.",
-    422: "A row or a level cannot be used.",
+    422: "A row or an argument cannot be used.",
 }
 _WRONG_TOKEN = {401: "The token is absent or wrong."}
 _NOT_LOCAL = {403: "The Host or the Origin header is not a loopback address."}
 
 
-def openapi(served: ModelDescription, needs_token: bool) -> dict[str, Any]:
+def openapi(model: ServedModel, needs_token: bool) -> dict[str, Any]:
     """The document for a model. FastAPI only describes the routes: `create_app` answers them."""
+    served = model.describe(None)
     api = FastAPI(
         title=f"itl-dist {served['task']} model",
         version=__version__,
@@ -29,41 +33,49 @@ def openapi(served: ModelDescription, needs_token: bool) -> dict[str, Any]:
     )
     denied = _WRONG_TOKEN if needs_token else _NOT_LOCAL
     token = [Depends(HTTPBearer(scheme_name="token"))] if needs_token else []
-    body: Any = _request_type(served)
+    cells: Any = {f"column_{k}": _cell(column) for k, column in enumerate(served["inputs"])}
+    row = create_model("Row", **cells)  # A column's name need not be a valid field's: see `_cell`.
 
     def guarded(errors: dict[int, str]) -> dict[str, Any]:
         responses = {status: {"model": Error, "description": errors[status]} for status in errors}
         return {"dependencies": token, "responses": responses}
 
-    def predict(request: body) -> None:
-        """Answers at any levels."""
-
     def no_input() -> None:
         pass
 
-    api.post("/predict", response_model=Answers, **guarded(_BAD_REQUESTS | denied))(predict)
+    for name in model.methods:
+        method = model.function(name)
+        about: Any = {
+            "name": name,
+            "description": (inspect.getdoc(method) or "").partition("\n")[0],
+        }
+        route = api.post(
+            f"/{name}", response_model=Answers, **about | guarded(_BAD_REQUESTS | denied)
+        )
+        route(_taking(_request_type(body_type(method), row, served)))
     api.get("/health", name="health", response_model=Health)(no_input)
     api.get("/model", name="model", response_model=ModelDescription, **guarded(denied))(no_input)
     api.get("/metrics", name="metrics", response_class=PlainTextResponse, **guarded({}))(no_input)
     return api.openapi()
 
 
-def _request_type(served: ModelDescription) -> type[BaseModel]:
-    # A column's name need not be a valid field name, so it is given as an alias.
-    cells: Any = {f"column_{k}": _cell(column) for k, column in enumerate(served["inputs"])}
-    row: Any = create_model("Row", **cells)
-    levels = Field(
-        [served["default_level"]],
-        min_length=1,
-        max_length=MAX_LEVELS,
-        description=f"A level is {served['valid_levels']}.",
-    )
-    return create_model(
-        "PredictionRequest",
-        __base__=PredictionRequest,
-        rows=(list[row], Field(min_length=1, max_length=MAX_ROWS)),
-        levels=(list[float], levels),
-    )
+def _taking(body: Any) -> Callable[[Any], None]:
+    def endpoint(request: body) -> None:
+        pass
+
+    return endpoint
+
+
+def _request_type(plain: type[BaseModel], row: Any, served: ModelDescription) -> type[BaseModel]:
+    """A route's body, with the served model's columns and levels."""
+    fields: Any = {}
+    if (rows := plain.model_fields.get("rows")) is not None:
+        default: Any = ... if rows.is_required() else None
+        fields["rows"] = list[row], Field(default, min_length=1, max_length=MAX_ROWS)
+    if (levels := plain.model_fields.get("levels")) is not None:
+        about = f"A level is {served['valid_levels']}. The default is {served['default_level']:g}."
+        fields["levels"] = levels.annotation, Field(None, description=about)
+    return create_model(plain.__name__, __base__=plain, **fields)
 
 
 def _cell(column: InputColumn) -> tuple[Any, Any]:

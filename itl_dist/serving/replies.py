@@ -1,16 +1,21 @@
 """The bodies of the server's replies. The OpenAPI schemas are made from these types."""
 
-from typing import Literal, NotRequired
+from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
 
 class Answers(TypedDict):
-    """Predictions by row, then by level. The version is null without a registry."""
+    """Answers by row, then by column. The version is null without a registry.
+
+    Totals have an index: each row's value, or values, of the columns that they are by.
+    """
 
     version: int | None
     columns: list[str]
     predictions: list[list[float | str | bool | None]]
+    index: NotRequired[list[Any]]
+    index_names: NotRequired[list[str]]
     notices: list[str]
 
 
@@ -43,8 +48,10 @@ class ModelDescription(TypedDict):
     version: int | None
     task: str
     target: str | None
+    targets: list[str]
     training_rows: int
     inputs: list[InputColumn]
+    methods: list[str]
     default_level: float
     valid_levels: str
     limits: dict[str, int]

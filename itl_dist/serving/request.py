@@ -1,18 +1,15 @@
-"""The body of a request for predictions, and the limits on its size."""
+"""The body of a request, and the limits on its size."""
 
 import json
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from itl_dist._util.errors import InputError
+from itl_dist.serving.arguments import MAX_LEVELS, MAX_ROWS
 
 MAX_BYTES = 10_000_000
-MAX_ROWS = 10_000
-MAX_LEVELS = 1_000
-MAX_ANSWERS = 1_000_000
-"""Rows times levels."""
 MAX_CONTAINERS = 500_000
 """JSON lists and objects, wherever they are. They are by far the slowest values to parse."""
 
@@ -20,15 +17,6 @@ _UNSCANNED_BYTES = 100_000
 """A smaller body parses in milliseconds, whatever it holds."""
 _NOT_STRUCTURAL = bytes(set(range(256)) - set(b'"[]{},'))
 _DEPTH_STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
-_EXAMPLE = '{"rows": [{"price": 2.5}], "levels": [0.1, 0.9]}'
-
-# A level is read through its text, so that "0.5" passes and true does not.
-Level = Annotated[float, BeforeValidator(str)]
-Levels = Annotated[
-    list[Level],
-    Field(min_length=1, max_length=MAX_LEVELS),
-    BeforeValidator(lambda given: given if isinstance(given, list) else [given]),
-]
 
 
 class RequestError(InputError):
@@ -41,33 +29,25 @@ class RequestError(InputError):
         self.status, self.row, self.column = status, row, column
 
 
-class PredictionRequest(BaseModel, extra="forbid"):
-    """Rows, and the levels to answer for each. Without levels, the model's default is used."""
-
-    rows: list[Any] = Field(min_length=1, max_length=MAX_ROWS)
-    levels: Levels | None = None
-
-
-def parse_request(body: bytes) -> PredictionRequest:
-    """Check all that does not depend on the model."""
+def parse_request(body: bytes, kind: type[BaseModel]) -> dict[str, Any]:
+    """The arguments in a body of this kind, checked as far as that takes no model."""
     try:
         text = body.decode(json.detect_encoding(body))
         if len(body) > _UNSCANNED_BYTES:
             _check_structure(text)
-        request = PredictionRequest.model_validate(json.loads(text))
+        request = kind.model_validate(json.loads(text))
     except ValidationError as error:
         first = error.errors()[0]
         key = first["loc"][0] if first["loc"] else "the body"
         if first["type"] == "too_long":
             raise too_large(first["ctx"]["max_length"], str(key)) from None
-        raise RequestError(f"{key}: {first['msg']}. A body looks like {_EXAMPLE}") from None
+        keys = ", ".join(kind.model_fields) or "none"
+        raise RequestError(f"{key}: {first['msg']}. The body's keys are: {keys}") from None
     except RequestError:
         raise
     except (ValueError, RecursionError) as error:
         raise RequestError(f"the body is not JSON: {error}", 400) from None
-    if len(request.rows) * len(request.levels or ()) > MAX_ANSWERS:
-        raise too_large(MAX_ANSWERS, "answers (rows times levels)")
-    return request
+    return dict(request)
 
 
 def too_large(limit: int, what: str) -> RequestError:
@@ -81,9 +61,9 @@ def _check_structure(text: str) -> None:
     marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURAL), np.uint8)
     marks = marks[~np.logical_xor.accumulate(marks == ord('"'))]  # Those outside strings.
     steps = _DEPTH_STEPS[marks]
-    # The commas between rows, and between levels, lie at depth 2.
+    # The commas between rows, and between levels, lie at depth 2. So do those of a plan, or of y.
     outer_commas = (marks == ord(",")) & (np.cumsum(steps, dtype=np.int32) <= 2)
-    if text.lstrip().startswith("{") and np.count_nonzero(outer_commas) > MAX_ROWS + MAX_LEVELS:
+    if text.lstrip().startswith("{") and np.count_nonzero(outer_commas) > 2 * MAX_ROWS + MAX_LEVELS:
         raise too_large(MAX_ROWS, f"rows and {MAX_LEVELS:,} levels")
     if np.count_nonzero(steps > 0) > MAX_CONTAINERS:
         raise too_large(MAX_CONTAINERS, "JSON lists and objects")

@@ -14,7 +14,7 @@ import pyarrow as pa
 from itl_dist._util.errors import InputError
 from itl_dist._util.notices import Notices
 from itl_dist._util.records import Array
-from itl_dist.data.columns import listing
+from itl_dist.data.columns import Kind, listing
 from itl_dist.data.encoder import Column
 from itl_dist.data.sources.memory import TableSource
 from itl_dist.data.sources.view import View
@@ -47,6 +47,22 @@ def encode_rows(predictor: Predictor, rows: list[Any]) -> tuple[Array, Notices]:
         columns = [_to_arrow(*pair, schema) for pair in inputs]
         row = bisect_left(range(len(rows)), True, key=partial(_fails_by, predictor, columns))
         raise RequestError(str(error), row=row) from None
+
+
+def rows_table(predictor: Predictor, rows: list[Any], optional: Sequence[str] = ()) -> pa.Table:
+    """The rows' inputs, and those of the ``optional`` columns that some row has."""
+    schema, columns = predictor.schema, predictor.fitted.inputs.columns
+    inputs = list(zip(columns, zip(*_in_order(rows, schema.inputs), strict=True), strict=True))
+    if faults := [fault for pair in inputs if (fault := _first_fault(*pair, schema))]:
+        raise min(faults, key=lambda fault: fault.row or 0)
+    table = {column.name: _to_arrow(column, values, schema) for column, values in inputs}
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    for name, key in match_names(keys, optional).items():
+        if not match_names(schema.inputs, [name]):
+            values = [row.get(key) for row in rows]
+            kind: Kind = "number" if set(map(type, values)) <= _NUMBERS else "category"
+            table[name] = _to_arrow(Column(name, kind), values, schema)
+    return pa.table(table)
 
 
 def _fails_by(predictor: Predictor, columns: list[pa.ChunkedArray], row: int) -> bool:

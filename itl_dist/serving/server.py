@@ -27,13 +27,14 @@ def serve(location: str, host: str, port: int) -> None:
     with (
         listen(host, port) as listener,
         follower.following(),
-        ThreadPoolExecutor(thread_count(None)) as pool,
+        ThreadPoolExecutor(max(thread_count(None), 2)) as pool,
+        ThreadPoolExecutor(max(thread_count(None) // 2, 1)) as costly,
     ):
         version = follower.current.version
         what = "the model" if version is None else f"version {version}"
         address = f"[{host}]" if ":" in host else host
         _log.info("Serving %s at http://%s:%d", what, address, listener.getsockname()[1])
-        http_server(create_app(follower, token, pool)).run([listener])
+        http_server(create_app(follower, token, pool, costly)).run([listener])
 
 
 def listen(host: str, port: int) -> socket.socket:

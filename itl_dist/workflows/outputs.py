@@ -1,6 +1,6 @@
 """The columns that a prediction or an explanation writes for each row."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -83,7 +83,7 @@ class Predictions:
             members = classes.sets(model, self.set_coverage, "--set")
             found.append(_plain(_class_names(model, "in_set_"), members))
         for coverage in dict.fromkeys(self.intervals):
-            names = _names("low", [coverage]) + _names("high", [coverage])
+            names = numbered("low", [coverage]) + numbered("high", [coverage])
             ends = _plain(names, *answers.interval(model, coverage, "--interval"))
             found.append(replace(ends, check=check))
         if self.cdf:
@@ -92,7 +92,7 @@ class Predictions:
             beyond = answers.shortfall(model, self.tail, "--shortfall")
             levels, notices = check_levels(model, list(dict.fromkeys(self.shortfalls)))
             notices += tails if self.tail == "upper" else NO_NOTICES
-            means = _plain(_names("shortfall", levels), lambda X: beyond(X, levels), notices)
+            means = _plain(numbered("shortfall", levels), lambda X: beyond(X, levels), notices)
             found.append(replace(means, check=check))
         return found
 
@@ -150,7 +150,9 @@ def _samples(fitted: Fitted, count: int, seed: int) -> Output:
     draw = answers.draws(fitted, count, seed, "--samples")
     _check_count(count * len(fitted.models), "samples")
     prefixes = column_prefixes(fitted)
-    names = [prefix + name for name in _names("sample", range(1, count + 1)) for prefix in prefixes]
+    names = [
+        prefix + name for name in numbered("sample", range(1, count + 1)) for prefix in prefixes
+    ]
 
     def flat(X: Array, rows: Array) -> Array:
         return draw(X, rows).reshape(len(X), len(names))
@@ -172,7 +174,7 @@ def _at_levels(model: Model, asked: Sequence[float]) -> Output:
 
 def _cdf(model: Model, targets: list[float]) -> Output:
     of = answers.distribution(model, "--cdf")
-    names, notices = _names("cdf", targets), model.task.answer_notices(np.array(targets))
+    names, notices = numbered("cdf", targets), model.task.answer_notices(np.array(targets))
     return _plain(names, lambda X: of(X).cdf(np.tile(targets, (len(X), 1))), notices)
 
 
@@ -182,7 +184,8 @@ def _plain(
     return Output(names, lambda X, _: function(X).reshape(len(X), len(names)), notices)
 
 
-def _names(prefix: str, numbers: Sequence[float] | Array) -> list[str]:
+def numbered(prefix: str, numbers: Iterable[Any]) -> list[str]:
+    """A column's name for each number, as in ``low0.9``."""
     return [prefix + np.format_float_positional(number + 0.0, trim="-") for number in numbers]
 
 

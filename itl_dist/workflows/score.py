@@ -23,22 +23,13 @@ from itl_dist.forecasting.tables import forecast_known_rows
 from itl_dist.forecasting.trials import segments_of
 from itl_dist.inference.metrics import Totals
 from itl_dist.inference.pooling import pooled
-from itl_dist.inference.predictor import Predictor, default_level
+from itl_dist.inference.predictor import Predictor
 from itl_dist.inference.schema import Schema
 from itl_dist.model.fitted import Fitted, Model
 from itl_dist.workflows.outputs import OutputRequest, Predictions, check_outputs
 
 _SPAN_ANSWERS = 2**25
 """Answers that one scan may hold, so that memory does not grow with the number of levels."""
-
-
-def output_columns(
-    model: Fitted, levels: Sequence[float] | None, keep: Sequence[str]
-) -> dict[str, float]:
-    """The name and level of each column that `predict` adds, if all can be written."""
-    asked = list(dict.fromkeys(levels or [default_level(model)]))
-    [output] = check_outputs(model.model, Predictions(asked), keep)
-    return dict(zip(output.names, asked, strict=True))
 
 
 def predict(

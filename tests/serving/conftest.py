@@ -15,9 +15,13 @@ from itl_dist.serving.server import http_server, listen
 
 @contextmanager
 def _client(follower, token=None):
-    with listen("127.0.0.1", 0) as listener, ThreadPoolExecutor(2) as pool:
+    with (
+        listen("127.0.0.1", 0) as listener,
+        ThreadPoolExecutor(2) as pool,
+        ThreadPoolExecutor(1) as costly,
+    ):
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        server = http_server(create_app(follower, token, pool))
+        server = http_server(create_app(follower, token, pool, costly))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:

@@ -18,7 +18,6 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from itl_dist._util.errors import InputError
 from itl_dist.cli import serve as command
-from itl_dist.inference.predictor import Predictor
 from itl_dist.serving import server
 from itl_dist.serving.access import TOKEN_VARIABLE, token_for
 from itl_dist.serving.follower import Follower
@@ -117,10 +116,10 @@ def test_the_schema_is_valid_and_describes_requests_and_replies(client, row):
         return jsonschema.Draft202012Validator(schema).is_valid(value)
 
     good = {"rows": [row, dict.fromkeys(row)], "levels": [0.1]}
-    assert is_valid("PredictionRequest", good)
+    assert is_valid("PredictRequest", good)
     assert is_valid("Answers", client.post("/predict", json=good).json())
     for bad in ({"rows": [row | {"price": "cheap"}]}, {"rows": [{"price": 1}]}):
-        assert not is_valid("PredictionRequest", bad)
+        assert not is_valid("PredictRequest", bad)
         assert is_valid("Error", client.post("/predict", json=bad).json())
     assert is_valid("Health", client.get("/health").json())
     assert is_valid("ModelDescription", model := client.get("/model").json())
@@ -140,7 +139,7 @@ def test_many_or_rare_categories_are_never_shown(stored, serve, row, count, rows
     ]
     encoder = replace(model.encoder, columns=tuple(columns))
     model = replace(model, encoder=encoder, summary=model.summary | {"rows": rows})
-    follower.current = ServedModel(Predictor.of(model), None)
+    follower.current = ServedModel(model, None)
     client = serve(follower)
     assert client.get("/model").json()["inputs"][1] == {"name": "store", "kind": "category"}
     replies = [client.get("/model"), client.get("/openapi.json")]
@@ -156,7 +155,7 @@ def test_metrics_count_requests_and_rows(stored, row, serve, monkeypatch):
         client.post("/predict", json={"rows": rows})
     assert "POST /predict" in client.get("/docs").json()["error"]
     assert client.get("/predict").headers["Allow"] == "POST"
-    monkeypatch.setattr(ServedModel, "predict", lambda *arguments: 1 / 0)
+    monkeypatch.setattr(ServedModel, "answer", lambda *arguments: 1 / 0)
     assert "log" in client.post("/predict", json={"rows": [row]}).json()["error"]
     families = list(text_string_to_metric_families(client.get("/metrics").text))
     found = {

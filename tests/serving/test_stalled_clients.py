@@ -23,7 +23,7 @@ HEALTH = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
 class RunningServer:
     def __init__(self, stored, stack):
         listener = stack.enter_context(listen("127.0.0.1", 0))
-        app = create_app(Follower(stored), None, stack.enter_context(ThreadPoolExecutor(1)))
+        app = create_app(Follower(stored), None, *[stack.enter_context(ThreadPoolExecutor(1))] * 2)
         self.server, self.address, self.stack = http_server(app), listener.getsockname(), stack
         self.connections = self.server.server_state.connections
         self.thread = threading.Thread(target=self.server.run, args=([listener],))
