@@ -35,6 +35,9 @@ from itl_dist.training.stacking.stack import stacked
 
 _FITTED_ROWS = 5000
 """With no row held out, so many training rows show the dependence."""
+_FEWEST_HELD_ROWS = 400
+_SIDE_BY_SIDE_CELLS = 2**22
+"""On so few values one loop cannot keep several threads busy, so each target gets its own."""
 _LOOP_TIME = 0.7
 """The share of a time budget that the targets' loops divide among them."""
 
@@ -106,8 +109,11 @@ def fit_several_targets(job: Job) -> JointModel:
     job.monitor.stage("Surveying the rows")
     combined, shares = with_combined_target(job)
     combined, found = survey_sound_rows(with_evidence(combined, seed), seed)
-    shared = Sample.draw(combined, found, seed)
+    shared = _with_fewer_folds(Sample.draw(combined, found, seed), len(names))
+    small = shared.total * len(shared.fields) <= _SIDE_BY_SIDE_CELLS
+    at_once = min(job.threads, len(names)) if small else 1
     own = replace(combined.beside_forest(), task=job.task, monitor=_TargetMonitor(job.monitor))
+    own = replace(own, settings=replace(own.settings, n_jobs=job.threads // at_once))
     roles = replace(own.roles, extra=tuple(it for it in own.roles.extra if it not in names))
     targets = [
         _Target.of(replace(own, roles=roles.with_targets(name)), found, share)
@@ -124,15 +130,24 @@ def fit_several_targets(job: Job) -> JointModel:
     job.monitor.stage("Choosing the kernel")
     setups = list(ordered_map(settled, targets, job.threads))
     rows = replace(shared.rows, y=_outputs(len(shared.rows), targets, setups))
-    context = replace(setups[0].context(shared.rows), task=shared.task)
+    context = replace(
+        setups[0].context(shared.rows), task=shared.task, threads=job.threads, budget=budget
+    )
     point_models = PointModels(rows, shared.folds, context, job.settings.effort, False)
+
+    def fitted(k: int) -> tuple[Model, Array, Array]:
+        budget_of_one = TimeBudget(_LOOP_TIME * budget.budget * at_once / len(names))
+        solver = replace(setups[k].solver, budget=budget_of_one)
+        return _fit_one(
+            replace(setups[k], sample=targets[k].sample(shared), solver=solver), point_models, k
+        )
+
+    job.monitor.stage(f"Fitting {len(names)} targets")
     models, scores = [], np.full((2, *rows.y.shape), np.nan)
-    for k, (target, setup) in enumerate(zip(targets, setups, strict=True)):
-        job.monitor.stage(f"Fitting target {k + 1} of {len(names)}: {names[k]}")
-        solver = replace(setup.solver, budget=TimeBudget(_LOOP_TIME * budget.budget / len(names)))
-        setup = replace(setup, sample=target.sample(shared), solver=solver)
-        model, positions, found_scores = _fit_one(setup, point_models, k)
-        scores[:, target.positions[positions], k] = found_scores
+    for k, (model, positions, found_scores) in enumerate(
+        ordered_map(fitted, range(len(names)), at_once)
+    ):
+        scores[:, targets[k].positions[positions], k] = found_scores
         models.append(model)
     scored = ~np.isnan(scores[0]).all(axis=1)
     summary = _summary(models) | {
@@ -153,6 +168,14 @@ def _check(job: Job) -> None:
         raise InputError(f"several targets need quantiles, but {task.description}")
     if task.exposure_column is not None or task.label_columns:
         raise InputError("exposure_column and censored_column are for one target, not several")
+
+
+def _with_fewer_folds(sample: Sample, targets: int) -> Sample:
+    """Each fold costs every target its trees again, so the more targets, the fewer are judged."""
+    held = np.cumsum([np.count_nonzero(sample.folds == k) for k in range(len(sample.cutoffs))])
+    wanted = max(held[-1] * 2 / targets, _FEWEST_HELD_ROWS) if len(held) else 0
+    count = int(np.searchsorted(held, wanted)) + 1
+    return replace(sample, cutoffs=sample.cutoffs[:count], folds=np.minimum(sample.folds, count))
 
 
 def _outputs(rows: int, targets: list[_Target], setups: list[Setup]) -> Array:

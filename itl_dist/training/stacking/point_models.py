@@ -1,6 +1,7 @@
 """Point models of many outputs, which all share one forest and one smooth kernel."""
 
-from dataclasses import dataclass
+import threading
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -48,10 +49,12 @@ class PointModels:
     context: BuildContext
     effort: EffortName
     classes: bool
+    _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def without(self, fold: int | None) -> PointModel:
         """The models of all rows but one fold's, or with None of all rows."""
-        return self.context.cached(("point model", fold), lambda: self._fit(fold))
+        with self._lock:  # Several targets may ask at once.
+            return self.context.cached(("point model", fold), lambda: self._fit(fold))
 
     def _fit(self, fold: int | None) -> PointModel:
         context, kept = self.context, np.flatnonzero(self.folds != fold)
