@@ -1,0 +1,70 @@
+"""A model's ONNX file, made and checked."""
+
+import json
+from dataclasses import dataclass
+
+from numpy.typing import ArrayLike
+
+from itl_dist._util.errors import InputError, ItlError
+from itl_dist._util.notices import Notices
+from itl_dist._util.records import Array
+from itl_dist.export.model import PREDICTIONS, model_graph
+from itl_dist.inference.predictor import MAX_COLUMNS, check_levels
+from itl_dist.model.fitted import Fitted, Model
+
+
+@dataclass(frozen=True)
+class OnnxFile:
+    """A file's ``content``, its ``levels`` and ``outputs``, and the rows it was checked on."""
+
+    content: bytes
+    levels: Array
+    outputs: tuple[str, ...]
+    checked_rows: int
+    notices: Notices
+
+
+def require_extra() -> None:
+    """Raise an error that says what to install, unless a file can be made and checked."""
+    try:
+        import onnx  # noqa: F401
+        import onnxruntime  # noqa: F401
+    except ImportError as error:
+        raise ItlError(
+            f"exporting needs the package {error.name}: install itl-dist with its extra [onnx]"
+        ) from None
+
+
+def to_onnx(model: Fitted, levels: ArrayLike | None = None) -> OnnxFile:
+    """The file that answers at ``levels`` (k,), or by default at the model's usual level."""
+    if not isinstance(model, Model):
+        raise InputError(
+            "a forecaster cannot be exported to ONNX, since its rows depend on their series' "
+            "history: use `itl forecast` or `itl serve`"
+        )
+    asked, notices = check_levels(model, levels)
+    if asked.ndim > 1 or asked.size > MAX_COLUMNS:
+        raise InputError(f"a file takes one list of at most {MAX_COLUMNS:,} levels: {asked.shape}")
+    require_extra()
+    from itl_dist.export.check import check_file
+    from itl_dist.export.serialize import serialize
+
+    graph = model_graph(model, asked := asked.reshape(-1))
+    outputs = {graph.name_in_file(name): tensor for name, tensor in graph.outputs.items()}
+    widths = dict.fromkeys(outputs, 1) | {PREDICTIONS: len(asked)}
+    content = serialize(graph.inputs, outputs, widths, _metadata(model, asked))
+    rows = check_file(content, graph, model, asked)
+    return OnnxFile(content, asked, tuple(outputs), rows, notices)
+
+
+def _metadata(model: Model, levels: Array) -> dict[str, str]:
+    """What a caller needs to know. The model's summary stays out, since it describes the data."""
+    columns = model.encoder.columns
+    described = {
+        "levels": levels.tolist(),
+        "columns": {column.name: column.kind for column in columns},
+        "time_zones": {column.name: column.zone for column in columns if column.zone},
+    }
+    if labels := getattr(model.task, "labels", None):
+        described["labels"] = list(labels)
+    return {"task": model.task.name} | {key: json.dumps(it) for key, it in described.items()}
