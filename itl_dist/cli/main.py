@@ -10,7 +10,18 @@ from itl_dist import __version__
 from itl_dist._util.errors import ItlError
 from itl_dist._util.signals import shutdown_deadline
 from itl_dist._util.text import printable, shortened
-from itl_dist.cli import backtest, explain, fit, forecast, models, monitor, run, score, serve
+from itl_dist.cli import (
+    backtest,
+    explain,
+    export,
+    fit,
+    forecast,
+    models,
+    monitor,
+    run,
+    score,
+    serve,
+)
 
 LONGEST_ERROR = 2000
 SHUTDOWN_SECONDS = 20
@@ -32,6 +43,7 @@ for command in (
     run.schedule,
     monitor.monitor,
     serve.serve,
+    export.export,
 ):
     app.command()(command)
 app.add_typer(models.app, name="models")

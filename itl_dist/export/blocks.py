@@ -1,7 +1,7 @@
 """Run a part of the graph on one block of rows at a time.
 
-A runtime computes each node for all rows before the next. In blocks, the intermediate arrays stay
-in the cache, and their memory does not grow with the batch.
+A runtime computes each node for all rows before the next. In blocks, the memory of the
+intermediate arrays does not grow with the batch.
 """
 
 from collections.abc import Callable, Mapping
@@ -11,7 +11,8 @@ import numpy as np
 
 from itl_dist.export.graph import Tensor, constant, integers, maximum, op, placeholder
 
-BLOCK_ROWS = 256
+BLOCK_ROWS = 2048
+"""Fewer rows would read large trees from memory more often, and more gain no speed."""
 
 
 @dataclass(frozen=True, eq=False)

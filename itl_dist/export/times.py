@@ -67,7 +67,7 @@ def _modulo(x: Tensor, period: float) -> Tensor:
 def _month_days(date: Tensor) -> list[Tensor]:
     """The days since the month's first and until its last.
 
-    Years are counted from 1 March, so that a leap day is a year's last. 400 years have 146,097 days.
+    Years start on 1 March, so that a leap day is a year's last. 400 years have 146,097 days.
     """
 
     def year_start(year: Tensor) -> Tensor:
