@@ -7,7 +7,7 @@ import numpy as np
 from itl_dist._util.records import Array
 from itl_dist.export.dispatch import Dispatcher
 from itl_dist.export.embedding import embed
-from itl_dist.export.graph import Tensor, affine, filled, integers, op, take, where
+from itl_dist.export.graph import Tensor, affine, filled, full, integers, op, take, where
 from itl_dist.export.kernels import kernel_values, typicality
 from itl_dist.export.network import network_product
 from itl_dist.export.trees import assign_bins, leaves_of
@@ -36,7 +36,7 @@ def input_product(kernel: KernelModel, X: Tensor, columns: Array) -> Tensor:
         if part.size:
             terms.append(part_product(part, X, coefficients[:, columns]).astype(float))
     if not terms:
-        return X.columns(np.zeros(len(columns))).equals(np.nan).astype(float)
+        return full(X, 0, len(columns))
     return functools.reduce(Tensor.__add__, terms)
 
 

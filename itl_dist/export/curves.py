@@ -10,6 +10,7 @@ from itl_dist._util.records import Array
 from itl_dist.export.graph import (
     Tensor,
     constant,
+    finite_columns,
     hstack,
     integers,
     op,
@@ -40,7 +41,9 @@ class Curves:
     @classmethod
     def of(cls, grid: Array, values: Tensor) -> "Curves":
         """The curves through ``values`` (n, G)."""
-        return cls(grid, lambda j: values if len(j) == len(grid) else values.columns(j))
+        return cls(
+            grid, lambda j: values if len(j) == len(grid) else finite_columns(values, len(grid), j)
+        )
 
     @cached_property
     def values(self) -> Tensor:

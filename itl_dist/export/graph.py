@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from itl_dist._util.records import Array
 
+_PRODUCT_WIDTH = 128
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tensor:
@@ -50,16 +52,16 @@ class Tensor:
     def __neg__(self) -> "Tensor":
         return op("Neg", self)
 
-    def __lt__(self, other: "Operand") -> "Tensor":
+    def __lt__(self, other: Any) -> "Tensor":
         return elementwise("Less", self, other, dtype=bool)
 
-    def __le__(self, other: "Operand") -> "Tensor":
+    def __le__(self, other: Any) -> "Tensor":
         return elementwise("LessOrEqual", self, other, dtype=bool)
 
-    def __gt__(self, other: "Operand") -> "Tensor":
+    def __gt__(self, other: Any) -> "Tensor":
         return elementwise("Greater", self, other, dtype=bool)
 
-    def __ge__(self, other: "Operand") -> "Tensor":
+    def __ge__(self, other: Any) -> "Tensor":
         return elementwise("GreaterOrEqual", self, other, dtype=bool)
 
     def __and__(self, other: "Operand") -> "Tensor":
@@ -95,12 +97,12 @@ class Tensor:
         """``self[:, positions]`` for positions (k,)."""
         wanted = np.asarray(positions, np.int64)
         if len(wanted) and (np.diff(wanted) == 1).all():
-            return op("Slice", self, *map(integers, (wanted[:1], wanted[-1:] + 1, [1])))
+            return op("Slice", self, integers(wanted[:1]), integers(wanted[-1:] + 1), integers([1]))
         return op("Gather", self, integers(wanted), axis=1)
 
     def clip(self, low: float, high: float) -> "Tensor":
         """The values, kept between two numbers."""
-        return elementwise("Clip", self, low, high)
+        return op("Clip", self, constant(low, self.dtype), constant(high, self.dtype))
 
     def sum(self) -> "Tensor":
         """The sum over the second axis, which keeps a size of 1."""
@@ -141,6 +143,18 @@ def constant(values: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
     return Tensor("Constant", array.dtype, attributes={"value": array})
 
 
+def packed(values: Array) -> Tensor:
+    """A `constant` that is stored as positions among its distinct values, if that is smaller.
+
+    Runtimes compute what depends on constants alone when they load the file.
+    """
+    distinct, positions = np.unique(values, return_inverse=True)
+    positions = positions.reshape(values.shape).astype(np.min_scalar_type(len(distinct)))
+    if distinct.nbytes + positions.nbytes >= values.nbytes:
+        return constant(values)
+    return take(distinct, constant(positions).astype(np.int32))
+
+
 def integers(values: ArrayLike) -> Tensor:
     """A constant for positions, sizes or axes."""
     return constant(values, np.int64)
@@ -149,7 +163,13 @@ def integers(values: ArrayLike) -> Tensor:
 def _alike(operands: Sequence[Operand]) -> list[Tensor]:
     """Tensors, in which numbers and arrays have the type of the first tensor."""
     dtype = next((it.dtype for it in operands if isinstance(it, Tensor)), np.dtype(np.float64))
-    return [it if isinstance(it, Tensor) else constant(it, dtype) for it in operands]
+
+    def stored(values: Array | float) -> Tensor:
+        # onnxruntime combines a column (n, 1) with a number 40 times as fast if that is (1, 1).
+        single = dtype.kind == "f" and np.size(values) == 1
+        return constant(np.reshape(values, (1, 1)) if single else values, dtype)
+
+    return [it if isinstance(it, Tensor) else stored(it) for it in operands]
 
 
 def elementwise(operator: str, *operands: Operand, dtype: DTypeLike | None = None) -> Tensor:
@@ -183,6 +203,12 @@ def filled(x: Tensor, values: Operand) -> Tensor:
     return where(isnan(x), values, x)
 
 
+def full(like: Tensor, value: float, width: int = 1) -> Tensor:
+    """A matrix of one value, with the type and the number of rows of another."""
+    shape = op("Concat", op("Shape", like, dtype=np.int64, end=1), integers([width]), axis=0)
+    return op("Expand", constant(value, like.dtype), shape)
+
+
 def hstack(parts: Sequence[Tensor]) -> Tensor:
     """Matrices side by side."""
     return parts[0] if len(parts) == 1 else op("Concat", *parts, axis=1)
@@ -191,6 +217,13 @@ def hstack(parts: Sequence[Tensor]) -> Tensor:
 def take(table: Tensor | Array, positions: Tensor) -> Tensor:
     """``table[positions]``, for integer positions of any shape."""
     return op("Gather", table if isinstance(table, Tensor) else constant(table), positions)
+
+
+def finite_columns(values: Tensor, width: int, positions: Array) -> Tensor:
+    """`Tensor.columns` of finite values (n, width). A small product is faster than a look-up."""
+    if width > _PRODUCT_WIDTH or (np.diff(positions) == 1).all():
+        return values.columns(positions)
+    return values @ integers(np.arange(width)[:, None]).equals(positions).astype(values.dtype)
 
 
 def take_in_rows(values: Tensor, positions: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ from itl_dist.model.bases.network import MOST_DEVIATIONS, NetworkBasis, NetworkI
 
 def network_product(basis: NetworkBasis, X: Tensor, coefficients: Array) -> Tensor:
     """Φ(x) W (n, r). The last layer is linear, so W is multiplied into it."""
-    layers = layers_of.py_func(basis.parameters, basis.widths)
+    layers = list(layers_of(basis.parameters, basis.widths))
     table = basis.parameters[: len(basis.parameters) - sum(layer.size for layer in layers)]
     parts, count = [], EMBEDDING * len(basis.inputs.fields)
     if count:

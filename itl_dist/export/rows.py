@@ -80,11 +80,11 @@ def _odd_values(model: Model, k: int, limits: Array, rng: np.random.Generator) -
         return [np.array(it, object) for it in (["", _NEW_CATEGORY, "NA"], known.to_pylist())]
     finite = limits[np.isfinite(limits)]
     ends = encoder.extents.ranges[k] if encoder.extents else np.full(2, np.inf)
-    spread = rng.uniform(*ends, 32) if np.isfinite(ends).all() else rng.normal(size=32)
+    spread = rng.uniform(ends[0], ends[1], 32) if np.isfinite(ends).all() else rng.normal(size=32)
     edges = _edges(model, field)
     if column.kind == "number":
         far = np.r_[finite, np.nextafter(finite, np.inf), np.nextafter(finite, -np.inf)]
-        codes = [] if column.codes is None else column.codes
+        codes = np.empty(0) if column.codes is None else column.codes
         return [np.r_[np.nan, far], np.r_[spread, edges, np.nextafter(edges, np.inf), codes]]
     far = np.clip(np.r_[finite - 1, finite + 1], *PLAUSIBLE_DAYS)
     hours = _edges(model, field - 2)

@@ -8,7 +8,7 @@ from itl_dist._util.records import Array
 from itl_dist.export.curves import Curves, decode
 from itl_dist.export.dispatch import Dispatcher
 from itl_dist.export.embedding import embed
-from itl_dist.export.graph import Tensor, maximum, op, take, where
+from itl_dist.export.graph import Tensor, finite_columns, maximum, op, take, where
 from itl_dist.export.kernels import squared_distances
 from itl_dist.export.maps import interp
 from itl_dist.export.steps.base import curve_step
@@ -68,7 +68,8 @@ def _running_maximum(y: Tensor, levels: Array) -> Tensor:
     order = np.argsort(levels)
     ranks, reach = np.argsort(order), 1
     while reach < len(levels):
-        y, reach = maximum(y, y.columns(order[np.maximum(ranks - reach, 0)])), 2 * reach
+        lower = finite_columns(y, len(levels), order[np.maximum(ranks - reach, 0)])
+        y, reach = maximum(y, lower), 2 * reach
     return y
 
 

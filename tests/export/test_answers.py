@@ -108,10 +108,18 @@ def test_an_exposure_with_groups_and_constraints(stored, frame):
 
 def test_the_chi2_kernel_refuses_negative_inputs():
     X = pd.DataFrame(np.random.default_rng(0).gamma(2, size=(120, 3)), columns=list("abc"))
-    model = itl_dist.InfiniteOneClassSVM(kernel="chi2", n_centers=16, max_iter=20).fit(X)
+    model = itl_dist.InfiniteOneClassSVM(kernel="chi2", n_centers=32, max_iter=20).fit(X)
     outputs = run(to_onnx(model._stored()).content, pd.concat([X, -X[:1]]))
     assert_close(outputs["score"][:-1, 0], model.score_samples(X))
     assert outputs["valid"][:, 0].tolist() == [True] * len(X) + [False]
+
+
+def test_level_sets_with_constant_and_paired_numbers(frame):
+    flags = frame["open"].astype(float)
+    X = frame[["x", "years", "shop"]].assign(constant=1.0, open=flags, closed=1 - flags)
+    model = itl_dist.InfiniteOneClassSVM(n_centers=48, max_iter=20).fit(X[70:])
+    X.loc[:3, "constant"], X.loc[4:20, "open"] = 2.0, 0.25
+    assert_close(run(to_onnx(model._stored()).content, X)["score"][:, 0], model.score_samples(X))
 
 
 @pytest.mark.parametrize("labels", [(False, True), (3, 7), (0.5, 1.5)])
