@@ -20,7 +20,7 @@ from itl_dist.model.kernel_model import KernelModel
 from itl_dist.model.steps.base import Pipeline, Step
 
 TOLERANCE = 1e-4
-"""How far a file's curves may lie from the model's, whose unit is the target's deviation."""
+"""How far a file's curves may lie from the model's, on the standardised scale of the fit."""
 _REFUSALS_TRIED = 8
 _ANSWERS = 2**22
 """With very many levels, fewer rows are compared."""
@@ -28,7 +28,7 @@ _ANSWERS = 2**22
 
 @dataclass(frozen=True, eq=False)
 class _Moved(Step):
-    """Move every value up or down by `TOLERANCE` times 1, its size or its curve's median size.
+    """Move each value v up or down by `TOLERANCE` × max(1, |v|, the median |v| of its curve).
 
     Large coefficients that cancel magnify the model's own rounding in float32. As a first step, it
     measures that against the kernel model ``in_float64``, and moves by a few times as much more.

@@ -53,30 +53,28 @@ def encode(encoder: Encoder, missing: Sequence[str]) -> Encoded:
     blank = infinite
     for word in missing:
         blank = blank | raw.equals(np.array([_code(it, word, "number") for it in columns]))
-    values = where(blank, np.nan, raw)
+    X = _matrix(encoder, where(blank, np.nan, raw), missing)
+    new = np.array([len(it.known) if it.kind == "category" else np.nan for it in columns], float)
+    return Encoded(inputs, X, infinite.any(), raw.equals(new).astype(np.int64).sum())
 
-    main, further, places = encoder.main_fields, [], list(encoder.main_fields)
-    changed, limits = {}, input_limits(encoder)
-    for k, column in enumerate(columns):
+
+def _matrix(encoder: Encoder, values: Tensor, missing: Sequence[str]) -> Tensor:
+    """The screened fields, for the columns' numbers, seconds or `_positions` (n, columns)."""
+    count, limits = len(encoder.columns), input_limits(encoder)
+    # Main fields are screened. Those of plain numbers are the values as they stand.
+    mains, main_sources = [values], np.arange(count)
+    others: dict[int, Tensor] = {}
+    for k, column in enumerate(encoder.columns):
         if column.kind == "number" and column.codes is None:
             continue
-        fields = _fields(column, values.columns([k]), limits[k], missing)
-        own = 2 * (column.kind == "timestamp")
-        changed[k] = fields[own]
-        further += fields[:own] + fields[own + 1 :]
-        places += [main[k] - own + j for j in range(len(fields)) if j != own]
-    sources = np.arange(len(columns))
-    sources[list(changed)] = len(columns) + np.arange(len(changed))
-    screened = _screen(
-        encoder.extents, columns, hstack([values, *changed.values()]).columns(sources)
-    )
-    new = np.array([len(it.known) if it.kind == "category" else np.nan for it in columns], float)
-    return Encoded(
-        inputs,
-        hstack([screened, *further]).columns(np.argsort(places)),
-        infinite.any(),
-        raw.equals(new).astype(np.int64).sum(),
-    )
+        main = encoder.main_fields[k]
+        first = main - 2 * (column.kind == "timestamp")
+        fields = dict(enumerate(_fields(column, values.columns([k]), limits[k], missing), first))
+        main_sources[k] = count + len(mains) - 1
+        mains.append(fields.pop(main))
+        others |= fields
+    screened = _screen(encoder.extents, encoder.columns, hstack(mains).columns(main_sources))
+    return hstack([screened, *others.values()]).columns(np.argsort([*encoder.main_fields, *others]))
 
 
 def input_limits(encoder: Encoder) -> Array:

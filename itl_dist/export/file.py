@@ -12,6 +12,9 @@ from itl_dist.export.model import PREDICTIONS, model_graph
 from itl_dist.inference.predictor import MAX_COLUMNS, check_levels
 from itl_dist.model.fitted import Fitted, Model
 
+_OLDEST_RUNTIME = 1, 25
+"""Earlier releases can hang when they load deep trees that split on sets of categories."""
+
 
 @dataclass(frozen=True)
 class OnnxFile:
@@ -28,11 +31,16 @@ def require_extra() -> None:
     """Raise an error that says what to install, unless a file can be made and checked."""
     try:
         import onnx  # noqa: F401
-        import onnxruntime  # noqa: F401
+        import onnxruntime
     except ImportError as error:
         raise ItlError(
             f"exporting needs the package {error.name}: install itl-dist with its extra [onnx]"
         ) from None
+    if tuple(map(int, onnxruntime.__version__.split(".")[:2])) < _OLDEST_RUNTIME:
+        raise ItlError(
+            f"onnxruntime {onnxruntime.__version__} is too old to check a file: install itl-dist "
+            "with its extra [onnx]"
+        )
 
 
 def to_onnx(model: Fitted, levels: ArrayLike | None = None) -> OnnxFile:

@@ -72,6 +72,12 @@ def test_the_extra_is_named(package, itl, released, tmp_path, monkeypatch):
     assert f"needs the package {package}: install itl-dist with its extra [onnx]" in error
 
 
+def test_an_old_runtime_is_refused(itl, released, tmp_path, monkeypatch):
+    monkeypatch.setattr(check.onnxruntime, "__version__", "1.24.4")
+    error = itl(f"export {released}/svr --out {tmp_path}/model.onnx", fails=True)[1]
+    assert "onnxruntime 1.24.4 is too old" in error
+
+
 def test_the_configs_section():
     section = Export.model_validate({"out": "s3://models/v{version}.onnx", "levels": 0.9})
     assert (section.path(12), section.levels) == ("s3://models/v12.onnx", [0.9])
