@@ -96,7 +96,7 @@ def rows_in_another_leaf(model: Model, inputs: dict[str, np.ndarray], X: np.ndar
     for part in model.kernel.basis.parts:
         if isinstance(part, PartitionBasis):
             outputs = {"leaves": leaves_of(part, encoded.X)}
-            content = serialize(encoded.inputs, outputs, {"leaves": len(part.leaf_counts)}, {})
+            content = serialize(encoded.inputs, outputs, {"leaves": part.leaf_counts.shape}, {})
             firsts = np.cumsum(part.leaf_counts) - part.leaf_counts
             found = open_session(content).run(None, inputs)[0] - firsts
             differs |= (found != part.features(X, "float32").T).any(axis=1)

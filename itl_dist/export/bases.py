@@ -5,14 +5,19 @@ import functools
 import numpy as np
 
 from itl_dist._util.records import Array
+from itl_dist.export.columns import column_product
+from itl_dist.export.curves import Curves
 from itl_dist.export.dispatch import Dispatcher
 from itl_dist.export.embedding import embed
+from itl_dist.export.forest import spread_product, votes_product
 from itl_dist.export.graph import Tensor, affine, filled, full, integers, op, take, where
 from itl_dist.export.kernels import kernel_values, typicality
 from itl_dist.export.network import network_product
 from itl_dist.export.trees import assign_bins, leaves_of
 from itl_dist.model.bases.category import CategoryBasis
+from itl_dist.model.bases.columns import ColumnBasis
 from itl_dist.model.bases.dense import FourierBasis, LinearBasis, NystromBasis
+from itl_dist.model.bases.forest import ForestSpread, ForestVotes
 from itl_dist.model.bases.isolation import IsolationBasis
 from itl_dist.model.bases.levels import LevelBasis
 from itl_dist.model.bases.monotone import MonotoneBasis
@@ -23,10 +28,13 @@ from itl_dist.model.kernel_model import KernelModel
 part_product: Dispatcher[Tensor] = Dispatcher("kernel part", "features")
 """``(part, X, coefficients)`` gives Φ(x) W (n, r), for the part's rows of W."""
 
-on_grid: Dispatcher[tuple[Tensor, Array]] = Dispatcher("level basis", "__call__")
-"""``(level_basis, kernel, X)`` gives Φ(x) W Ψᵀ (n, G) and b (G,) on the kernel model's grid."""
+on_grid: Dispatcher[tuple[Curves, Array]] = Dispatcher("level basis", "__call__")
+"""``(level_basis, kernel, X)`` gives the curves Φ(x) W Ψᵀ and b (G,) on the kernel model's grid."""
 
 part_product.register(NetworkBasis)(network_product)
+part_product.register(ColumnBasis)(column_product)
+part_product.register(ForestVotes)(votes_product)
+part_product.register(ForestSpread)(spread_product)
 
 
 def input_product(kernel: KernelModel, X: Tensor, columns: Array) -> Tensor:
@@ -41,10 +49,15 @@ def input_product(kernel: KernelModel, X: Tensor, columns: Array) -> Tensor:
 
 
 @on_grid.register(LevelBasis)
-def _eigenfunctions(basis: LevelBasis, kernel: KernelModel, X: Tensor) -> tuple[Tensor, Array]:
+def _eigenfunctions(basis: LevelBasis, kernel: KernelModel, X: Tensor) -> tuple[Curves, Array]:
     features, bias = kernel.level_terms(kernel.task.unwarp(kernel.anchors.grid))
-    used = np.union1d([0], np.flatnonzero(features.any(axis=0)))  # The others are padding.
-    return input_product(kernel, X, used) @ features[:, used].T, bias
+
+    def points(j: Array) -> Tensor:
+        # The others are padding, or the hat functions of other levels.
+        used = np.flatnonzero(features[j].any(axis=0)) if features[j].any() else np.zeros(1, int)
+        return input_product(kernel, X, used) @ features[np.ix_(j, used)].T
+
+    return Curves(kernel.anchors.grid, points), bias
 
 
 def _leaf_sum(leaves: Tensor, coefficients: Array, ordered: bool = False) -> Tensor:

@@ -3,7 +3,7 @@
 Unless a function says otherwise, a tensor is a matrix with one row for each input row.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +17,10 @@ _PRODUCT_WIDTH = 128
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tensor:
-    """An output of the ``operator``. Equal expressions are written and computed only once."""
+    """An output of the ``operator``. Equal expressions are written and computed only once.
+
+    ``derived`` keeps expressions of this tensor that are slow to build, for a second use.
+    """
 
     operator: str
     dtype: np.dtype[Any]
@@ -25,6 +28,7 @@ class Tensor:
     attributes: Mapping[str, Any] = field(default_factory=dict)
     output: int = 0
     output_count: int = 1
+    derived: dict[Hashable, "Tensor"] = field(default_factory=dict)
 
     __array_ufunc__ = None  # NumPy then leaves `array + tensor` to this class.
 

@@ -14,15 +14,15 @@ from itl_dist.data.encoder import Column, Encoder
 from itl_dist.data.extents import PLAUSIBLE_DAYS
 from itl_dist.export.encoder import input_limits
 from itl_dist.export.times import DAY_SECONDS, clock_changes
-from itl_dist.model.fitted import Model
+from itl_dist.model.fitted import Fitted
 
 _ROWS, _CELLS = 3000, 2**21
 _NEW_CATEGORY = "\N{SECTION SIGN} a new value"
 
 
-def check_inputs(model: Model) -> dict[str, Array]:
+def check_inputs(fitted: Fitted) -> dict[str, Array]:
     """A file's inputs, each (n, 1). They are the same on every call."""
-    encoder, rng = model.encoder, np.random.default_rng(0)
+    model, encoder, rng = fitted.model, fitted.inputs, np.random.default_rng(0)
     width, limits = len(encoder.columns), input_limits(encoder)
     count = min(_ROWS, _CELLS // width)
     background = model.example() if model.background is None else model.background
@@ -35,7 +35,7 @@ def check_inputs(model: Model) -> dict[str, Array]:
     for k, column in enumerate(encoder.columns):
         field = int(encoder.main_fields[k])
         values = _raw_values(column, X, field)
-        usual, rare = _odd_values(model, k, limits[k], rng)
+        usual, rare = _odd_values(fitted, k, limits[k], rng)
         drawn = rng.choice(np.concatenate([usual, rare]), count)
         cells = np.flatnonzero(odd[:, k])
         drawn[cells[::4]] = np.resize(usual, len(cells[::4]))
@@ -71,9 +71,9 @@ def _raw_values(column: Column, X: Array, field: int) -> Array:
     return np.asarray(labels[codes.astype(np.intp)])
 
 
-def _odd_values(model: Model, k: int, limits: Array, rng: np.random.Generator) -> list[Array]:
+def _odd_values(fitted: Fitted, k: int, limits: Array, rng: np.random.Generator) -> list[Array]:
     """For the k-th column, a few values that must be tried, and many to draw from."""
-    encoder = model.encoder
+    encoder = fitted.inputs
     column, field = encoder.columns[k], int(encoder.main_fields[k])
     if column.kind == "category":
         known = column.known.values.take(rng.permutation(len(column.known))[:_ROWS])
@@ -81,13 +81,13 @@ def _odd_values(model: Model, k: int, limits: Array, rng: np.random.Generator) -
     finite = limits[np.isfinite(limits)]
     ends = encoder.extents.ranges[k] if encoder.extents else np.full(2, np.inf)
     spread = rng.uniform(ends[0], ends[1], 32) if np.isfinite(ends).all() else rng.normal(size=32)
-    edges = _edges(model, field)
+    edges = _edges(fitted, field)
     if column.kind == "number":
         far = np.r_[finite, np.nextafter(finite, np.inf), np.nextafter(finite, -np.inf)]
         codes = np.empty(0) if column.codes is None else column.codes
         return [np.r_[np.nan, far], np.r_[spread, edges, np.nextafter(edges, np.inf), codes]]
     far = np.clip(np.r_[finite - 1, finite + 1], *PLAUSIBLE_DAYS)
-    hours = _edges(model, field - 2)
+    hours = _edges(fitted, field - 2)
     days = np.r_[spread, np.ceil(edges), np.floor(rng.choice(spread, len(hours))) + hours / 24]
     seconds = np.rint(days * DAY_SECONDS)
     if column.zone:
@@ -95,10 +95,14 @@ def _odd_values(model: Model, k: int, limits: Array, rng: np.random.Generator) -
     return [np.r_[np.nan, np.rint(far * DAY_SECONDS)], np.r_[seconds, seconds - 1]]
 
 
-def _edges(model: Model, field: int) -> Array:
-    """The values of a field at which some part's bins change."""
+def _edges(fitted: Fitted, field: int) -> Array:
+    """The values of a field at which some part's bins change, and some at which a forest splits."""
     found = [np.empty(0)]
-    for part in model.kernel.basis.parts:
+    for part in (part for model in fitted.models for part in model.kernel.basis.parts):
+        if forest := getattr(part, "forest", None):
+            # A row seldom meets a deep split, but it meets every root.
+            roots = forest.roots[forest.fields[forest.roots] == field]
+            found.append(forest.thresholds[roots].astype(float) + forest.origins[field])
         if bins := getattr(part, "bins", None):
             fields = getattr(part, "fields", np.arange(len(bins.missing)))
             found += [

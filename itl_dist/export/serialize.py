@@ -25,10 +25,10 @@ _MAX_BYTES = 2**31 - 2**20
 def serialize(
     inputs: Mapping[str, Tensor],
     outputs: Mapping[str, Tensor],
-    widths: Mapping[str, int],
+    shapes: Mapping[str, tuple[int, ...]],
     metadata: Mapping[str, str],
 ) -> bytes:
-    """A file with inputs (n, 1), and outputs (n, width)."""
+    """A file with inputs (n, 1), and outputs (n, *shape)."""
     prefix = "_"
     while any(name.startswith(prefix) for name in inputs):  # Columns may have any name.
         prefix += "_"
@@ -36,7 +36,7 @@ def serialize(
     writer = _Writer(names, {tensor: name for name, tensor in inputs.items()})
     graph = writer.graph(
         [_described(name, tensor, ["rows", 1]) for name, tensor in inputs.items()],
-        [(_described(name, it, ["rows", widths[name]]), it) for name, it in outputs.items()],
+        [(_described(name, it, ["rows", *shapes[name]]), it) for name, it in outputs.items()],
     )
     model = helper.make_model(
         graph,

@@ -1,6 +1,7 @@
 """Each task's curves, its answers at levels, and the further answers that it declares."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -8,24 +9,29 @@ from itl_dist._util.records import Array
 from itl_dist.export.curves import Curves, decode
 from itl_dist.export.dispatch import Dispatcher
 from itl_dist.export.embedding import embed
-from itl_dist.export.graph import Tensor, finite_columns, maximum, op, take, where
+from itl_dist.export.graph import Tensor, finite_columns, hstack, maximum, op, take, where
 from itl_dist.export.kernels import squared_distances
 from itl_dist.export.maps import interp
 from itl_dist.export.steps.base import curve_step
 from itl_dist.model.bases.dense import NystromBasis
 from itl_dist.model.fitted import Model
 from itl_dist.model.tasks.base import Task
+from itl_dist.model.tasks.classes import ManyClassTask
 from itl_dist.model.tasks.cost import LARGEST_ODDS, CostTask, OddsMap
 from itl_dist.model.tasks.expectile import ExpectileTask
+from itl_dist.model.tasks.lasso import LassoTask
 from itl_dist.model.tasks.level_set import DISTANT, FAINT, LevelSetTask, ShareMap
 from itl_dist.model.tasks.regression import RegressionTask
 from itl_dist.model.tasks.svr import SVRTask
 
 task_curves: Dispatcher[Curves] = Dispatcher("task", "curves")
-"""``(task, grid, h, bias)``, as `Task.curves`."""
+"""``(task, h, bias)``, as `Task.curves`. h brings the grid."""
 
 task_answer: Dispatcher[Tensor] = Dispatcher("task", "answer")
 """``(task, curves, levels)`` gives the predictions (n, k), as `Task.answer`."""
+
+LOG_PROBABILITIES, PROBABILITIES = "log_probabilities", "probabilities"
+"""A classifier declares the first. A file gives the second instead, as `predict_proba` does."""
 
 FurtherAnswer = Callable[[Model, Tensor, Curves], Tensor]
 
@@ -39,22 +45,28 @@ def further_answer(cls: type[Task], name: str) -> Callable[[FurtherAnswer], Furt
 
 
 def further_answers(task: Task) -> dict[str, FurtherAnswer]:
-    """Those of the answers that a task declares which a file can give."""
+    """Those of the answers that a task declares which a file can give, by their outputs' names."""
     owner = next(base for base in type(task).__mro__ if "answers" in vars(base))
-    return {it: FURTHER_ANSWERS[owner, it] for it in task.answers if (owner, it) in FURTHER_ANSWERS}
+    return {
+        PROBABILITIES if name == LOG_PROBABILITIES else name: FURTHER_ANSWERS[owner, name]
+        for name in task.answers
+        if (owner, name) in FURTHER_ANSWERS
+    }
 
 
 # Regression.
 
 
 @task_curves.register(Task)
-def _rearranged(task: Task, grid: Array, h: Tensor, bias: Array) -> Curves:
-    return Curves.of(grid, h + bias).rearranged()
+def _rearranged(task: Task, h: Curves, bias: Array) -> Curves:
+    return Curves.of(h.grid, h.values + bias).rearranged()
 
 
 @task_curves.register(SVRTask)
-def _unordered(task: SVRTask, grid: Array, h: Tensor, bias: Array) -> Curves:
-    return Curves.of(grid, h + bias)
+@task_curves.register(LassoTask)
+@task_curves.register(ManyClassTask)
+def _unordered(task: Task, h: Curves, bias: Array) -> Curves:
+    return Curves(h.grid, lambda j: h.points(j) + bias[j])
 
 
 @task_answer.register(RegressionTask)
@@ -76,6 +88,19 @@ def _running_maximum(y: Tensor, levels: Array) -> Tensor:
 @further_answer(ExpectileTask, "mean")
 def _mean(model: Model, X: Tensor, curves: Curves) -> Tensor:
     return task_answer(model.task, curves, np.array([0.5]))
+
+
+# The LASSO.
+
+
+@task_answer.register(LassoTask)
+def _on_path(task: LassoTask, curves: Curves, levels: Array) -> Tensor:
+    return curves.at(levels)
+
+
+@further_answer(LassoTask, "mean")
+def _at_default_level(model: Model, X: Tensor, curves: Curves) -> Tensor:
+    return curves.at(np.array([model.task.default_level]))
 
 
 # Costs.
@@ -102,6 +127,32 @@ def _probability(model: Model, X: Tensor, curves: Curves) -> Tensor:
     return 1 / (op("Exp", -_log_odds(curves)) + 1)
 
 
+@further_answer(CostTask, LOG_PROBABILITIES)
+def _both_probabilities(model: Model, X: Tensor, curves: Curves) -> Tensor:
+    odds = _log_odds(curves)
+    return _sorted_by_label(model.task, 1 / (op("Exp", hstack([odds, -odds])) + 1))
+
+
+def _sorted_by_label(task: Any, values: Tensor) -> Tensor:
+    """Values (n, classes) in the order of ``classes_``, for that of the task's labels."""
+    return values.columns(np.argsort(np.array(task.labels)))
+
+
+# Many classes.
+
+
+@task_answer.register(ManyClassTask)
+def _most_probable(task: ManyClassTask, curves: Curves, levels: Array) -> Tensor:
+    best = op("ArgMax", curves.values, dtype=np.int64, axis=1)
+    return take(np.array(task.labels), hstack([best] * len(levels)))
+
+
+@further_answer(ManyClassTask, LOG_PROBABILITIES)
+def _softmax(model: Model, X: Tensor, curves: Curves) -> Tensor:
+    odds = op("Exp", curves.values - curves.values.max())
+    return _sorted_by_label(model.task, odds / odds.sum())
+
+
 # Level sets.
 
 
@@ -113,9 +164,9 @@ def _turning_point(curves: Curves) -> Tensor:
 
 
 @task_curves.register(LevelSetTask)
-def _log_ratios(task: LevelSetTask, grid: Array, h: Tensor, bias: Array) -> Curves:
+def _log_ratios(task: LevelSetTask, h: Curves, bias: Array) -> Curves:
     threshold = np.maximum(-bias, FAINT * np.abs(bias).max() or 1.0)
-    ratio = maximum(h / threshold, FAINT)
+    grid, ratio = h.grid, maximum(h.values / threshold, FAINT)
     values = where(ratio.max() <= FAINT, grid - DISTANT, -op("Log", ratio))
     return Curves.of(grid, values).rearranged()
 

@@ -9,10 +9,10 @@ from itl_dist._util.records import Array
 from itl_dist.export.graph import Tensor, filled, op
 from itl_dist.model.bases.partition import Bins, PartitionBasis
 
-_AT_MOST, _BELOW, _MEMBER = 0, 1, 6
+AT_MOST, _BELOW, _MEMBER = 0, 1, 6
 
 
-def _ensemble(
+def ensemble(
     x: Tensor, roots: Array, children: Array, leaf_trees: Array, leaves: Array, **splits: Any
 ) -> Tensor:
     """The value (n, trees) in ``leaves`` that each row reaches in each tree.
@@ -53,14 +53,14 @@ def search(x: Tensor, edges: Sequence[Array], firsts: Array, side: str) -> Tenso
         roots[tree] = subtree(tree, int(starts[tree]), int(starts[tree + 1]))
     # A column with no edges still needs a split, both of whose leaves count 0.
     counts = [np.arange(len(column) + 1) if len(column) else np.zeros(2) for column in edges]
-    return _ensemble(
+    return ensemble(
         x,
         roots,
         children,
         np.repeat(np.arange(len(edges)), sizes + 1),
         np.concatenate(counts) + np.repeat(firsts, sizes + 1),
         nodes_featureids=np.repeat(np.arange(len(edges)), sizes).tolist(),
-        nodes_modes=np.full(len(children), _AT_MOST if side == "left" else _BELOW, np.uint8),
+        nodes_modes=np.full(len(children), AT_MOST if side == "left" else _BELOW, np.uint8),
         nodes_splits=np.concatenate([it if len(it) else [0] for it in edges]).astype(x.dtype),
     )
 
@@ -83,14 +83,14 @@ def leaves_of(basis: PartitionBasis, X: Tensor) -> Tensor:
     tests = [_test(bits[offset : offset + counts[field]]) for field, offset in distinct]
     thresholds, members, swapped = zip(*(tests[k] for k in test_of.ravel()), strict=True)
     sets = [np.r_[values, np.nan] for values in members if len(values)]
-    return _ensemble(
+    return ensemble(
         assign_bins(basis.bins, X).astype(np.float32),
         basis.starts[:-1],
         np.where(np.array(swapped)[:, None], children[:, ::-1], children),
         np.repeat(trees, basis.leaf_counts),
         np.arange(basis.size),
         nodes_featureids=fields.tolist(),
-        nodes_modes=np.array([_MEMBER if len(it) else _AT_MOST for it in members], np.uint8),
+        nodes_modes=np.array([_MEMBER if len(it) else AT_MOST for it in members], np.uint8),
         nodes_splits=np.array(thresholds, np.float32),
         **({"membership_values": np.concatenate(sets).astype(np.float32)} if sets else {}),
     ).astype(np.int32)

@@ -12,7 +12,7 @@ import pytest
 from pydantic import ValidationError
 
 import itl_dist
-from itl_dist.export import check
+from itl_dist.export import check, tolerance
 from itl_dist.workflows.export import Export
 from tests.export.running import run
 
@@ -60,7 +60,7 @@ def test_bad_requests(arguments, message, itl, released, tmp_path, monkeypatch):
 
 def test_a_failed_check_leaves_the_old_file(itl, released, tmp_path, monkeypatch):
     (out := tmp_path / "model.onnx").write_text("old")
-    monkeypatch.setattr(check, "_nearby_models", lambda model: [model])
+    monkeypatch.setattr(tolerance, "_nearby_models", lambda model: [model])
     assert "is not written" in itl(f"export {released}/rounds --out {out}", fails=True)[1]
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 

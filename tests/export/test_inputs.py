@@ -21,7 +21,7 @@ from tests.export.running import run
 
 
 def evaluate(tensor, placeholders, inputs, width):
-    content = serialize(placeholders, {"out": tensor}, {"out": width}, {})
+    content = serialize(placeholders, {"out": tensor}, {"out": (width,)}, {})
     return open_session(content).run(None, inputs)[0]
 
 
@@ -124,7 +124,13 @@ def test_columns_may_have_any_name(stored, frame):
     names = {"x": "probability", "shop": "_1", "open": "__2", "when": "größe / m²", "till": "valid"}
     expected = run(to_onnx(stored("cost")).content, frame)
     found = run(to_onnx(renamed(stored("cost"), names)).content, frame.rename(columns=names))
-    assert list(found) == ["predictions", "probability_", "valid_", "new_categories"]
+    assert list(found) == [
+        "predictions",
+        "probability_",
+        "probabilities",
+        "valid_",
+        "new_categories",
+    ]
     np.testing.assert_array_equal(found["probability_"], expected["probability"])
 
 
