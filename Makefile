@@ -3,6 +3,7 @@ BIN := .venv/bin
 
 export AWS_EC2_METADATA_DISABLED := true
 export DO_NOT_TRACK := 1
+export ORT_DISABLE_TELEMETRY := 1
 export PREFECT_SERVER_ANALYTICS_ENABLED := false
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/build/minio/bin
 

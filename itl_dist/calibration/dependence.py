@@ -1,8 +1,9 @@
 """The copula of several targets, from where their held-out values lie in their distributions."""
 
 import numpy as np
+from numpy.polynomial.hermite_e import hermevander
 from scipy import stats
-from scipy.special import ndtr, ndtri
+from scipy.special import factorial, ndtr
 
 from itl_dist._util.records import Array
 from itl_dist.model.curves import Curves
@@ -13,16 +14,17 @@ from itl_dist.model.tasks import Task
 _FREEDOMS = np.inf, 20.0, 10.0, 6.0, 4.0, 2.5
 _FEWEST_ROWS, _MOST_ROWS = 100, 5000
 """With all targets, for the degrees of freedom."""
-_POINTS = (np.arange(8) + 0.5) / 8
-_EDGE = 1e-4
+_REACH = 3.7
+_ORDERS = 8
+"""Of the Hermite series by which ties are allowed for."""
+_TIED = 0.05
+"""A target is tied if its values' cells have this much probability on average."""
 
 
 def normal_scores(task: Task, curves: Curves, y: Array) -> Array:
-    """The mean and the variance (2, n) of each target's normal score, which a tie leaves open."""
+    """The least and the greatest normal score (2, n) of each target. They differ at a tie."""
     each = Distributions(curves, task.scale_of(curves))
-    low, high = (ndtr(end(y)).clip(_EDGE, 1 - _EDGE)[:, None] for end in (each.first, each.last))
-    points = ndtri(low + (high - low) * _POINTS)
-    return np.array([points.mean(axis=1), points.var(axis=1)])
+    return np.sort(np.clip([each.first(y), each.last(y)], -_REACH, _REACH), axis=0)
 
 
 def correlations(values: Array) -> Array:
@@ -36,20 +38,40 @@ def correlations(values: Array) -> Array:
     return np.asarray(found)
 
 
-def fit_copula(means: Array, variances: Array) -> TargetCopula:
-    """The copula for `normal_scores` (n, targets), which are NaN where a row lacks a target.
+def _scores_and_series(low: Array, high: Array) -> tuple[Array, Array]:
+    """One target's mean score in each cell, and the Hermite series of that, over its deviation.
 
-    Ties hide part of each score, and to first order weaken a correlation by the roots of the
-    shares that are left.
+    Two such functions of normal scores with the correlation ρ have the correlation Σ a_k b_k ρ^k.
     """
-    hidden = np.ma.masked_invalid(variances).mean(axis=0).filled(0)
-    shown = np.sqrt(np.clip(1 - hidden, 0.1, 1))
-    matrix = np.clip(correlations(means) / np.outer(shown, shown), -1, 1)
+    mass, series = ndtr(high) - ndtr(low), np.eye(_ORDERS)[0]
+    known = ~np.isnan(mass)
+    if not known.any() or mass[known].mean() < _TIED:
+        return (low + high) / 2, series
+    low, high = low - 1e-6, high + 1e-6
+    below, above = (
+        hermevander(it, _ORDERS - 1) * stats.norm.pdf(it)[:, None] for it in (low, high)
+    )
+    means = (below - above) / (ndtr(high) - ndtr(low))[:, None]
+    if (deviation := means[known, 0].std()) < 1e-3:
+        return np.where(known, 0.0, np.nan), series
+    series = means[known, 0] @ means[known] / known.sum() / deviation
+    return means[:, 0], series / np.sqrt(factorial(np.arange(1, _ORDERS + 1)))
+
+
+def fit_copula(low: Array, high: Array) -> TargetCopula:
+    """The copula for `normal_scores` (n, targets), which are NaN where a row lacks a target."""
+    scores, series = map(np.array, zip(*map(_scores_and_series, low.T, high.T), strict=True))
+    means, tried = scores.T, np.linspace(-1, 1, 401)
+    powers = tried[:, None] ** np.arange(1, _ORDERS + 1)
+    matrix = correlations(means)
+    for i, j in zip(*np.triu_indices(len(matrix), 1), strict=True):
+        shown = np.maximum.accumulate(powers @ (series[i] * series[j]))
+        matrix[i, j] = matrix[j, i] = np.interp(matrix[i, j], shown, tried)
     values, vectors = np.linalg.eigh(matrix)
     factor = vectors * np.sqrt(np.maximum(values, 1e-6))
     factor /= np.linalg.norm(factor, axis=1, keepdims=True)
     # Tied scores would pass for a cluster of rows that are never extreme.
-    smooth = hidden < 0.05
+    smooth = ~series[:, 1:].any(axis=1) & np.nan_to_num(means).any(axis=0)
     whole = means[:, smooth][~np.isnan(means[:, smooth]).any(axis=1)][:_MOST_ROWS]
     if len(whole) < _FEWEST_ROWS or smooth.sum() < 2:
         return TargetCopula(factor, np.inf)

@@ -36,6 +36,7 @@ for command in (
     explain.explain,
     explain.rates,
     explain.importance,
+    explain.coefficients,
     forecast.forecast,
     forecast.update,
     backtest.backtest,

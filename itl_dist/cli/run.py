@@ -53,6 +53,8 @@ def run(
         show_version(result.version, notes)
     if result.report:
         notes.print(f"Report: {result.report}")
+    if result.exported:
+        notes.print(f"ONNX file: {result.exported}")
     if result.predictions:
         notes.print(f"Predictions: {result.predictions}")
     print(printable(headline(result)))

@@ -71,8 +71,11 @@ def for_each_target(join: Callable[[Mapping[str, Any]], Any]) -> Callable[[Metho
 def stacked(results: Mapping[str, Any]) -> Any:
     """Arrays, lazy or not, with the targets on their second axis."""
     arrays = list(results.values())
-    options: Any = {"allow_unknown_chunksizes": True} if is_collection(arrays[0]) else {}
-    return np.stack(arrays, axis=1, **options)
+    if not is_collection(arrays[0]):
+        return np.stack(arrays, axis=1)
+    import dask.array as da
+
+    return da.stack(arrays, axis=1, allow_unknown_chunksizes=True)
 
 
 def side_by_side(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:

@@ -42,6 +42,8 @@ def _publish(config: str, result: RunResult) -> None:
         lines.append(f"Report: {result.report}")
     if result.predictions:
         lines.append(f"Predictions: {result.predictions}")
+    if result.exported:
+        lines.append(f"ONNX file: {result.exported}")
     create_markdown_artifact("\n\n".join(map(literal, lines)), artifact_key(config, "verdict"))
     tables = {"scores": summary.score_rows(version), "drift": summary.drift_rows(version)}
     for kind, rows in tables.items():

@@ -155,12 +155,12 @@ def _grows_trees(name: str) -> bool:
 
 def _part(name: str, settings: Settings, task: Task, alone: bool, rows: int) -> Part:
     kind = PARTS[name]
-    if _grows_trees(name) and task.tree_objective != "regression":
+    if _grows_trees(name) and not task.fits_residuals:
         rows //= LABELS_A_ROW
     part = kind(name=name, **{key: getattr(settings, key) for key in kind.setting_names()})
     return replace(
         part.with_defaults(rows, settings.time_column is not None),
-        weight=1.0 if alone else part.weight,
+        weight=1.0 if alone else task.part_weights.get(name, part.weight),
         # Only the smooth level kernel has a first eigenfunction that stands for the height.
         level_weight=part.level_weight if settings.level_kernel == "smooth" else 1.0,
     )

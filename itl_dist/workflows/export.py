@@ -1,37 +1,13 @@
 """Write a stored model, or a registry's version, as an ONNX file."""
 
 from collections.abc import Sequence
-from typing import Annotated
-
-from pydantic import BeforeValidator, field_validator
 
 from itl_dist._util.errors import InputError
 from itl_dist.data.writers.tables import check_output, whole_file
 from itl_dist.export.file import OnnxFile, require_extra, to_onnx
 from itl_dist.storage.registry.resolve import load_current
 from itl_dist.storage.registry.versions import Registry
-from itl_dist.workflows.config.policy import Location, _listed
-from itl_dist.workflows.config.section import Section
-
-SUFFIX = ".onnx"
-
-
-class Export(Section):
-    """The file to write for each promoted version. ``{version}`` in ``out`` becomes its number."""
-
-    out: Location
-    levels: Annotated[list[float], BeforeValidator(_listed)] = []  # noqa: RUF012
-
-    @field_validator("out")
-    @classmethod
-    def _names_a_file(cls, out: str) -> str:
-        if not out.lower().endswith(SUFFIX):
-            raise ValueError(f"it must end in {SUFFIX}")
-        return out
-
-    def path(self, version: int) -> str:
-        """Where this version's file goes."""
-        return self.out.replace("{version}", str(version))
+from itl_dist.workflows.config.policy import ONNX_SUFFIX
 
 
 def export_model(
@@ -43,7 +19,7 @@ def export_model(
     ``levels``, the file answers at the model's usual level.
     """
     require_extra()
-    check_output(out, [location], [SUFFIX])
+    check_output(out, [location], [ONNX_SUFFIX])
     if version is None:
         model = load_current(location)
     elif (registry := Registry.at(location)).exists():

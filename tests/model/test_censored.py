@@ -21,7 +21,7 @@ LINEAR = {"kernel": "linear", **FLAG}
 def model():
     X, y, _, _ = durations(12_000)
     assert 0.38 < X["open"].mean() < 0.44
-    return InfiniteQuantileRegressor(effort="fast", n_jobs=1, **FLAG).fit(X, y)
+    return InfiniteQuantileRegressor(n_jobs=1, **FLAG).fit(X, y)
 
 
 @pytest.mark.filterwarnings("ignore::itl_dist.ItlWarning")

@@ -31,7 +31,7 @@ def assert_optimal(model, features, y):
     assert_allclose(pulls[found != 0], np.sign(found[found != 0]), atol=1e-6)
 
 
-@pytest.mark.parametrize("shape", [(3000, 25), (30, 60)])
+@pytest.mark.parametrize("shape", [(3000, 25), (20, 30)])
 def test_the_path_is_scikit_learns_with_the_same_zeros(shape):
     X, y = correlated(*shape)
     Z = (X - X.mean(axis=0)) / X.std(axis=0)

@@ -13,7 +13,7 @@ import sys, warnings, pandas as pd, itl_dist
 warnings.simplefilter("ignore")
 for name, rows in {"rounds": "rows", "registry": "rows", "forecast": "forecast"}.items():
     itl_dist.load(name).predict(pd.read_parquet(f"{rows}.parquet"))
-heavy = "itl_dist.training", "lightgbm", "prefect", "distributed"
+heavy = "itl_dist.training", "lightgbm", "prefect", "distributed", "onnx"
 print([name for name in sys.modules if name.startswith(heavy)])
 """
 

@@ -67,6 +67,8 @@ class Task(ABC):
         "trend",
     )
     """The parts of the default kernel. A fit leaves out those that do not suit its data."""
+    part_weights: ClassVar[Mapping[str, float]] = {}
+    """The weights that tuning starts from, for the parts whose own do not suit the family."""
     calibration_carries_over: ClassVar[bool] = True
     """Whether a calibration still holds once the model is solved again with more rows."""
     bias_slope: ClassVar[float] = 0.0

@@ -53,7 +53,10 @@ def lasso_path(gram: Array, moments: Array) -> Path:
         column = int(events.argmax())
         if not events[column] > _END * largest:
             knots[0.0] = a
-            return Path(np.array(sorted(knots)), np.array([knots[it] for it in sorted(knots)]))
+            found = np.array([knots[it] for it in sorted(knots)])
+            # A column that only ties with others is left with rounding errors, and no coefficient.
+            found[np.abs(found) < 1e-13 * largest] = 0
+            return Path(np.array(sorted(knots)), found)
         if not signs[column]:
             row = solve_triangular(factor, gram[active, column], lower=True, check_finite=False)
             if (left := gram[column, column] - row @ row) < _COLLINEAR:

@@ -18,7 +18,7 @@ from itl_dist.executors.base import Executor
 from itl_dist.settings import checked
 from itl_dist.workflows.config.cluster import Cluster, open_executor
 from itl_dist.workflows.config.data import Data
-from itl_dist.workflows.config.policy import Gate, Monitoring, Retrain, Schedule, Scoring
+from itl_dist.workflows.config.policy import Export, Gate, Monitoring, Retrain, Schedule, Scoring
 from itl_dist.workflows.config.section import Section
 from itl_dist.workflows.config.yaml_file import read_yaml
 
@@ -32,6 +32,7 @@ _PATHS = {
     "data": ("source", "staging"),
     "score": ("source", "out", "totals", "plan", "orders"),
     "monitor": ("actuals", "predictions", "report"),
+    "export": ("out",),
 }
 _FORECAST_KEYS = {field.name for field in fields(InfiniteForecaster)} - {
     field.name for field in fields(ESTIMATORS["quantile"])
@@ -55,6 +56,7 @@ class Config(Section):
     gate: Gate = Gate()
     score: Scoring | None = None
     monitor: Monitoring | None = None
+    export: Export | None = None
     schedule: Schedule | None = None
 
     @classmethod
@@ -81,6 +83,8 @@ class Config(Section):
             check_kernel(kernel, "model.kernel")
         if config.estimator().time_column is None and config.retrain.window is not None:
             raise InputError("retrain.window: this needs model.time_column")
+        if config.export and config.forecasts:
+            raise InputError("export: a forecaster cannot be exported")
         if config.score and not config.forecasts:
             if config.score.source is None:
                 raise InputError(f"score.source: {_REASONS['missing']}")

@@ -1,4 +1,4 @@
-"""The ``retrain``, ``gate``, ``score``, ``monitor`` and ``schedule`` sections of a config."""
+"""The ``retrain``, ``gate``, ``score``, ``monitor``, ``export`` and ``schedule`` of a config."""
 
 import datetime
 from typing import Annotated, Any, Self
@@ -8,6 +8,8 @@ from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model
 
 from itl_dist.settings import NotNegative, Positive
 from itl_dist.workflows.config.section import Section
+
+ONNX_SUFFIX = ".onnx"
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Location = Annotated[str, Field(min_length=1)]
@@ -124,6 +126,24 @@ class Monitoring(Section):
     max_coverage_error: Share = 0.065
     max_loss_increase: NotNegative = 0.5
     report: Location | None = None
+
+
+class Export(Section):
+    """The file to write for each promoted version. ``{version}`` in ``out`` becomes its number."""
+
+    out: Location
+    levels: Annotated[list[float], BeforeValidator(_listed)] = []
+
+    @field_validator("out")
+    @classmethod
+    def _names_a_file(cls, out: str) -> str:
+        if not out.lower().endswith(ONNX_SUFFIX):
+            raise ValueError(f"it must end in {ONNX_SUFFIX}")
+        return out
+
+    def path(self, version: int) -> str:
+        """Where this version's file goes."""
+        return self.out.replace("{version}", str(version))
 
 
 class Schedule(Section):

@@ -1,6 +1,6 @@
 """One monitoring run, stage by stage."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -24,11 +24,12 @@ from itl_dist.workflows.monitoring.recalibration import recalibrate_current
 from itl_dist.workflows.monitoring.scores import Outcomes, groups, segments
 from itl_dist.workflows.outputs import column_prefixes
 from itl_dist.workflows.retrain.current import Current
+from itl_dist.workflows.retrain.exporting import export_current
 from itl_dist.workflows.retrain.run import Runner
 from itl_dist.workflows.retrain.scoring import VERSION
 from itl_dist.workflows.retrain.stages import RunResult
 
-STAGES = "join", "report", "recalibrate"
+STAGES = "join", "report", "recalibrate", "export"
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,10 @@ def recalibrate(config: Config, runner: Runner) -> RunResult:
         return recalibrate_current(registry, current, joins, window, config.gate)
 
     runner.stage("Recalibrating")
-    return runner.run("recalibrate", stage)
+    result = runner.run("recalibrate", stage)
+    if config.export is None or result.status != "promoted":
+        return result
+    return replace(result, exported=runner.run("export", partial(export_current, config, runner)))
 
 
 def _join(

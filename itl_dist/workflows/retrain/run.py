@@ -11,10 +11,14 @@ from itl_dist._util.locations import refuse_credentials
 from itl_dist._util.notices import Notice
 from itl_dist._util.progress import Monitor
 from itl_dist.data.rows import Source
+from itl_dist.data.writers.tables import check_output
 from itl_dist.executors.base import Executor
+from itl_dist.export.file import require_extra
 from itl_dist.storage.registry.layout import Index
 from itl_dist.storage.registry.versions import Registry
 from itl_dist.workflows.config.file import Config
+from itl_dist.workflows.config.policy import ONNX_SUFFIX
+from itl_dist.workflows.retrain.exporting import export_current
 from itl_dist.workflows.retrain.forecasting import ForecastRun
 from itl_dist.workflows.retrain.scoring import check_scoring, score_current
 from itl_dist.workflows.retrain.stages import Run, RunResult
@@ -32,6 +36,7 @@ STAGES = (
     "promote",
     "report",
     "prune",
+    "export",
     "score",
 )
 
@@ -56,6 +61,9 @@ def registry_of(config: Config) -> Registry:
         refuse_credentials(location)
     if config.score is not None:
         check_scoring(config)
+    if config.export is not None:
+        require_extra()
+        check_output(config.export.path(0), [config.data.source, config.registry], [ONNX_SUFFIX])
     return Registry.at(config.registry)
 
 
@@ -64,10 +72,15 @@ def retrain(
 ) -> RunResult:
     """Fit a candidate unless nothing has changed, and promote it unless the gate rejects it.
 
-    Whatever the outcome, the version that is then current predicts the ``score`` section's rows.
+    Whatever the outcome, the version that is then current is exported, and predicts the rows of
+    the ``score`` section.
     """
     run = (ForecastRun if config.forecasts else Run)(config, registry_of(config), runner, force)
     result = _fit_and_publish(run, runner, executor)
+    try:
+        result = _with_export(config, runner, result)
+    except ItlError as error:
+        raise type(error)(f"{headline(result)} But the export section failed: {error}") from None
     if config.score is None:
         return result
     if result.current is None:
@@ -80,6 +93,12 @@ def retrain(
     except ItlError as error:
         raise type(error)(f"{headline(result)} But the score section failed: {error}") from None
     return replace(result, predictions=written)
+
+
+def _with_export(config: Config, runner: Runner, result: RunResult) -> RunResult:
+    if config.export is None or result.current is None:
+        return result
+    return replace(result, exported=runner.run("export", partial(export_current, config, runner)))
 
 
 def _fit_and_publish(run: Run, runner: Runner, executor: Executor | None) -> RunResult:

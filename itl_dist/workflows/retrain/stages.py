@@ -60,6 +60,7 @@ class RunResult:
     version: Version
     report: str | None = None
     predictions: str | None = None
+    exported: str | None = None
 
     @classmethod
     def of(
