@@ -55,14 +55,22 @@ def rows_table(predictor: Predictor, rows: list[Any], optional: Sequence[str] = 
     inputs = list(zip(columns, zip(*_in_order(rows, schema.inputs), strict=True), strict=True))
     if faults := [fault for pair in inputs if (fault := _first_fault(*pair, schema))]:
         raise min(faults, key=lambda fault: fault.row or 0)
-    table = {column.name: _to_arrow(column, values, schema) for column, values in inputs}
+    table = {column.name: _as_given(column, values, schema) for column, values in inputs}
     keys = list(dict.fromkeys(key for row in rows for key in row))
     for name, key in match_names(keys, optional).items():
         if not match_names(schema.inputs, [name]):
             values = [row.get(key) for row in rows]
             kind: Kind = "number" if set(map(type, values)) <= _NUMBERS else "category"
-            table[name] = _to_arrow(Column(name, kind), values, schema)
+            table[name] = _as_given(Column(name, kind), values, schema)
     return pa.table(table)
+
+
+def _as_given(column: Column, values: Sequence[Any], schema: Schema) -> pa.ChunkedArray:
+    """Whole numbers stay so, even as categories, since totals are named and sorted by them."""
+    whole = all(type(value) is int and abs(value) < 2**63 for value in values)
+    if whole and not schema.missing:
+        return pa.chunked_array([values], pa.int64())
+    return _to_arrow(column, values, schema)
 
 
 def _fails_by(predictor: Predictor, columns: list[pa.ChunkedArray], row: int) -> bool:

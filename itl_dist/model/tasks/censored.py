@@ -59,6 +59,7 @@ class CensoredTask(QuantileTask):
         "linear",
         "trend",
     )
+    part_weights: ClassVar[Mapping[str, float]] = {"partition": 0.25}
     loss_label: ClassVar[str] = "censored pinball loss"
     pictures: ClassVar[tuple[str, ...]] = ("survival",)
     censored_column: str | int | None = None
