@@ -49,6 +49,10 @@ nav:
   - How-to:
       - Models:
           - how-to/tasks.md
+          - how-to/censored.md
+          - how-to/classes.md
+          - how-to/targets.md
+          - how-to/lasso.md
           - how-to/calibration.md
           - how-to/weights.md
           - how-to/monotone.md
@@ -65,6 +69,7 @@ nav:
           - how-to/operations.md
           - how-to/monitoring.md
           - how-to/serving.md
+          - how-to/export.md
   - Background:
       - background/method.md
       - background/families.md
@@ -82,6 +87,7 @@ nav:
           - reference/api/cost.md
           - reference/api/level-set.md
           - reference/api/svr.md
+          - reference/api/lasso.md
           - reference/api/forecaster.md
           - reference/api/load.md
           - reference/api/reports.md

@@ -2,5 +2,5 @@
 data: {source: payments.csv, target: outcome}
 model:
   task: cost
-  positive_class: fraud  # The class that is flagged. The target has exactly two.
+  positive_class: fraud  # Of two classes, the one that is flagged.
 registry: models/cost

@@ -56,7 +56,7 @@ def judge(family: str, model: InfiniteEstimator) -> tuple[str, float]:
 
 def run(args: Namespace) -> None:
     """Print each family's passes, its time over the first family's, and its accuracy."""
-    families = [name for name in ESTIMATORS if not args.sets or name in args.sets]
+    families = [name for name in args.sets or ESTIMATORS if name in ESTIMATORS and name != "lasso"]
     X, y, _, _ = simulate(args.rows or 2_000_000, 0)
     title = f"{len(X):,} rows on {args.workers} Dask workers"
     header(title, "Family", "Solver", "Passes", "Seconds", "Time ratio", "Measure", "Value")

@@ -69,6 +69,7 @@ def fitted():
     yield "svr", itl_dist.InfiniteSVR(**SMALL).fit(X, y), [0, 0.2]
     yield from fitted_to_shapes(*simulate(6000, 5))
     yield from fitted_to_sizes()
+    yield from fitted_to_other_targets(X, y)
 
 
 def fitted_to_shapes(X, y):
@@ -101,6 +102,18 @@ def fitted_to_sizes():
         kernel="linear", network_share=0.5, validation_fraction=0, effort="fast", **SMALL
     )
     yield "wide", wide.fit(widened(X[:600]), y[:600]), SHARES
+
+
+def fitted_to_other_targets(X, y):
+    """Models of a censored target, of many classes and of several targets, and a LASSO."""
+    Quantile, waves = itl_dist.InfiniteQuantileRegressor, np.sin(np.outer(X["years"], [20, 30]))
+    censored = Quantile(censored_column="short", **SMALL)
+    yield "censored", censored.fit(X.assign(short=X["till"] < 12), np.exp(y)), SHARES
+    labels = np.array(["a", "b", "c", "é"])[(waves > 0) @ [1, 2]]
+    classifier = itl_dist.InfiniteCostClassifier(effort="fast").fit(X[:250], labels[:250])
+    yield "classes", classifier.calibrate(X[250:], labels[250:], by="open"), [0]
+    yield "targets", Quantile(effort="fast").fit(X[:250], waves[:250]), SHARES
+    yield "lasso", itl_dist.InfiniteLasso().fit(X, y), SHARES
 
 
 def widened(X):
@@ -138,6 +151,7 @@ def questions(estimator, levels):
     """The methods to call, and their arguments after X."""
     asked = {"predict": [levels], "predict_raw": [levels], "predict_interval": [0.8], "cdf": [1.0]}
     asked |= {name: [] for name in ("predict_mean", "predict_proba", "decision_function")}
+    asked |= {"predict_set": [0.9]} | ({"predict_raw": []} if levels == [0] else {})
     return {name: arguments for name, arguments in asked.items() if hasattr(estimator, name)}
 
 
