@@ -57,9 +57,9 @@ def _export_target(
     from itl_dist.export.file import to_onnx
     from itl_dist.storage.registry.resolve import load_current
     from itl_dist.storage.registry.versions import Registry
-    from itl_dist.workflows.export import SUFFIX
+    from itl_dist.workflows.config.policy import ONNX_SUFFIX
 
-    check_output(out, [location], [SUFFIX])
+    check_output(out, [location], [ONNX_SUFFIX])
     if version is None:
         model = load_current(location)
     elif (registry := Registry.at(location)).exists():

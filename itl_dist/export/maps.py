@@ -69,15 +69,17 @@ def position_in(keys: Array, x: Tensor) -> Tensor:
     return where(take(np.r_[keys, np.nan], found).equals(x), found, len(keys))
 
 
-def smooth(function: Callable[[Array], Array], x: Tensor, low: float, high: float) -> Tensor:
+def smooth(
+    function: Callable[[Array], Array], x: Tensor, low: float, high: float, pieces: int = _PIECES
+) -> Tensor:
     """A smooth NumPy ``function`` at x from ``low`` to ``high``, as piecewise polynomials.
 
     This is for functions that ONNX lacks, or that runtimes have only in float32.
     """
-    width, nodes = (high - low) / _PIECES, np.polynomial.chebyshev.chebpts1(_DEGREE + 1) / 2
-    middles = low + width * (np.arange(_PIECES) + 0.5)
+    width, nodes = (high - low) / pieces, np.polynomial.chebyshev.chebpts1(_DEGREE + 1) / 2
+    middles = low + width * (np.arange(pieces) + 0.5)
     terms = np.polyfit(nodes, function(middles + width * nodes[:, None]), _DEGREE)
-    piece = find_piece(np.linspace(low, high, _PIECES + 1), x)
+    piece = find_piece(np.linspace(low, high, pieces + 1), x)
     offset, total = (x - take(middles, piece)) * (1 / width), take(terms[0], piece)
     for term in terms[1:]:
         total = total * offset + take(term, piece)

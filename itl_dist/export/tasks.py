@@ -10,12 +10,14 @@ from itl_dist.export.curves import Curves, decode
 from itl_dist.export.dispatch import Dispatcher
 from itl_dist.export.embedding import embed
 from itl_dist.export.graph import Tensor, finite_columns, hstack, maximum, op, take, where
+from itl_dist.export.hazards import quantiles
 from itl_dist.export.kernels import squared_distances
 from itl_dist.export.maps import interp
 from itl_dist.export.steps.base import curve_step
 from itl_dist.model.bases.dense import NystromBasis
 from itl_dist.model.fitted import Model
 from itl_dist.model.tasks.base import Task
+from itl_dist.model.tasks.censored import CensoredTask
 from itl_dist.model.tasks.classes import ManyClassTask
 from itl_dist.model.tasks.cost import LARGEST_ODDS, CostTask, OddsMap
 from itl_dist.model.tasks.expectile import ExpectileTask
@@ -88,6 +90,12 @@ def _running_maximum(y: Tensor, levels: Array) -> Tensor:
 @further_answer(ExpectileTask, "mean")
 def _mean(model: Model, X: Tensor, curves: Curves) -> Tensor:
     return task_answer(model.task, curves, np.array([0.5]))
+
+
+@task_curves.register(CensoredTask)
+def _from_hazards(task: CensoredTask, h: Curves, bias: Array) -> Curves:
+    anchors = task.intervals.anchors
+    return Curves.of(h.grid, quantiles(task.intervals, h.points(anchors) + bias[anchors], h.grid))
 
 
 # The LASSO.

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 import itl_dist
 from itl_dist.export import check, tolerance
-from itl_dist.workflows.export import Export
+from itl_dist.workflows.config.policy import Export
 from tests.export.running import run
 
 PAGE = Path(__file__).parents[2] / "docs/how-to/export.md"

@@ -13,10 +13,13 @@ import itl_dist
 from itl_dist._util.errors import InputError, ItlError
 from itl_dist.data.rows import Rows
 from itl_dist.export import forest as exported_forest
+from itl_dist.export import hazards
 from itl_dist.export.bases import part_product
 from itl_dist.export.check import open_session
 from itl_dist.export.curves import Curves
 from itl_dist.export.file import to_onnx
+from itl_dist.export.graph import placeholder
+from itl_dist.export.serialize import serialize
 from itl_dist.export.steps.base import apply_step
 from itl_dist.export.tasks import task_answer
 from itl_dist.inference.classes import probabilities
@@ -26,6 +29,7 @@ from itl_dist.model.bases.forest import ForestSpread, ForestVotes
 from itl_dist.model.steps.base import Groups
 from itl_dist.model.steps.classes import GroupLogits, LogitMap
 from itl_dist.model.tasks.classes import ManyClassTask
+from itl_dist.model.tasks.hazards import Intervals
 from itl_dist.storage.models import save_model
 from itl_dist.training.stacking.forest import grow_forest
 from tests.export.running import run
@@ -225,3 +229,30 @@ def test_one_target_alone(joint, rows, itl, released, tmp_path):
         (f"{released}/registry --version 2", "'warm' is not one of the targets"),
     ]:
         assert message in itl(f"export {model} --target warm --out {out}", fails=True)[1]
+
+
+# Censored targets.
+
+
+def test_a_censored_model_needs_no_flag(rows):
+    X, y = forms.durations(300)[:2]
+    model = itl_dist.InfiniteQuantileRegressor(censored_column="open", **LINEAR).fit(X, y)
+    found = run(to_onnx(model._stored(), LEVELS).content, rows)["predictions"]
+    assert_allclose(found, model.predict(rows, LEVELS), 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize("count", [1, 2, 49])
+def test_quantiles_of_extreme_hazards(count):
+    rng, grid = np.random.default_rng(0), np.linspace(-3.6, 3.6, 49)
+    intervals = Intervals(np.sort(rng.normal(size=count + 1)), np.arange(count))
+    logits = rng.normal(size=(600, count)) * rng.uniform(0, 8, (600, 1))
+    logits += np.linspace(-30, 30, 600)[:, None]
+    given = placeholder("logits", float).reshape(-1, count)
+    outputs = {
+        "z": hazards.normal_scores(hazards.cumulative_hazards(given), count),
+        "u": hazards.quantiles(intervals, given, grid),
+    }
+    content = serialize({"logits": given.inputs[0]}, outputs, {"z": (count,), "u": (49,)}, {})
+    z, u = open_session(content).run(None, {"logits": logits.reshape(-1, 1)})
+    assert_allclose(z, intervals.positions(logits), 0, 1e-7)
+    assert_allclose(u, intervals.quantiles(logits, grid), 0, 1e-5)
