@@ -52,7 +52,7 @@ class Timed:
 def table(
     protocols: Protocols, kind: str, titles: list[str], one: Callable[..., list[Any]]
 ) -> None:
-    """A row for each set: the score that ``one`` gives over the best peer's, and its other cells."""
+    """A row for each set: the score that ``one`` gives over the best peer's, and its cells."""
     header(kind, "Set", "Score", "Over the best peer", *titles)
     ratios = []
     for name, entry in protocols["sets"](kind).items():

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from itl_dist._util.errors import ItlError as ItlError
 from itl_dist._util.errors import ItlWarning as ItlWarning
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 
 if TYPE_CHECKING:
     from itl_dist.estimators import InfiniteCostClassifier as InfiniteCostClassifier

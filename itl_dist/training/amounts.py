@@ -4,7 +4,7 @@ On few rows most of the error is variance, so a fit tunes many small trees besid
 and averages members. On many rows it is bias, so the same time goes to rounds on the workers.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from itl_dist.training.effort import Effort
 from itl_dist.training.split import Split
 
 _FEW_ROWS, _MANY_ROWS = 60_000, 240_000
+_FEW_TARGETS = 4
 _NARROW_FIELDS = 64
 """A wider table costs as much to tune as a longer one."""
 
@@ -46,6 +47,12 @@ class Amounts:
             networks=round(networks),
             network_training=training * (networks / round(networks) if networks else 1),
         )
+
+    def among(self, targets: int, rows: int) -> "Amounts":
+        """The amounts for one of so many targets. On many rows, trees take most of its time."""
+        share = min(_FEW_TARGETS / targets, 1) ** (0.75 * min(rows / _MANY_ROWS * 2, 1))
+        trees = max(round(share * self.first_trees), min(self.first_trees, 16))
+        return replace(self, first_trees=trees)
 
 
 def _rise(ratio: float) -> float:

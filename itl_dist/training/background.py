@@ -22,6 +22,8 @@ _MIXES = 8
 """The best of this many mixes is kept for each row."""
 _FEWEST_ANSWERED, _MOST_CURVES, _MOST_CELLS = 1000, 16_384, 2**21
 """These bound the training rows that are answered, and so the time that it takes."""
+_MANY_FEATURES = 2000
+"""A row takes about eight times as long with so many dense features."""
 
 
 def with_background(model: Model, training: Rows, threads: int) -> Model:
@@ -44,7 +46,9 @@ def _rows_to_answer(model: Model, rows: Rows) -> Rows:
     """All of a few rows. Of many, a weighted sample that favours unusual targets."""
     if not model.task.supervised:  # Scores are bounded, so no few rows can carry their mean.
         return rows[:_FEWEST_ANSWERED]
-    count = max(min(_MOST_CURVES // model.cost, _MOST_CELLS // rows.X.shape[1]), _FEWEST_ANSWERED)
+    dense = sum(part.size for part in model.kernel.basis.parts if not part.sparse)
+    cost = model.cost * (8 if dense > _MANY_FEATURES else 1)
+    count = max(min(_MOST_CURVES // cost, _MOST_CELLS // rows.X.shape[1]), _FEWEST_ANSWERED)
     if len(rows) <= count:
         return rows
     y = observed(rows.y)[:, None]

@@ -102,6 +102,11 @@ def trees_for_outputs(trees: int, outputs: int) -> int:
     return int(trees * min(outputs**0.5, 2))
 
 
+def leaves_for_outputs(trees: int, outputs: int) -> int:
+    """The most leaves of a tree, so that all trees have some four million values between them."""
+    return max(2**22 // (max(trees, outputs) * max(outputs, 8)), 4)
+
+
 # Smooth kernels.
 
 EMBEDDING_ROWS = 50_000

@@ -123,9 +123,8 @@ def fit_several_targets(job: Job) -> JointModel:
 
     def settled(target: _Target) -> Setup:
         # A target's own copy of the sample is made again when its turn comes.
-        return replace(
-            Setup.of(target.job, target.sample(shared), job.solver(), seed), sample=shared
-        )
+        setup = Setup.of(target.job, target.sample(shared), job.solver(), seed)
+        return replace(setup, sample=shared, amounts=setup.amounts.among(len(names), shared.total))
 
     job.monitor.stage("Choosing the kernel")
     setups = list(ordered_map(settled, targets, job.threads))
@@ -139,7 +138,10 @@ def fit_several_targets(job: Job) -> JointModel:
         budget_of_one = TimeBudget(_LOOP_TIME * budget.budget * at_once / len(names))
         solver = replace(setups[k].solver, budget=budget_of_one)
         return _fit_one(
-            replace(setups[k], sample=targets[k].sample(shared), solver=solver), point_models, k
+            replace(setups[k], sample=targets[k].sample(shared), solver=solver),
+            point_models,
+            k,
+            targets[k].positions,
         )
 
     job.monitor.stage(f"Fitting {len(names)} targets")
@@ -194,11 +196,13 @@ def _outputs(rows: int, targets: list[_Target], setups: list[Setup]) -> Array:
     return Y
 
 
-def _fit_one(setup: Setup, shared: PointModels, output: int) -> tuple[Model, Array, Array]:
+def _fit_one(
+    setup: Setup, shared: PointModels, output: int, places: Array
+) -> tuple[Model, Array, Array]:
     """A target's model, and the positions in its sample and the `normal_scores` of some rows."""
     trained = train(setup)
     if not setup.task.constrained:  # Point models keep no order.
-        trained = stacked(setup, trained, shared, QuantileStacking(output))
+        trained = stacked(setup, trained, shared, QuantileStacking(output), places)
     model = Solved.of(setup, trained).finished()
     held, positions = trained.held_out, trained.held_positions
     if held is None:

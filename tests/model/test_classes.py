@@ -166,6 +166,10 @@ def test_a_bad_question_is_told_why(model, ask, words):
     ("y", "settings", "words"),
     [
         (np.arange(100_000), {}, "100,000 classes, and the limit is 500"),
+        (np.tile(["y", "Y", "n"], 9), {}, "both 'Y' and 'y': spell it one way"),
+        (np.tile(["cat", "Cat", "dog", "eel"], 9), {}, "both 'Cat' and 'cat'"),
+        (np.tile(["a", "a ", "b", "c"], 9), {}, "both 'a' and 'a '"),
+        (np.tile(["yes", "no", ""], 9), {}, "holds the blank ''"),
         (np.arange(30) % 3, {"positive_class": 1}, "positive_class is for two classes"),
         (np.arange(30) % 3, {"monotonic_cst": [1]}, "monotonic_cst is for two classes"),
         (np.arange(30) % 3, {"anchors": "sobol"}, "anchors cannot be set"),

@@ -40,10 +40,32 @@ def find_classes(target: pa.ChunkedArray, name: str) -> tuple[tuple[Label, ...],
             f"the target {name!r} has {len(labels):,} classes, and the limit is {MAX_CLASSES}: "
             f"{shown}"
         )
+    if len(labels) > 2:
+        _refuse_misspellings(spellings, name)
     plain = (
         it if isinstance(it, Label) else text for it, text in zip(labels, spellings, strict=True)
     )
     return tuple(plain), tuple(spellings)
+
+
+def _refuse_misspellings(spellings: list[str], name: str) -> None:
+    """Refuse labels that would silently split one class in two, or make a class of blanks.
+
+    Case alone may tell single letters apart, but not words.
+    """
+    if blank := [text for text in spellings if not text.strip()]:
+        raise InputError(
+            f"the target {name!r} holds the blank {blank[0]!r}: make it null, or name it"
+        )
+    trimmed = [text.strip() for text in spellings]
+    folded = [text.casefold() for text in trimmed]
+    keys = folded if len(set(folded)) == 2 or min(map(len, folded)) > 1 else trimmed
+    first: dict[str, str] = {}
+    for key, text in zip(keys, spellings, strict=True):
+        if first.setdefault(key, text) != text:
+            raise InputError(
+                f"the target {name!r} has both {first[key]!r} and {text!r}: spell it one way"
+            )
 
 
 def class_numbers(target: pa.ChunkedArray, name: str, spellings: Sequence[str]) -> Array:

@@ -83,6 +83,10 @@ class TreePart(Part):
             validation = grower.dataset(_with_labels(context, context.validation), data)
         share = context.row_share * len(rows) / len(context.rows)
         leaves = max(round((self.n_leaves or defaults.leaves(len(rows))) * share), 2)
+        if task.tree_outputs > 1:
+            leaves = min(
+                leaves, defaults.leaves_for_outputs(most_trees(context), task.tree_outputs)
+            )
         # Larger trees take smaller steps, and so come closer to a forest. Few take longer ones.
         rate = 0.1 * min(1.0, 1.2 * defaults.leaves(len(rows)) / leaves)
         steps = -(-most_trees(context) // task.tree_outputs)

@@ -7,6 +7,7 @@ from scipy.special import log_softmax
 
 from itl_dist._util.records import Array
 from itl_dist.model.bases.forest import ForestVotes
+from itl_dist.training.effort import EFFORTS
 from itl_dist.training.finish import Solved
 from itl_dist.training.job import Job
 from itl_dist.training.loop import train
@@ -22,17 +23,26 @@ def solve_classes(job: Job, sample: Sample, solver: Solver, seed: int) -> Solved
     setup, rows = Setup.of(job.beside_forest(), sample, solver, seed), sample.rows
     indicators = replace(rows, y=rows.y[:, None] == setup.anchors.grid)
     models = PointModels(indicators, sample.folds, setup.context(rows), job.settings.effort, True)
-    return Solved.of(setup, stacked(setup, train(setup), models, ClassStacking()))
+    stacking = ClassStacking(0.5 / EFFORTS[job.settings.effort].forest_trees)
+    return Solved.of(setup, stacked(setup, train(setup), models, stacking, np.arange(len(rows))))
 
 
 @dataclass(frozen=True)
 class ClassStacking(Stacking):
-    """The forest's votes, their logarithms and the smooth kernel's scores all add to the logits."""
+    """The forest's votes, their logarithms and the smooth kernel's scores all add to the logits.
+
+    A share of the votes gets a ``floor`` before its logarithm is taken.
+    """
+
+    floor: float
 
     def terms(self, model: PointModel, grid: Array) -> list[Term]:
-        votes = ForestVotes(model.forest, 0.5 / len(model.forest.roots))
+        votes = ForestVotes(model.forest, self.floor)
         shares, logs = np.hsplit(np.eye(2 * len(grid)), 2)
         return [Term(votes, shares), Term(votes, logs), Term(model.smooth, model.coefficients)]
+
+    def curves(self, points: Array, grid: Array) -> list[Array]:
+        return [points[0], np.log(points[0] + self.floor), points[2]]
 
     def constants(self, grid: Array) -> Array:
         return np.empty((0, len(grid)))

@@ -2,7 +2,7 @@
 
 import threading
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -26,6 +26,7 @@ _FOREST_CELLS = 2**23
 _RIDGE_ROWS = 2**15
 _RIDGES = 0.003, 0.05, 0.8
 _METRIC_ROWS = 4000
+_CHUNK = 2048
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,12 @@ class PointModel:
     forest: Forest
     smooth: NystromBasis
     coefficients: Array
+
+    def __call__(self, X: Array) -> Array:
+        """(3, n, outputs): the mean and the deviation of the trees, and the kernel's value."""
+        mean, square = self.forest.moments(X, slice(None))
+        smooth = self.smooth.features(X, "float32") @ self.coefficients
+        return np.array([mean, np.sqrt(np.maximum(square - mean**2, 0)), smooth])
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,24 @@ class PointModels:
         """The models of all rows but one fold's, or with None of all rows."""
         with self._lock:  # Several targets may ask at once.
             return self.context.cached(("point model", fold), lambda: self._fit(fold))
+
+    def held_out(self, positions: Array) -> Array:
+        """The `PointModel`'s values at some of the rows, each from that which lacks its fold."""
+        found = np.empty((3, len(positions), self.rows.y.shape[1]))
+        for fold in np.unique(self.folds[positions]).tolist():
+            model, asked = self.without(fold), self.folds[positions] == fold
+            # The first rows of a fold serve every target, so they are answered once.
+            rows = np.flatnonzero(self.folds == fold)
+            places = np.searchsorted(rows, positions[asked])
+            with self._lock:
+                parts = [
+                    self.context.cached(("values", fold, k), partial(model, self.rows.X[some]))
+                    for k, some in enumerate(
+                        chunks(rows[: (places.max() // _CHUNK + 1) * _CHUNK], _CHUNK)
+                    )
+                ]
+            found[:, asked] = np.concatenate(parts, axis=1)[:, places]
+        return found
 
     def _fit(self, fold: int | None) -> PointModel:
         context, kept = self.context, np.flatnonzero(self.folds != fold)

@@ -25,6 +25,10 @@ class QuantileStacking(Stacking):
             Term(model.smooth, np.outer(model.coefficients[:, self.output], flat)),
         ]
 
+    def curves(self, points: Array, grid: Array) -> list[Array]:
+        flat = np.ones(len(grid))
+        return list(map(np.outer, points[..., self.output], (flat, grid, flat)))
+
     def constants(self, grid: Array) -> Array:
         return np.array([np.ones(len(grid)), grid])
 

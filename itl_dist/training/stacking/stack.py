@@ -12,7 +12,6 @@ from scipy.optimize import minimize
 from itl_dist._util.records import Array
 from itl_dist.calibration.evidence import HeldOut
 from itl_dist.model.bases.base import Basis, SumBasis
-from itl_dist.model.fitted import chunks
 from itl_dist.model.kernel_model import KernelModel
 from itl_dist.training.all_rows import Trained
 from itl_dist.training.averaging.members import average
@@ -43,6 +42,10 @@ class Stacking(ABC):
         """What is added to the kernel model."""
 
     @abstractmethod
+    def curves(self, points: Array, grid: Array) -> list[Array]:
+        """Each of the `terms` (n, G), from a `PointModel`'s values."""
+
+    @abstractmethod
     def constants(self, grid: Array) -> Array:
         """Curves (count, G) that are the same for all rows, and get a weight of either sign."""
 
@@ -51,19 +54,21 @@ class Stacking(ABC):
         """A convex loss (n,) of curves (n, G) for encoded targets, and its gradient."""
 
 
-def stacked(setup: Setup, trained: Trained, models: PointModels, stacking: Stacking) -> Trained:
-    """The model with the point models as further members, unless held-out rows gain nothing."""
+def stacked(
+    setup: Setup, trained: Trained, models: PointModels, stacking: Stacking, positions: Array
+) -> Trained:
+    """The model with the point models as further members, unless held-out rows gain nothing.
+
+    ``positions`` has the place, among the point models' rows, of each row of the setup's sample.
+    """
     held, kernel, task = trained.held_out, trained.kernel, setup.task
     trained = replace(trained, chosen=trained.chosen | {"effort": models.effort})
     if held is None or not setup.follows_amounts or models.context.budget.past(0.8):
         return trained
-    grid, folds = held.curves.grid, setup.sample.folds[trained.held_positions]
+    grid = held.curves.grid
     held = held[: max(_CELLS // len(grid), 2000)]
-    each = [
-        _curves(stacking.terms(models.without(fold), grid), held.rows.X[folds[: len(held)] == fold])
-        for fold in np.unique(folds[: len(held)]).tolist()
-    ]
-    candidates = np.concatenate([held.curves.values[None], np.concatenate(each, axis=1)])
+    points = models.held_out(positions[trained.held_positions[: len(held)]])
+    candidates = np.array([held.curves.values, *stacking.curves(points, grid)])
     constants = stacking.constants(grid)
     weights = _best_weights(stacking, candidates, constants, held, task.encode(held.rows.y))
     weights, offset = weights[: len(candidates)], weights[len(candidates) :] @ constants
@@ -83,15 +88,6 @@ def stacked(setup: Setup, trained: Trained, models: PointModels, stacking: Stack
         held_out=HeldOut(held.rows, curves),
         held_positions=trained.held_positions[: len(held)],
     )
-
-
-def _curves(terms: list[Term], X: Array) -> Array:
-    """(terms, n, G)."""
-    features = {
-        basis: np.vstack([basis.features(rows, "float64") for rows in chunks(X)])
-        for basis in dict.fromkeys(term.basis for term in terms)
-    }
-    return np.array([features[term.basis] @ term.values for term in terms])
 
 
 def _best_weights(
