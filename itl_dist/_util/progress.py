@@ -31,6 +31,22 @@ class Monitor:
 
 
 @dataclass(frozen=True)
+class DistinctNotices(Monitor):
+    """For work that is done once for each target: passes on steps, and each notice once."""
+
+    listener: Monitor
+    _seen: set[str] = field(default_factory=set)
+
+    def step(self, objective: float) -> None:
+        self.listener.step(objective)
+
+    def notice(self, notice: Notice) -> None:
+        if str(notice) not in self._seen:
+            self._seen.add(str(notice))
+            self.listener.notice(notice)
+
+
+@dataclass(frozen=True)
 class TimeBudget:
     """A time budget in seconds, counted from its creation."""
 

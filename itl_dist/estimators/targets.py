@@ -11,6 +11,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.notices import collected
 from itl_dist.data.columns import match_columns
 from itl_dist.data.sources.memory import has_names, is_collection, to_table
 
@@ -61,7 +62,11 @@ def for_each_target(join: Callable[[Mapping[str, Any]], Any]) -> Callable[[Metho
             each = values_by_target(given.get("y"), names)
             own = ({"y": y} if "y" in given else {} for y in each)
             pairs = zip(names, own, strict=True)
-            return join({name: method(self.for_target(name), **given | y) for name, y in pairs})
+            with collected() as notices:
+                results = {name: method(self.for_target(name), **given | y) for name, y in pairs}
+            for notice in {str(notice): notice for notice in notices}.values():
+                notice.warn(stacklevel=2)
+            return join(results)
 
         return cast(Method, call)
 

@@ -189,7 +189,8 @@ def effect(ax: Axes, model: Model, found: Effect) -> None:
     elif x.dtype.kind == "M":
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
     ax.set_xlabel(label(found.column.name), **LITERAL)
-    ax.set_ylabel(label(model.summary["target"] or "answer"), **LITERAL)
+    what = "probability of " if str(found.levels[0]).startswith(PROBABILITY_OF) else ""
+    ax.set_ylabel(what + label(model.summary["target"] or "answer"), **LITERAL)
     finish(ax)
 
 

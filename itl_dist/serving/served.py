@@ -111,10 +111,9 @@ class ServedModel:
             if isinstance(arguments.get("X"), pa.Table):
                 encode_rows(self.predictor, rows)  # If a row is at fault, this says which.
             raise
-        # Each of several targets gives the same notices about the levels.
-        messages = dict.fromkeys([*map(str, notices), *row_notices.messages()])
+        messages = [*map(str, notices), *row_notices.messages()]
         table: Any = table_of(self.fitted, result, call.columns)
-        return cast(Answers, {"version": self.version, **table, "notices": list(messages)})
+        return cast(Answers, {"version": self.version, **table, "notices": messages})
 
     def describe(self, problem: str | None) -> ModelDescription:
         """The reply to ``GET /model``."""

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from itl_dist._util.errors import InputError
-from itl_dist._util.notices import Notice
-from itl_dist._util.progress import Monitor, TimeBudget
+from itl_dist._util.progress import DistinctNotices, TimeBudget
 from itl_dist._util.records import Array
 from itl_dist._util.threads import ordered_map
 from itl_dist.calibration.dependence import correlations, fit_copula, normal_scores
@@ -89,19 +88,6 @@ class _Target:
         )
 
 
-@dataclass(frozen=True)
-class _TargetMonitor(Monitor):
-    """Passes on the progress of one target's loop, without its stages and its log."""
-
-    listener: Monitor
-
-    def step(self, objective: float) -> None:
-        self.listener.step(objective)
-
-    def notice(self, notice: Notice) -> None:
-        self.listener.notice(notice)
-
-
 def fit_several_targets(job: Job) -> JointModel:
     """A model of each of the job's targets, and the copula between them."""
     _check(job)
@@ -112,7 +98,7 @@ def fit_several_targets(job: Job) -> JointModel:
     shared = _with_fewer_folds(Sample.draw(combined, found, seed), len(names))
     small = shared.total * len(shared.fields) <= _SIDE_BY_SIDE_CELLS
     at_once = min(job.threads, len(names)) if small else 1
-    own = replace(combined.beside_forest(), task=job.task, monitor=_TargetMonitor(job.monitor))
+    own = replace(combined.beside_forest(), task=job.task, monitor=DistinctNotices(job.monitor))
     own = replace(own, settings=replace(own.settings, n_jobs=job.threads // at_once))
     roles = replace(own.roles, extra=tuple(it for it in own.roles.extra if it not in names))
     targets = [

@@ -76,7 +76,7 @@ def write_report(
         except InputError as error:
             template = "the report leaves out the current version: {error}"
             transcript.notice(Notice.of("not_compared", template, error=str(error)))
-    notes = [*notes, *dict.fromkeys(transcript.notices)]
+    notes = [*notes, *transcript.notices]
     if isinstance(model, JointModel):
         whole = _rows_with_sums(model, source, roles, executor, targets.SUM_ROWS)
         page = targets.render(model, scores, rival, whole, notes)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.notices import Notice, Notices
-from itl_dist._util.progress import Monitor
+from itl_dist._util.progress import DistinctNotices, Monitor
 from itl_dist.data.columns import listing, require
 from itl_dist.data.rows import Roles, Source
 from itl_dist.data.sources.request import as_written
@@ -126,6 +126,7 @@ def evaluate(
     if isinstance(model, Forecaster):
         forecasts, panel = forecast_known_rows(model, source, roles, executor, monitor)
         return scores_of(forecasts, segments_of(model, panel, by))
+    monitor = DistinctNotices(monitor)
     each = {
         name: _scores(one, source, executor, monitor, roles.with_targets(*filter(None, [name])))
         for name, one in zip(roles.target_names or ("",), model.models, strict=True)

@@ -6,7 +6,13 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
-from itl_dist import InfiniteExpectileRegressor, InfiniteQuantileRegressor, ItlError, load
+from itl_dist import (
+    InfiniteExpectileRegressor,
+    InfiniteQuantileRegressor,
+    ItlError,
+    ItlWarning,
+    load,
+)
 from itl_dist.reports import plot_fan
 from tests.fixtures.forms import TARGETS, targets
 
@@ -124,6 +130,12 @@ def test_targets_that_never_meet_or_never_vary_are_no_fault():
 def test_a_bad_fit_is_told_why(ask, words):
     with pytest.raises(ItlError, match=words):
         ask(InfiniteQuantileRegressor(), *targets(30))
+
+
+def test_a_notice_comes_once_for_all_targets(model):
+    with pytest.warns(ItlWarning, match="'east'") as caught:
+        model.predict({"x": 0, "z": 0, "shop": "east"})
+    assert len(caught) == 1
 
 
 def test_a_bad_question_is_told_why(model):
