@@ -1,16 +1,12 @@
 """``itl export``. Imports wait until it runs, so that help is quick."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from itl_dist.cli import options
 from itl_dist.cli.display import notes, show_notices
 from itl_dist.cli.score import parse_numbers
-
-if TYPE_CHECKING:
-    from itl_dist.export.file import OnnxFile
 
 
 def export(
@@ -36,38 +32,10 @@ def export(
 
     from itl_dist.workflows.export import export_model
 
-    if target is None:
-        exported = export_model(model, out, asked, version)
-    else:
-        exported = _export_target(model, out, asked, version, target)
+    exported = export_model(model, out, asked, version, target)
     show_notices(exported.notices)
     notes.print(
         f"Wrote {len(exported.content) / 1e3:,.0f} kB to {out}, with the outputs "
         f"{', '.join(exported.outputs)}. It agrees with the model on "
         f"{exported.checked_rows:,} made-up rows."
     )
-
-
-def _export_target(
-    location: str, out: str, levels: Sequence[float], version: int | None, target: str
-) -> "OnnxFile":
-    """`export_model` for one of a model's targets."""
-    from itl_dist._util.errors import InputError
-    from itl_dist.data.writers.tables import check_output, whole_file
-    from itl_dist.export.file import to_onnx
-    from itl_dist.storage.registry.resolve import load_current
-    from itl_dist.storage.registry.versions import Registry
-    from itl_dist.workflows.config.policy import ONNX_SUFFIX
-
-    check_output(out, [location], [ONNX_SUFFIX])
-    if version is None:
-        model = load_current(location)
-    elif (registry := Registry.at(location)).exists():
-        registry.require(registry.index(), version)
-        model = registry.model(version)
-    else:
-        raise InputError(f"{location} is not a registry, so it has no version {version}")
-    exported = to_onnx(model, levels if len(levels) else None, target)
-    with whole_file(out) as file:
-        file.write(exported.content)
-    return exported

@@ -26,13 +26,16 @@ def fit(job: Job) -> Model | JointModel:
 
 
 def solve(job: Job) -> Solved:
-    """Fit a kernel model by the training loop."""
+    """Fit a kernel model, starting from a sample of the rows."""
     solver, seed = job.solver(), job.seed()
     job.monitor.stage("Surveying the rows")
     job, sample = sampled(job, seed)
     job.monitor.stage("Choosing the kernel")
-    if sample.task.tree_outputs > 1:
-        return solve_classes(job, sample, solver, seed)
+    return KERNEL_FITS[sample.task.kernel_fit](job, sample, solver, seed)
+
+
+def solve_by_loop(job: Job, sample: Sample, solver: Solver, seed: int) -> Solved:
+    """The model that the training loop gives."""
     setup = Setup.of(job, sample, solver, seed)
     return Solved.of(setup, train(setup))
 
@@ -47,7 +50,9 @@ def sampled(job: Job, seed: int) -> tuple[Job, Sample]:
 
 
 TRAINERS: dict[str, Callable[[Job], Model]] = {
-    "loop": lambda job: solve(job).finished(),
+    "sampled": lambda job: solve(job).finished(),
     "lasso": fit_lasso,
 }
 """By the name that a task gives as its ``trainer``."""
+KERNEL_FITS = {"loop": solve_by_loop, "classes": solve_classes}
+"""By the name that a task gives as its ``kernel_fit``, once the sample has shown its form."""

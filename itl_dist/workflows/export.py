@@ -11,12 +11,16 @@ from itl_dist.workflows.config.policy import ONNX_SUFFIX
 
 
 def export_model(
-    location: str, out: str, levels: Sequence[float] = (), version: int | None = None
+    location: str,
+    out: str,
+    levels: Sequence[float] = (),
+    version: int | None = None,
+    target: str | None = None,
 ) -> OnnxFile:
     """Check a file against the model, and then write it whole to the path or URL ``out``.
 
     ``location`` is a model or a registry, of which the current version is the default. With no
-    ``levels``, the file answers at the model's usual level.
+    ``levels``, the file answers at the model's usual level. ``target`` chooses one of several.
     """
     require_extra()
     check_output(out, [location], [ONNX_SUFFIX])
@@ -27,7 +31,7 @@ def export_model(
         model = registry.model(version)
     else:
         raise InputError(f"{location} is not a registry, so it has no version {version}")
-    exported = to_onnx(model, levels if len(levels) else None)
+    exported = to_onnx(model, levels if len(levels) else None, target)
     with whole_file(out) as file:
         file.write(exported.content)
     return exported

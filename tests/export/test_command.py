@@ -15,6 +15,7 @@ import itl_dist
 from itl_dist.export import check, tolerance
 from itl_dist.workflows.config.policy import Export
 from tests.export.running import run
+from tests.fixtures.project import Project, sales
 
 PAGE = Path(__file__).parents[2] / "docs/how-to/export.md"
 
@@ -83,3 +84,15 @@ def test_the_configs_section():
     assert (section.path(12), section.levels) == ("s3://models/v12.onnx", [0.9])
     with pytest.raises(ValidationError, match=r"must end in \.onnx"):
         Export(out="exports/")
+
+
+def test_each_run_exports_the_current_version(tmp_path):
+    project, rows = Project(tmp_path), sales(20, seed=99)
+    project.configure(export={"out": "v{version}.onnx", "levels": [0.1, 0.5, 0.9]})
+    project.put(sales(500))
+    assert project.run().exported == str(tmp_path / "v1.onnx")
+    found = run((tmp_path / "v1.onnx").read_bytes(), rows.drop(columns="units"))["predictions"]
+    np.testing.assert_allclose(found, project.served(), atol=1e-4)
+    project.configure(export={"out": "model.onnx", "levels": 7})
+    with pytest.raises(itl_dist.ItlError, match="But the export section failed: level 7 is out"):
+        project.run()

@@ -37,7 +37,7 @@ OTHER_LOSSES = [("quantile", {"huber": True}), ("cost", {"surrogate": "hinge"})]
 CASES = {
     f"{task}-{basis}": (task, BASES[basis])
     for task, kind in TASKS.items()
-    if kind.trainer == "loop"
+    if kind.trainer == "sampled"
     for basis in (BASES if kind.supervised else DECAYING)
 } | {f"{task}-{'-'.join(it)}": (task, BASES["sum"] | it) for task, it in OTHER_LOSSES}
 

@@ -52,8 +52,10 @@ class Task(ABC):
     """LightGBM's loss for growing partitions, on `tree_targets`."""
     fits_residuals: ClassVar[bool] = True
     """Whether the loss sees only y - h, so that a known part of h can be taken from the target."""
-    trainer: ClassVar[str] = "loop"
+    trainer: ClassVar[str] = "sampled"
     """The name of the function that fits it, in `itl_dist.training.fit.TRAINERS`."""
+    kernel_fit: ClassVar[str] = "loop"
+    """For the usual trainer, the name of what follows the sample, in that module's KERNEL_FITS."""
     fixed_settings: ClassVar[Mapping[str, Any]] = {}
     """The settings that the loss dictates."""
     warm_starts: ClassVar[bool] = True

@@ -71,6 +71,7 @@ class ManyClassTask(Task):
     written_answers: ClassVar[tuple[str, ...]] = ("probability",)
     tree_objective: ClassVar[str] = "multiclass"
     fits_residuals: ClassVar[bool] = False
+    kernel_fit: ClassVar[str] = "classes"
     warm_starts: ClassVar[bool] = False
     fixed_settings: ClassVar[Mapping[str, Any]] = {
         "level_kernel": "identity",
