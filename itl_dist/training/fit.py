@@ -16,6 +16,7 @@ from itl_dist.training.sampling.spoiled_periods import survey_sound_rows
 from itl_dist.training.sampling.weights import with_evidence
 from itl_dist.training.setup import Setup
 from itl_dist.training.several_targets import fit_several_targets
+from itl_dist.training.solver.solver import Solver
 from itl_dist.training.stacking.classes import solve_classes
 
 
