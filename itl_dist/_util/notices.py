@@ -1,5 +1,6 @@
 """What the user should know about their data, as records that add up over blocks of rows."""
 
+import inspect
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -49,14 +50,14 @@ class Notice:
         text = self.template.format(column=self.column, count=self.count, **words, **self.details)
         return shortened(text)
 
-    def warn(self, stacklevel: int) -> None:
-        """Issue it as an `ItlWarning`. ``stacklevel`` counts from the caller."""
+    def warn(self) -> None:
+        """Issue it as an `ItlWarning`, at the line that called the package."""
         if (found := _COLLECTED.get()) is not None:
             found.append(self)
             return
         warning = ItlWarning(str(self))
         warning.kind, warning.column, warning.count = self.kind, self.column, self.count
-        warnings.warn(warning, stacklevel=stacklevel + 1)
+        warnings.warn(warning, stacklevel=_own_frames())
 
 
 class Notices:
@@ -93,13 +94,21 @@ class Notices:
         """One sentence for each notice."""
         return [str(notice) for notice in self]
 
-    def warn(self, stacklevel: int) -> None:
-        """Issue each as an `ItlWarning`. ``stacklevel`` counts from the caller."""
+    def warn(self) -> None:
+        """Issue each as an `ItlWarning`."""
         for notice in self:
-            notice.warn(stacklevel + 1)
+            notice.warn()
 
 
 NO_NOTICES = Notices()
+
+
+def _own_frames() -> int:
+    """How many of the innermost calls, this one included, are the package's."""
+    frame, count = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").startswith("itl_dist."):
+        frame, count = frame.f_back, count + 1
+    return count
 
 
 @contextmanager

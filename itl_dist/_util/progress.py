@@ -22,7 +22,7 @@ class Monitor:
 
     def notice(self, notice: Notice) -> None:
         """Something that the user should know."""
-        notice.warn(stacklevel=2)
+        notice.warn()
 
     def notice_all(self, notices: Iterable[Notice]) -> None:
         """`notice` for each."""

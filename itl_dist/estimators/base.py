@@ -154,7 +154,7 @@ class InfiniteEstimator(StorableEstimator[Model | JointModel]):
         with labelled_source(X, target, sample_weight, self, client) as (source, roles):
             model = fit(job_for(self, source, roles, executor_for(self, client)))
         columns = [it for it in source.columns if it not in (*roles.target_names, roles.weight)]
-        dropped_rows(model.summary["dropped_rows"]).warn(stacklevel=2)
+        dropped_rows(model.summary["dropped_rows"]).warn()
         return self._adopt(with_schema(model, columns, has_names(X), arguments_of(self)))
 
     @AnswerMethod(over="levels")
@@ -211,7 +211,7 @@ class InfiniteEstimator(StorableEstimator[Model | JointModel]):
     ) -> list[Model]:
         rows = sample_rows(self, X, y, weight, CALIBRATION_ROWS, client=client)
         model, notices = recalibrate(self._single(), rows, by)
-        notices.warn(stacklevel=4)
+        notices.warn()
         return [model]
 
     @for_each_target(side_by_side)
@@ -266,7 +266,7 @@ class InfiniteEstimator(StorableEstimator[Model | JointModel]):
         explainer, notices = explainer_for(model, level, background, n_permutations)
         X = X.compute() if is_collection(X) else X
         matrix, found = predictor.encode(X)
-        (notices + found).warn(stacklevel=2)
+        (notices + found).warn()
         values, variances = explainer(matrix, predictor.threads)
         index = X.index if isinstance(X, pd.DataFrame) else None
         frame = pd.DataFrame(values, index, explanation_columns(model))
@@ -282,7 +282,7 @@ class InfiniteEstimator(StorableEstimator[Model | JointModel]):
         """
         model = model_of(self)
         asked, notices = check_effect_levels(model, levels)
-        notices.warn(stacklevel=2)
+        notices.warn()
         sample = sample_rows(self, X, None, sample_weight, SAMPLE_ROWS, labelled=False)
         return rate_table(model, sample, asked)
 
@@ -311,7 +311,7 @@ class InfiniteEstimator(StorableEstimator[Model | JointModel]):
     def _levels(self, levels: ArrayLike | None) -> Array:
         model = self._fitted()
         asked, notices = check_levels(model, self._default_level() if levels is None else levels)
-        notices.warn(stacklevel=3)
+        notices.warn()
         return asked
 
     def _by_level(
@@ -425,7 +425,7 @@ def sample_rows(
             raise InputError(f"y has {len(roles.target_names)} columns, but one target is needed")
         roles = dataclasses.replace(roles, inputs=tuple(inputs)).with_extra(*qualifiers)
         draw = draw_rows(predictor, source, roles, executor_for(estimator, client), limit)
-    draw.notices.warn(stacklevel=3)
+    draw.notices.warn()
     return draw.rows
 
 

@@ -123,7 +123,7 @@ class InfiniteForecaster(StorableEstimator[Forecaster]):
             roles,
         ):
             model = fit_forecaster(job_for(self, source, roles, executor_for(self, client)), series)
-        dropped_rows(model.summary["dropped_rows"]).warn(stacklevel=2)
+        dropped_rows(model.summary["dropped_rows"]).warn()
         return self._adopt(with_schema(model, model.readable_columns, True, arguments_of(self)))
 
     def update(self, X: Any, y: Any, *, client: "Client | None" = None) -> Self:
@@ -225,7 +225,7 @@ class InfiniteForecaster(StorableEstimator[Forecaster]):
         table, future = _whole_table(plan), None if X_future is None else self._table(X_future)
         seed = answers.seed_for(n_samples, random_state)
         found, notices = lead_time_demand(self._stored(), table, future, n_samples, seed)
-        notices.warn(stacklevel=2)
+        notices.warn()
         frame = plan if isinstance(plan, pd.DataFrame) else pd.DataFrame(table.to_pandas())
         return frame.assign(**dict(zip(ANSWERS, found.T, strict=True)))
 
@@ -241,7 +241,7 @@ class InfiniteForecaster(StorableEstimator[Forecaster]):
         function, notices = answers.quantity(
             model.model, self._default_level() if level is None else level
         )
-        notices.warn(stacklevel=2)
+        notices.warn()
         values = explain(model, self._read(X), function)
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame(values, index, explanation_columns(model))
@@ -255,7 +255,7 @@ class InfiniteForecaster(StorableEstimator[Forecaster]):
 
     def _levels(self, levels: ArrayLike | None) -> Array:
         asked, notices = check_levels(self._stored(), levels)
-        notices.warn(stacklevel=3)
+        notices.warn()
         return asked
 
     def _predictor(self) -> Predictor:
@@ -270,7 +270,7 @@ class InfiniteForecaster(StorableEstimator[Forecaster]):
 
     def _read(self, X: Any) -> Ahead:
         ahead, notices = self._stored().read(self._table(X))
-        notices.warn(stacklevel=3)
+        notices.warn()
         return ahead
 
     @contextmanager

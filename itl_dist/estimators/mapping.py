@@ -29,7 +29,7 @@ class RowMap:
     def now(self, X: Any, per_row: Sequence[Any], first_number: int = 0) -> Array:
         """The result for rows in memory."""
         matrix, notices = self.predictor.encode(X)
-        notices.warn(stacklevel=5)
+        notices.warn()
         per_row = [np.asarray(argument) for argument in per_row]
         for argument in per_row:
             _require_rows(len(matrix), len(argument))
@@ -37,7 +37,7 @@ class RowMap:
             per_row.append(first_number + np.arange(len(matrix)))
         found = self.predictor.map(self.function, matrix, *per_row)
         if self.amounts:
-            self.predictor.model.task.answer_notices(found).warn(stacklevel=5)
+            self.predictor.model.task.answer_notices(found).warn()
         return found
 
     def lazy(self, X: Any, per_row: Sequence[Any]) -> Any:

@@ -74,7 +74,7 @@ class InfiniteQuantileRegressor(LevelScoreMixin, RegressorMixin, InfiniteEstimat
         After `calibrate`, it is widened where need be to hold the split-conformal interval.
         """
         interval, notices = answers.interval(self._single(), coverage, "predict_interval")
-        notices.warn(stacklevel=2)
+        notices.warn()
         return self._map(X, interval, amounts=True)
 
     @AnswerMethod("mean", "mean", work="integrals")
@@ -82,7 +82,7 @@ class InfiniteQuantileRegressor(LevelScoreMixin, RegressorMixin, InfiniteEstimat
     def predict_mean(self, X: Any) -> Array:
         """The mean (n,): the integral of `predict` over all levels."""
         mean = answers.declared(self._single(), "mean", "predict_mean")
-        self._single().task.answer_notices(None).warn(stacklevel=2)
+        self._single().task.answer_notices(None).warn()
         return self._map(X, mean)
 
     @AnswerMethod("distribution", "cdf", "y")
@@ -91,7 +91,7 @@ class InfiniteQuantileRegressor(LevelScoreMixin, RegressorMixin, InfiniteEstimat
         """P(Y ≤ y), where y is one number, or (n,) or (n, k) by row. A missing y gives NaN."""
         of, y = answers.distribution(self._single(), "cdf"), _targets(y, 2)
         if isinstance(y, np.ndarray):
-            self._single().task.answer_notices(y).warn(stacklevel=2)
+            self._single().task.answer_notices(y).warn()
 
         def shares(X: Array, y: Array) -> Array:
             columns = y if y.ndim == 2 else y[:, None]
@@ -133,7 +133,7 @@ class InfiniteQuantileRegressor(LevelScoreMixin, RegressorMixin, InfiniteEstimat
         """
         shortfall = answers.shortfall(self._single(), tail, "expected_shortfall")
         if tail == "upper":
-            self._single().task.answer_notices(None).warn(stacklevel=2)
+            self._single().task.answer_notices(None).warn()
         return self._by_level(X, self._levels(level), shortfall, amounts=True)
 
     def __sklearn_tags__(self) -> Tags:

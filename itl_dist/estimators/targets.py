@@ -65,7 +65,7 @@ def for_each_target(join: Callable[[Mapping[str, Any]], Any]) -> Callable[[Metho
             with collected() as notices:
                 results = {name: method(self.for_target(name), **given | y) for name, y in pairs}
             for notice in {str(notice): notice for notice in notices}.values():
-                notice.warn(stacklevel=2)
+                notice.warn()
             return join(results)
 
         return cast(Method, call)

@@ -6,8 +6,9 @@ import pandas as pd
 
 from itl_dist._util.errors import InputError, ItlError
 from itl_dist.data.sources.memory import has_names, is_collection, to_table
-from itl_dist.estimators.base import InfiniteEstimator, predictor_of
+from itl_dist.estimators.base import InfiniteEstimator, model_of
 from itl_dist.inference.dicts import from_dicts
+from itl_dist.inference.schema import Schema
 
 
 def to_shap(
@@ -31,7 +32,7 @@ def to_shap(
 
 def input_values(model: InfiniteEstimator, X: Any) -> pd.DataFrame:
     """The user's values of the model's inputs, in the model's order and under its names."""
-    predictor, X = predictor_of(model), from_dicts(X.compute() if is_collection(X) else X)
+    schema, X = Schema.of(model_of(model)), from_dicts(X.compute() if is_collection(X) else X)
     table = to_table(X)
-    names = predictor.schema.match(table.column_names, has_names(X), predictor.name)
-    return table.select(names).rename_columns(list(predictor.schema.inputs)).to_pandas()
+    names = schema.match(table.column_names, has_names(X), type(model).__name__)
+    return table.select(names).rename_columns(list(schema.inputs)).to_pandas()

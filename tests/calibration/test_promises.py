@@ -139,4 +139,5 @@ def test_a_true_constraint_keeps_the_shape_and_the_tails(family, stage):
 def test_the_battery_meets_every_stage():
     stages = {step.stage for case in CASES for step in estimator_for(*case)._model.steps}
     steps = [kind for kind in RECORDS.values() if issubclass(kind, Step)]
-    assert stages == {kind.stage for kind in steps if kind is not ParallelTails} - {"forecast"}
+    elsewhere = {"forecast", "class_groups"}  # In tests/forecasting and tests/model/test_classes.py
+    assert stages == {kind.stage for kind in steps if kind is not ParallelTails} - elsewhere

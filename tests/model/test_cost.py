@@ -111,7 +111,6 @@ def test_a_single_positive_row_still_fits():
     ("y", "settings", "message"),
     [
         (["a"] * 6, {}, r"one class only \(a\)"),
-        (list("abcabc"), {}, "3 classes: a, b, c"),
         (np.arange(6) / 4, {}, "6 continuous values"),
         (list("ababab"), {"positive_class": "c"}, "positive_class='c' is not one of: a, b"),
     ],

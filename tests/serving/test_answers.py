@@ -136,6 +136,9 @@ def test_a_new_category_is_refused_if_the_model_says_so(quantiles, row, serve):
     assert (reply.status_code, reply.json()["row"], reply.json()["column"]) == (422, 2, "store")
 
 
+EMPTY = b'{"price": null, "store": null, "promo": null, "day": null}'
+
+
 @pytest.mark.parametrize(
     ("body", "status", "words"),
     [
@@ -150,9 +153,9 @@ def test_a_new_category_is_refused_if_the_model_says_so(quantiles, row, serve):
         (b'{"rows": [{}], "levels": []}', 422, "levels: "),
         (b'{"rows": [{}], "levels": [true]}', 422, "levels: "),
         (b'{"rows": [{}], "levels": [[0.5]]}', 422, "levels: "),
-        (b'{"rows": [{}], "levels": [90]}', 422, "level 90 is out of range"),
-        (b'{"rows": [{}], "levels": [NaN]}', 422, "out of range"),
-        (b'{"rows": [{}], "levels": [1%s]}' % (b"0" * 400), 422, "out of range"),
+        (b'{"rows": [%s], "levels": [90]}' % EMPTY, 422, "level 90 is out of range"),
+        (b'{"rows": [%s], "levels": [NaN]}' % EMPTY, 422, "out of range"),
+        (b'{"rows": [%s], "levels": [1%s]}' % (EMPTY, b"0" * 400), 422, "out of range"),
         (b'{"rows": [{}], "levels": "0.1,0.9"}', 422, "levels: "),
     ],
     ids=lambda value: ascii(value)[:40],

@@ -100,7 +100,7 @@ def test_counts_are_told_from_other_weights(table, unit):
 
 
 @pytest.mark.filterwarnings("ignore::itl_dist.ItlWarning")
-@pytest.mark.parametrize("family", ESTIMATORS)
+@pytest.mark.parametrize("family", [it for it in ESTIMATORS if it != "lasso"])  # It cuts no pieces.
 def test_small_counts_give_the_very_model_of_the_raw_rows(family):
     model, rows = ESTIMATORS[family](**FAST), raw(1500)
     X, y, counts = parts(grouped(rows.assign(y=rows.y > 6) if is_classifier(model) else rows))
@@ -179,6 +179,7 @@ def test_calibrating_on_counts_is_calibrating_on_the_raw_rows():
     assert 0.8 <= np.mean((low <= fresh.y) & (fresh.y <= high)) < 0.9
 
 
+@pytest.mark.filterwarnings("ignore:.*no effect on the LASSO")
 @pytest.mark.parametrize("family", ESTIMATORS)
 @pytest.mark.parametrize("heavy", [[1e6], [1e300, 1e4, 5e3]])
 def test_overwhelming_weights_are_lowered_and_named(family, heavy):

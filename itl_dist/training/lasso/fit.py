@@ -34,6 +34,7 @@ from itl_dist.training.lasso.path import Path, lasso_path
 from itl_dist.training.lasso.sums import BlockSums, Sums
 from itl_dist.training.sampling.holdout import Holdout
 from itl_dist.training.sampling.survey import survey
+from itl_dist.training.sampling.weights import with_ceilings
 
 MAX_FEATURES = 2000
 MOST_CATEGORIES = 200
@@ -52,6 +53,7 @@ def fit_lasso(job: Job) -> Model:
     budget = job.solver().budget
     job.monitor.notice_all(_idle_settings(job.settings))
     job.monitor.stage("Summing the rows")
+    job = with_ceilings(job)
     block_sums = _block_sums(job)
     blocks = job.executor.scan(job.source, job.roles.columns, block_sums)
     sums = functools.reduce(operator.add, blocks)

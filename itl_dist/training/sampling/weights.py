@@ -96,6 +96,16 @@ def with_evidence(job: Job, seed: int) -> Job:
             details = {"largest": largest, "share": share}
             job.monitor.notice(Notice("heavy_count", _DOMINANT, job.roles.weight, 1, details))
         return in_pieces(job, weights, seed)
+    return _under(job, ceilings)
+
+
+def with_ceilings(job: Job) -> Job:
+    """The job with its overwhelming weights lowered, for a fit that takes counts as they are."""
+    weights = Weights.of(job) if job.checks_weights else None
+    return _under(job, weights.ceilings()) if weights and weights.unit is None else job
+
+
+def _under(job: Job, ceilings: list[Ceiling]) -> Job:
     if not ceilings:
         return job
     job.monitor.notice_all(ceiling.notice(job.roles.weight) for ceiling in ceilings)
