@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -23,6 +24,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 from sklearn.linear_model import lasso_path
+from sklearn.preprocessing import scale
 
 from benchmarks.paper.markdown import geometric_mean, header, row
 from itl_dist import InfiniteCostClassifier, InfiniteLasso, InfiniteQuantileRegressor
@@ -74,8 +76,8 @@ def censored(protocols: Protocols) -> None:
     levels, rows = np.array([0.1, 0.5, 0.9]), 20_000
     header("Simulated: mean error of the quantile", "Durations", "Censored", *map(str, levels))
     for name, inverse, follow_up in [
-        ("log-normal", norm.ppf, 18),
-        ("Weibull", lambda shares: np.log(-np.log1p(-shares)), 14),
+        ("log-normal", norm.ppf, 15.5),
+        ("Weibull", lambda shares: np.log(-np.log1p(-shares)), 12.2),
     ]:
         random = np.random.default_rng(0)
         X = random.normal(size=(rows + 5000, 4))
@@ -153,18 +155,20 @@ def linear_rows(rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 def lasso(protocols: Protocols) -> None:
     """The path beside scikit-learn's, and the peak memory of a fit from files."""
-    header("The LASSO, on a million rows", "Largest error", "Fit, s", "lasso_path's")
-    X, y = linear_rows(1_000_000, 0)
-    (fit := Timed(InfiniteLasso()))(X, y)
-    deviations = X.std(axis=0)
-    X, y = (X - X.mean(axis=0)) / deviations, y - y.mean()
-    started = time.perf_counter()
-    lasso_path(X, y)
-    seconds = time.perf_counter() - started
+    titles = "Largest error", "Fit, s", "Scaling and lasso_path", "lasso_path alone"
+    header("The LASSO, on a million rows, best of five", *titles)
+    (raw, target), model = linear_rows(1_000_000, 0), InfiniteLasso()
+    X, y, deviations = scale(raw), target - target.mean(), raw.std(axis=0)
+    runs = (
+        lambda: model.fit(raw, target),
+        lambda: lasso_path((raw - raw.mean(axis=0)) / raw.std(axis=0), y),
+        lambda: lasso_path(X, y),
+    )
+    seconds = [min(timeit.repeat(run, number=1, repeat=5)) for run in runs]
     penalties, expected, _ = lasso_path(X, y, tol=1e-13)
-    found = fit.model.coefficients(penalties / penalties[0]) * deviations
+    found = model.coefficients(penalties / penalties[0]) * deviations
     error = np.abs(found - expected.T).max() / np.abs(expected).max()
-    row(f"{error:.1e}", f"{fit.seconds:.2f}", f"{seconds:.2f}")
+    row(f"{error:.1e}", *(f"{it:.2f}" for it in seconds))
     header("The LASSO, from Parquet files", "Rows", "Seconds", "Peak memory, MB")
     with tempfile.TemporaryDirectory() as folder:
         for k in range(40):

@@ -135,11 +135,18 @@ def to_column(values: Any, what: str) -> pa.ChunkedArray:
     elif isinstance(values, np.ndarray) and not values.dtype.isnative:
         values = values.astype(values.dtype.newbyteorder("="))
     try:
-        array = values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
+        array = values if isinstance(values, pa.Array) else _arrow_array(values)
     except (pa.ArrowException, TypeError, OverflowError) as error:
         raise InputError(f"{what} must hold values of one type: {error}") from None
     whole = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
     return _readable(whole)
+
+
+def _arrow_array(values: Any) -> pa.Array | pa.ChunkedArray:
+    """Arrow's own search for NaN takes ten times as long as NumPy's."""
+    dtype = getattr(values, "dtype", None)
+    floats = isinstance(dtype, np.dtype) and dtype.kind == "f"
+    return pa.array(values, from_pandas=not floats or bool(np.isnan(values).any()))
 
 
 def _in_plain_dtype(values: pd.Series) -> pd.Series:
