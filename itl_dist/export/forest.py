@@ -9,9 +9,9 @@ from itl_dist.model.bases.forest import LARGEST, Forest, ForestSpread, ForestVot
 
 
 def votes_product(basis: ForestVotes, X: Tensor, coefficients: Array) -> Tensor:
-    """[p, log(p + floor)] W (n, r), where p (n, classes) are the shares of the votes."""
+    """[p, log(max(p, 0) + floor)] W (n, r), where p (n, classes) are the shares of the votes."""
     shares = _mean(_leaf_values(basis.forest, X, basis.forest.table))
-    return hstack([shares, op("Log", shares + basis.floor)]) @ coefficients
+    return hstack([shares, op("Log", maximum(shares, 0) + basis.floor)]) @ coefficients
 
 
 def spread_product(basis: ForestSpread, X: Tensor, coefficients: Array) -> Tensor:

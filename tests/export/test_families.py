@@ -31,7 +31,7 @@ from itl_dist.model.steps.classes import GroupLogits, LogitMap
 from itl_dist.model.tasks.classes import ManyClassTask
 from itl_dist.model.tasks.hazards import Intervals
 from itl_dist.storage.models import save_model
-from itl_dist.training.stacking.forest import grow_forest
+from itl_dist.training.stacking.forest import grow_trees
 from tests.export.running import run
 from tests.fixtures import forms
 
@@ -108,7 +108,7 @@ def classifier():
     X, y, _ = forms.classes(200)
     model = itl_dist.InfiniteCostClassifier(**LINEAR).fit(X, y)._stored()
     votes = Rows(encoded(model, X), (y[:, None] == forms.CLASSES) * 1.0, np.ones(len(y)))
-    model = with_part(model, ForestVotes(grow_forest(votes, 5, True, 0, 1), 0.01))
+    model = with_part(model, ForestVotes(grow_trees(votes, 5, True, 0, 1).forest(0.02, 1), 0.01))
     shifts = np.random.default_rng(0).normal(size=(4, 4))
     steps = LogitMap(0.8, shifts[0]), GroupLogits(shifts[1:], Groups(2, np.arange(2.0)))
     task = replace(model.task, labels=("dog", "é", "a$b$", "cat"))
@@ -166,7 +166,9 @@ def test_the_check_finds_wrong_ties_in_a_forest(classifier, monkeypatch):
 def test_a_tree_may_be_one_leaf(classifier, rows):
     X = encoded(classifier, rows)
     alike = Rows(X, np.tile(np.eye(4)[2], (len(X), 1)), np.ones(len(X)))
-    model = with_part(classifier, ForestVotes(grow_forest(alike, 2, True, 0, 1), 0.01))
+    model = with_part(
+        classifier, ForestVotes(grow_trees(alike, 2, True, 0, 1).forest(0.02, 1), 0.01)
+    )
     found = run(to_onnx(model).content, rows)["probabilities"]
     assert_allclose(found, probabilities(model, "")(X), 0, 1e-5)
 
@@ -182,7 +184,7 @@ def joint():
     X, Y = forms.targets(200)
     model = itl_dist.InfiniteQuantileRegressor(**LINEAR).fit(X, Y)._stored()
     outputs = Rows(encoded(model, X), (Y / Y.std()).to_numpy(), np.ones(len(Y)))
-    forest = grow_forest(outputs, TREES, False, 0, 1)
+    forest = grow_trees(outputs, TREES, False, 0, 1).forest(0.02, 1)
     members = [
         with_part(it, ForestSpread(replace(forest), k)) for k, it in enumerate(model.members)
     ]

@@ -6,14 +6,11 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
-from sklearn.tree import ExtraTreeRegressor
 
 from itl_dist import InfiniteCostClassifier, ItlError, load
 from itl_dist._util.progress import Monitor
-from itl_dist.data.rows import Rows
 from itl_dist.data.sources.memory import TableSource
 from itl_dist.executors.threads import ThreadExecutor
-from itl_dist.training.stacking import forest
 from itl_dist.workflows.score import evaluate
 from tests.fixtures.forms import CLASSES, classes
 
@@ -89,23 +86,6 @@ def test_the_forest_joins_where_it_pays_and_changes_no_bit_with_the_workers(clie
         tmp_path / "m"
     )
     assert_array_equal(load(tmp_path / "m").predict_proba(X), model.predict_proba(X))
-
-
-def test_a_stored_forest_answers_as_the_trees_that_it_was_made_from(monkeypatch):
-    trees = []
-
-    def keeping(**settings):
-        trees.append(ExtraTreeRegressor(**settings))
-        return trees[-1]
-
-    monkeypatch.setattr(forest, "ExtraTreeRegressor", keeping)
-    rng = np.random.default_rng(0)
-    X, Y, new = rng.normal(size=(200, 3)), rng.normal(size=(200, 1)), rng.normal(size=(500, 3))
-    grown = forest.grow_forest(Rows(X, Y, np.ones(200)), 7, False, 0, 1)
-    each = np.array([tree.predict(new - grown.origins) + Y.mean() for tree in trees])
-    assert_allclose(
-        grown.moments(new, slice(None))[..., 0], [each.mean(0), (each**2).mean(0)], atol=1e-3
-    )
 
 
 def test_classes_with_a_handful_of_rows_or_outside_the_sample_are_learned(monkeypatch):

@@ -48,7 +48,7 @@ class _ForestFeatures:
 
 @record("forest_votes")
 class ForestVotes(_ForestFeatures):
-    """Each class's share p of the trees' votes, and then each log(p + ``floor``)."""
+    """Each class's share p of the trees' votes, and then each log(max(p, 0) + ``floor``)."""
 
     forest: Forest
     floor: float
@@ -59,7 +59,7 @@ class ForestVotes(_ForestFeatures):
 
     def features(self, X: Array, dtype: str) -> Array:
         shares = self.forest.moments(X, slice(None))[0]
-        return np.asarray(np.hstack([shares, np.log(shares + self.floor)]), dtype)
+        return np.asarray(np.hstack([shares, np.log(shares.clip(0) + self.floor)]), dtype)
 
 
 @record("forest_spread")

@@ -42,7 +42,7 @@ class ClassStacking(Stacking):
         return [Term(votes, shares), Term(votes, logs), Term(model.smooth, model.coefficients)]
 
     def curves(self, points: Array, grid: Array) -> list[Array]:
-        return [points[0], np.log(points[0] + self.floor), points[2]]
+        return [points[0], np.log(points[0].clip(0) + self.floor), points[2]]
 
     def constants(self, grid: Array) -> Array:
         return np.empty((0, len(grid)))

@@ -20,11 +20,12 @@ from itl_dist.training.builders.base import BuildContext
 from itl_dist.training.builders.metric import embedding
 from itl_dist.training.builders.ridge import learn_metric, typical_distance
 from itl_dist.training.effort import EFFORTS
-from itl_dist.training.stacking.forest import grow_forest
+from itl_dist.training.stacking.forest import GrownTrees, grow_trees
 
 _FOREST_CELLS = 2**23
 _RIDGE_ROWS = 2**15
 _RIDGES = 0.003, 0.05, 0.8
+_FOREST_RIDGES = np.inf, 0.15, 0.02
 _METRIC_ROWS = 4000
 _CHUNK = 2048
 
@@ -82,11 +83,30 @@ class PointModels:
         return found
 
     def _fit(self, fold: int | None) -> PointModel:
+        ridge, forest = self._first_forest
+        if fold != 0:
+            forest = self._trees(fold).forest(ridge, self.context.threads)
+        return PointModel(forest, self._smooth, self._solve(fold, self._ridge))
+
+    def _trees(self, fold: int | None) -> GrownTrees:
         context, kept = self.context, np.flatnonzero(self.folds != fold)
         rows = self.rows[kept[: _FOREST_CELLS // max(self.rows.X.shape[1], self.rows.y.shape[1])]]
         trees = EFFORTS[self.effort].forest_trees
-        forest = grow_forest(rows, trees, self.classes, context.seed, context.threads)
-        return PointModel(forest, self._smooth, self._solve(fold, self._ridge))
+        return grow_trees(rows, trees, self.classes, context.seed, context.threads)
+
+    @cached_property
+    def _first_forest(self) -> tuple[float, Forest]:
+        """The ridge with the least squared error on the first fold, and the forest without that."""
+        trees, held = self._trees(0), self._judged
+        forests = {it: trees.forest(it, self.context.threads) for it in _FOREST_RIDGES}
+        return min(
+            forests.items(),
+            key=lambda it: _squared_error(it[1].moments(held.X, slice(None))[0], held),
+        )
+
+    @cached_property
+    def _judged(self) -> Rows:
+        return self.rows[np.flatnonzero(self.folds == 0)[:4096]]
 
     @cached_property
     def _smooth(self) -> NystromBasis:
@@ -138,10 +158,14 @@ class PointModels:
     @cached_property
     def _ridge(self) -> float:
         """The one with the least squared error on the first fold."""
-        held = self.rows[np.flatnonzero(self.folds == 0)[:4096]]
+        held = self._judged
         features, _, _ = self._features(held.X), self._sums, self._norm  # Before threads need them.
 
         def error(ridge: float) -> float:
-            return float(held.weight @ ((features @ self._solve(0, ridge) - held.y) ** 2).sum(1))
+            return _squared_error(features @ self._solve(0, ridge), held)
 
         return _RIDGES[int(np.argmin(list(ordered_map(error, _RIDGES, self.context.threads))))]
+
+
+def _squared_error(values: Array, rows: Rows) -> float:
+    return float(rows.weight @ ((values - rows.y) ** 2).sum(axis=1))
