@@ -7,7 +7,8 @@ from its signs, so rounding does not add up along the path.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_solve, cholesky, solve_triangular
+from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg.lapack import dpotrs
 
 from itl_dist._util.errors import ItlError
 from itl_dist._util.records import Array
@@ -44,7 +45,8 @@ def lasso_path(gram: Array, moments: Array) -> Path:
         # β = a - λ b, and each column's correlation with the residual is u + λ v.
         lines = np.zeros((size, 2))
         if active:
-            lines[active] = cho_solve((factor, True), np.c_[moments, signs][active], False, False)
+            sides = np.array([moments, signs]).T[active]
+            lines[active] = dpotrs(factor, sides, lower=True)[0]
         (a, b), (u, v) = lines.T, (gram @ lines).T
         u = moments - u
         entering = _ratio(np.abs(u), 1 - np.sign(u) * v, ~waiting & (signs == 0))
@@ -71,8 +73,8 @@ def lasso_path(gram: Array, moments: Array) -> Path:
         else:
             active.append(column)
             signs[column] = np.sign(u[column])
-            factor = np.pad(factor, (0, 1))
-            factor[-1] = np.r_[row, np.sqrt(left)]
+            smaller, factor = factor, np.zeros((len(active), len(active)), order="F")
+            factor[:-1, :-1], factor[-1, :-1], factor[-1, -1] = smaller, row, np.sqrt(left)
     raise ItlError("the LASSO's path does not end: drop columns that nearly repeat others")
 
 
