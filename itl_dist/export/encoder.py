@@ -17,9 +17,8 @@ from itl_dist.export.graph import Tensor, hstack, isnan, op, placeholder, take, 
 from itl_dist.export.maps import position_in
 from itl_dist.export.times import local_days, time_fields
 
-_BOOLEAN_SPELLINGS = {"0", "1", "0.0", "1.0"} | {
-    spelling for word in BOOLEANS for spelling in (word, word.upper(), word.title())
-}
+_RESPELLED = 256
+"""So many of a column's categories have more than one spelling, which bounds a file's size."""
 
 
 @dataclass(frozen=True)
@@ -87,10 +86,10 @@ def input_limits(encoder: Encoder) -> Array:
 def _positions(column: Column, text: Tensor, missing: Sequence[str]) -> Tensor:
     """Positions (n, 1) in `Column.known`. One past the last is new, and NaN is missing.
 
-    ONNX cannot fold case or spacing, so only booleans have more than one spelling.
+    ONNX cannot fold case or spacing, so the usual other spellings are listed.
     """
     known = column.known.values.to_pylist()
-    others = sorted(MISSING | _BOOLEAN_SPELLINGS)
+    others = sorted(MISSING.union(*map(_spellings, [*BOOLEANS, "0", "1", *known[:_RESPELLED]])))
     found = column.known.find(pa.array(others, pa.large_string()))
     positions = {
         word: place
@@ -107,6 +106,11 @@ def _positions(column: Column, text: Tensor, missing: Sequence[str]) -> Tensor:
         values_floats=list(map(float, positions.values())),
         default_float=float(len(known)),
     ).astype(float)
+
+
+def _spellings(word: str) -> set[str]:
+    cases = {word.lower(), word.upper(), word.title(), word.capitalize()}
+    return cases | {word.removesuffix(".0"), word.lstrip("0"), word + ".0"}
 
 
 def _code(column: Column, word: str, kind: str) -> float:

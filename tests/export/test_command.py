@@ -26,11 +26,17 @@ def test_the_manuals_script_scores_a_csv(itl, released, frame, tmp_path, monkeyp
     assert "agrees with the model on 3,000" in " ".join(log.split())
     frame.to_csv("rows.csv", index=False)
     monkeypatch.setattr(sys, "argv", ["score.py", "model.onnx", "rows.csv"])
-    exec(re.search(r"^```py\n(.*?)^```", PAGE.read_text(), re.DOTALL | re.MULTILINE)[1], {})
+    script = re.search(r"^```py\n(.*?)^```", PAGE.read_text(), re.DOTALL | re.MULTILINE)[1]
+    exec(script, {})
     found = pd.read_csv(io.StringIO(capsys.readouterr().out))
     assert list(found) == ["0.05", "0.5"]
     expected = itl_dist.load(released / "discovered").predict(frame, [0.05, 0.5])
     np.testing.assert_allclose(found, expected, 0, 1e-4 * expected.std())
+
+    numbers = list(frame.select_dtypes(float))
+    frame[:3].assign(**dict.fromkeys(numbers, np.array([1, np.inf, 1]))).to_csv("rows.csv")
+    with pytest.raises(SystemExit, match="cannot answer row 2"):
+        exec(script, {})
 
 
 @pytest.mark.parametrize(("flag", "name"), [("", "expectile"), ("--version 2", "svr")])

@@ -62,6 +62,13 @@ def test_booleans_have_many_spellings():
     np.testing.assert_array_equal(encoded(encoder, {"b": asked})[:, 0], [1, 1, 1, 0, 0, np.nan])
 
 
+def test_categories_have_their_usual_other_spellings():
+    known = np.array(["North east", "007", "3.0", "5", "mW", "MW"], object)
+    asked = ["north east", "NORTH EAST", "North East", "7", "3", "5.0", "mW", "MW", "mw", "50"]
+    found = encoded(Encoder((Column("c", "category", known),)), {"c": np.c_[asked].astype(object)})
+    np.testing.assert_array_equal(found[:, 0], [0, 0, 0, 1, 2, 3, 4, 5, np.nan, np.nan])
+
+
 def test_the_users_words_for_missing():
     known = np.array(["a"], object)
     columns = Column("x", "number"), Column("c", "category", known, rare_share=0.1)
@@ -109,7 +116,7 @@ def test_new_categories_are_counted(unseen, stored, frame):
     model = stored("quantile")
     settings = model.summary["settings"] | {"unseen": unseen}
     model = model.with_summary(model.summary | {"settings": settings})
-    outputs = run(to_onnx(model).content, frame[70:73].assign(shop=["north", "North", None]))
+    outputs = run(to_onnx(model).content, frame[70:73].assign(shop=["North", "elsewhere", None]))
     assert outputs["new_categories"][:, 0].tolist() == [0, 1, 0]
     assert outputs["valid"][:, 0].tolist() == [True, unseen == "missing", True]
 
