@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
 from typing import Self, TypeVar
 
@@ -24,7 +25,10 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 def ordered_map(function: Callable[[S], T], items: Iterable[S], threads: int) -> Iterator[T]:
-    """`map` on several threads, never more than a few results ahead of its reader."""
+    """`map` on several threads, never more than a few results ahead of its reader.
+
+    They see the caller's context variables, such as the Prefect run that they log to.
+    """
     items = list(items)
     if threads == 1 or len(items) == 1:
         yield from map(function, items)
@@ -32,7 +36,7 @@ def ordered_map(function: Callable[[S], T], items: Iterable[S], threads: int) ->
     with ThreadPoolExecutor(threads) as pool:
         running: deque[Future[T]] = deque()
         for item in items:
-            running.append(pool.submit(function, item))
+            running.append(pool.submit(copy_context().run, function, item))
             if len(running) >= 2 * threads:
                 yield running.popleft().result()
         while running:
@@ -86,7 +90,9 @@ class Background:
 
     def start(self, work: Callable[[], T]) -> Callable[[], T]:
         """The function that waits for the work's result."""
-        return self._pool.submit(work).result if self.runs_at_once else cache(work)
+        if not self.runs_at_once:
+            return cache(work)
+        return self._pool.submit(copy_context().run, work).result
 
     def check(self) -> None:
         """Raise if nobody waits for the result any more."""

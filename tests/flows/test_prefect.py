@@ -25,6 +25,7 @@ from itl_dist._util.errors import ClusterError, InputError, StoreError
 from itl_dist.cli.main import app
 from itl_dist.storage.registry.versions import Registry
 from itl_dist.workflows.retrain.stages import Run
+from tests.fixtures.forms import TARGETS, targets
 from tests.fixtures.processes import running
 from tests.fixtures.project import Project, daily, sales
 
@@ -167,6 +168,18 @@ def test_the_training_and_scoring_flows(project, client, ask):
     assert train(str(project.config), model)["rows"] == 500
     assert score(str(project.config), str(project.data), out, [0.9], ["store"]) == 500
     np.testing.assert_allclose(pd.read_parquet(out)["q0.9"], load(model).predict(frame, levels=0.9))
+
+
+def test_targets_that_are_fitted_side_by_side_log_to_their_run(project, ask, monkeypatch):
+    from itl_dist.flows.training import train
+
+    monkeypatch.setattr("itl_dist.flows.runner._LOGGED_PASSES", 1)
+    X, Y = targets(300)
+    project.put(X.join(Y))
+    project.configure(data={"target": TARGETS}, model={"n_jobs": 2}, registry="model.zarr")
+    assert train(str(project.config), str(project.folder / "model.zarr"))["targets"] == TARGETS
+    its = {"flow_run_id": {"any_": [latest_run(ask)[0]["id"]]}}
+    eventually(lambda: any(it["message"].startswith("Pass") for it in ask("logs", logs=its)))
 
 
 def test_the_work_pools_deployments_name_real_flows(ask):
