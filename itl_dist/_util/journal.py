@@ -1,6 +1,7 @@
 """Where a fit keeps the results of its costly steps."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -27,3 +28,17 @@ class Journal:
             value = compute()
             self.keep(key, value)
         return value
+
+
+@dataclass(frozen=True)
+class PrefixedJournal(Journal):
+    """A part of the ``whole``, for one of several fits whose steps could have the same keys."""
+
+    whole: Journal
+    prefix: str
+
+    def recall(self, key: str) -> Any:
+        return self.whole.recall(f"{self.prefix}/{key}")
+
+    def keep(self, key: str, value: Any, final: bool = True) -> None:
+        self.whole.keep(f"{self.prefix}/{key}", value, final)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from itl_dist._util.errors import InputError
+from itl_dist._util.journal import PrefixedJournal
 from itl_dist._util.progress import DistinctNotices, TimeBudget
 from itl_dist._util.records import Array
 from itl_dist._util.threads import ordered_map
@@ -101,15 +102,16 @@ def fit_several_targets(job: Job) -> JointModel:
     own = replace(combined.beside_forest(), task=job.task, monitor=DistinctNotices(job.monitor))
     own = replace(own, settings=replace(own.settings, n_jobs=job.threads // at_once))
     roles = replace(own.roles, extra=tuple(it for it in own.roles.extra if it not in names))
-    targets = [
-        _Target.of(replace(own, roles=roles.with_targets(name)), found, share)
-        for name, share in zip(names, shares, strict=True)
-    ]
+    jobs = (
+        replace(own, roles=roles.with_targets(name), journal=PrefixedJournal(job.journal, name))
+        for name in names
+    )
+    targets = [_Target.of(it, found, share) for it, share in zip(jobs, shares, strict=True)]
     del found
 
     def settled(target: _Target) -> Setup:
         # A target's own copy of the sample is made again when its turn comes.
-        setup = Setup.of(target.job, target.sample(shared), job.solver(), seed)
+        setup = Setup.of(target.job, target.sample(shared), target.job.solver(), seed)
         return replace(setup, sample=shared, amounts=setup.amounts.among(len(names), shared.total))
 
     job.monitor.stage("Choosing the kernel")

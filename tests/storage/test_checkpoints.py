@@ -4,17 +4,22 @@ import os
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import pyarrow.parquet as pq
 import pytest
 import yaml
 
 import itl_dist
-from itl_dist.data.sources.memory import TableSource
+from itl_dist._util.journal import Journal
+from itl_dist.data.sources.memory import TableSource, to_table
 from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.storage import checkpoints
 from itl_dist.storage.models import load_model
+from itl_dist.training.fit import fit as fit_job
 from itl_dist.workflows import train
+from itl_dist.workflows.config.file import Config
+from tests.fixtures import forms
 from tests.fixtures.cluster import Recorder, bits, fit_on, quick_config, sloped_rows, wait_until
 from tests.fixtures.processes import is_alive, running_python
 
@@ -60,6 +65,46 @@ def test_a_tuned_fit_resumes_twice_and_cleans_up(tmp_path):
     assert found == expected
     assert monitor.steps == whole.steps - 2 * (whole.steps // 3)
     assert not folder.exists()
+
+
+@pytest.mark.parametrize("form", ["classes", "censored", "several"])
+def test_other_forms_resume_to_the_same_bits(form, tmp_path):
+    X, y, *_ = {"classes": forms.classes, "censored": forms.durations, "several": forms.targets}[
+        form
+    ](600)
+    source = TableSource(to_table(X.join(y) if form == "several" else X.assign(y=y)))
+    model = {"classes": {"task": "cost"}, "censored": {"censored_column": "open"}}.get(form, {})
+    model |= {"effort": "fast", "n_jobs": 1}
+    target = forms.TARGETS if form == "several" else "y"
+    config = Config.read(None, data={"target": target}, model=model)
+
+    def run(monitor, folder=None):
+        found = train.train(config, train.plan(config, source, ONE, monitor), folder)
+        return list(map(bits, found.models))
+
+    expected = run(whole := Recorder())
+    with pytest.raises(ZeroDivisionError):
+        run(Recorder({whole.steps // 2: lambda: 1 / 0}), str(tmp_path))
+    assert run(resumed := Recorder(), str(tmp_path)) == expected
+    assert resumed.steps == whole.steps - whole.steps // 2
+
+
+def test_targets_that_begin_alike_keep_their_own_steps():
+    class Recalling(Journal):
+        def recall(self, key):
+            return kept.get(key)
+
+        def keep(self, key, value, final=True):
+            kept[key] = value
+
+    # The second target has the first's values, but its last rows have them in another order.
+    kept, rows = {}, sloped_rows(100_000)
+    y = rows["y"].to_numpy()
+    source = TableSource(rows.append_column("other", [[*y[:-2], y[-1], y[-2]]]))
+    config = Config.read(None, data={"target": ["y", "other"]}, model=quick_config(n_jobs=1).model)
+    job = train.plan(config, source, ONE, Recorder())
+    expected, found = (fit_job(replace(job, journal=it)).models for it in (Journal(), Recalling()))
+    assert list(map(bits, found)) == list(map(bits, expected))
 
 
 def test_checkpoints_work_in_s3(s3_url):
