@@ -159,6 +159,8 @@ def rounds(ax: Axes, history: Sequence[Scores]) -> None:
                 ax.plot(*points(entries), marker, color=color, mfc=face, label=name)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.ticklabel_format(axis="y", useOffset=False)
+    losses = [entry["loss"] for entry in history]
+    ax.update_datalim([(0, min(losses) * 0.999), (0, max(losses) * 1.001)], updatex=False)
     ax.set(xlabel="round", ylabel="held-out loss")
     finish(ax)
 
@@ -257,6 +259,7 @@ def _level_axis(ax: Axes, task: Task, most_ticks: int = 10) -> Array:
     ticks = x[:: -(-len(x) // most_ticks)]
     ax.set_xticks(ticks, _names(task.score_levels[ticks]))
     ax.set_xlabel(task.level_label)
+    ax.xaxis.set_visible(len(x) > 1)
     return x
 
 

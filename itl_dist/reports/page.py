@@ -54,6 +54,7 @@ def render(
     if task.fans_out:
         arguments = model, few.X, few.y, None, np.array(charts.FAN_LEVELS)
         pictures["fan"] = picture("Answers and targets", (10.4, 4), charts.fan, *arguments)
+        notes = [*notes, *task.answer_notices(model.answer(few.X, arguments[-1])).messages()]
     if charts.rates_by_level(scores):
         pictures["rates"] = picture("Rates by level", half, charts.rates, task, scores)
     if len(history := model.summary.get("rounds") or ()) > 1:

@@ -12,6 +12,7 @@ from itl_dist._util.errors import InputError
 from itl_dist._util.hashing import uniform
 from itl_dist._util.notices import Notice
 from itl_dist._util.progress import Monitor
+from itl_dist._util.records import Array
 from itl_dist.data.rows import Roles, Rows, Source
 from itl_dist.data.writers.tables import whole_file
 from itl_dist.executors.base import Executor
@@ -110,16 +111,26 @@ def _rows_with_sums(
     model: JointModel, source: Source, roles: Roles, executor: Executor, limit: int
 ) -> Rows:
     """At most ``limit`` random rows that have every target, with the sum of those as their y."""
-    names = roles.target_names
-    share = functools.partial(_whole_rows, roles, model.task, limit / source.rows)
-    table = pa.concat_tables(executor.scan(source, roles.columns, share))[:limit]
+    names, whole = roles.target_names, functools.partial(_whole_rows, roles, model.task, limit)
+    table, _ = functools.reduce(
+        lambda a, b: _lowest(pa.concat_tables([a[0], b[0]]), np.r_[a[1], b[1]], limit),
+        executor.scan(source, roles.columns, whole),
+    )
     rows = Rows.of(table, replace(roles, keep=None), model.inputs, model.task)
     return replace(rows, y=np.sum([model.task.read(table[name], name) for name in names], axis=0))
 
 
-def _whole_rows(roles: Roles, task: Task, share: float, table: pa.Table, start: int) -> pa.Table:
+def _whole_rows(
+    roles: Roles, task: Task, limit: int, table: pa.Table, start: int
+) -> tuple[pa.Table, Array]:
     used = [roles.with_targets(name).weights(table, task)[0] > 0 for name in roles.target_names]
-    return table.filter(np.all(used, axis=0) & (uniform(start + np.arange(len(table)), 0) < share))
+    whole = np.all(used, axis=0)
+    return _lowest(table.filter(whole), uniform(start + np.flatnonzero(whole), 0), limit)
+
+
+def _lowest(table: pa.Table, keys: Array, limit: int) -> tuple[pa.Table, Array]:
+    order = np.argsort(keys)[:limit]
+    return table.take(order), keys[order]
 
 
 def _scores_to_compare(

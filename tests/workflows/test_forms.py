@@ -52,7 +52,11 @@ def test_a_night_gates_reports_scores_and_is_monitored(form, tmp_path):
     ahead[["id", "x", "z", "shop"]].to_csv(tmp_path / "ahead.csv", index=False)
     first = project.run()
     assert first.status == "promoted"
-    assert picture in (project.registry / "versions/1/report.html").read_text()
+    page = (project.registry / "versions/1/report.html").read_text()
+    assert picture in page
+    assert ("beyond the longest follow-up" in page) == (form == "censored")
+    if form == "several":
+        assert f"On {first.version.scores['candidate']['rows']} rows that have every" in page
 
     def watched(actuals):
         actuals.to_csv(tmp_path / "actuals.csv", index=False)
