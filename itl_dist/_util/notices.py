@@ -121,7 +121,8 @@ def collected() -> Iterator[list[Notice]]:
         _COLLECTED.reset(token)
 
 
-def dropped_rows(count: int) -> Notices:
-    """The notice about so many rows with no target, if there are any."""
+def dropped_rows(count: int, target: str | None = None) -> Notices:
+    """The notice about so many rows with no target, if there are any. They may have others."""
     template = "{count:,} rows have no target and were dropped"
-    return Notices([Notice("no_target", template, count=count)])
+    template += " where {column!r} is needed" if target else ""
+    return Notices([Notice("no_target", template, target, count)])

@@ -89,7 +89,7 @@ class Predictor:
         table = table.filter(used)
         X, notices = self.encode_columns([table[name] for name in roles.inputs])
         rows = Rows(X, roles.targets(table, self.model.task), weight[used])
-        return rows, np.flatnonzero(used), notices + dropped_rows(dropped)
+        return rows, np.flatnonzero(used), notices + dropped_rows(dropped, roles.target)
 
     def answer(self, X: Array, levels: Array) -> Array:
         """Answers (n, k) for any number of encoded rows, at levels (k,) from `check_levels`."""
