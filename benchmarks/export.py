@@ -158,7 +158,7 @@ def main() -> None:
     parser.add_argument("--models", type=Path, help="where fitted models are kept")
     parser.add_argument("--sets", nargs="+", help="by default all nine")
     parser.add_argument("--rows", type=int, default=5000, help="the most rows of a timed batch")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=9)
     options = parser.parse_args()
     warnings.simplefilter("ignore", itl_dist.ItlWarning)
     print(f"| {' | '.join(HEADER)} |\n{'|---' * len(HEADER)}|")
