@@ -66,10 +66,11 @@ def swap(fs: Any, path: str, change: Change) -> None:
 
 
 def _is_conflict(error: OSError) -> bool:
-    """Whether S3 met another write that was under way, and which may since have failed."""
+    """Whether S3 met another write, which may since have failed or been removed."""
     reply = getattr(error.__cause__, "response", {})
     status = reply.get("ResponseMetadata", {}).get("HTTPStatusCode")
-    return status == HTTPStatus.CONFLICT or error.errno == errno.EBUSY
+    lost = HTTPStatus.CONFLICT, HTTPStatus.PRECONDITION_FAILED
+    return status in lost or error.errno == errno.EBUSY
 
 
 def _tag(fs: Any, path: str) -> str | None:

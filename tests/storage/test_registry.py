@@ -104,6 +104,23 @@ def test_on_s3_a_write_from_a_stale_read_is_refused_and_redone(s3_url):
     assert fs.cat_file(path) == b"mine after rival 2"
 
 
+def test_on_s3_a_rival_that_came_and_went_only_costs_another_try(s3_url, monkeypatch):
+    fs, path = versions.filesystem(f"{s3_url}/lock")
+    write = fs.pipe_file
+
+    def beaten_once(*arguments, **condition):
+        monkeypatch.setattr(fs, "pipe_file", write)
+        write(path, b"rival")
+        try:
+            write(*arguments, **condition)
+        finally:
+            fs.rm_file(path)
+
+    monkeypatch.setattr(fs, "pipe_file", beaten_once)
+    swap.swap(fs, path, lambda _: b"mine")
+    assert fs.cat_file(path) == b"mine"
+
+
 def test_a_kill_between_writing_and_promoting_leaves_the_old_version(project):
     project.put(sales(1000))
     project.run()
