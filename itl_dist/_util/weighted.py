@@ -31,3 +31,15 @@ def clear_gain(before: Array, after: Array, weight: Array, errors: float) -> boo
     gain = share @ gains
     noise = norm(share * (gains - gain), check_finite=False)  # SciPy's does not overflow.
     return bool(gain > max(errors * noise, 3e-4 * abs(share @ before)))
+
+
+def effective_counts(weight: Array) -> Array:
+    """The weights, scaled to add up to as many equal rows as would be as precise."""
+    return np.asarray(weight * weight.sum() / (weight @ weight))
+
+
+def kaplan_meier(values: Array, ended: Array, weight: Array) -> tuple[Array, Array]:
+    """The distinct values, and the share that outlasts each. Rows not ``ended`` are censored."""
+    distinct, index = np.unique(values, return_inverse=True)
+    at_risk = np.bincount(index, weight)[::-1].cumsum()[::-1]
+    return distinct, np.cumprod(np.maximum(1 - np.bincount(index, weight * ended) / at_risk, 0))

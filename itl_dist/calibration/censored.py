@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import ndtr
 
+from itl_dist._util import weighted
 from itl_dist._util.records import Array
 from itl_dist.calibration.levels import CALIBRATORS, Calibrator
 from itl_dist.data.rows import Rows
@@ -22,16 +23,15 @@ _PRECISIONS = np.array([0.2, 0.4]) ** -2
 def match_censored(task: Task, curves: Curves, rows: Rows) -> Array:
     """The positions at which Φ(factor · z + shift) is each level, for the most probable pair."""
     ends = np.array(cast(CensoredTask, task).known_range(curves, rows.y))
-    counts = rows.weight * rows.weight.sum() / (rows.weight @ rows.weight)
+    counts = weighted.effective_counts(rows.weight)
 
     def loss(point: Array) -> tuple[float, Array]:
         z, move = point[0] * ends + point[1], point - [1, 0]
         chances = ndtr(z[1]) - ndtr(z[0]) + LEAST_CHANCE
         slopes = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) * [[1], [-1]] * (counts / chances)
         gradient = np.array([(slopes * ends).sum(), slopes.sum()]) + _PRECISIONS * move
-        return (_PRECISIONS @ move**2 / 2 - counts @ np.log(chances)) / len(rows), gradient / len(
-            rows
-        )
+        value = _PRECISIONS @ move**2 / 2 - counts @ np.log(chances)
+        return value / len(rows), gradient / len(rows)
 
     factor, shift = minimize(loss, [1.0, 0.0], jac=True, bounds=[(0.4, 4), (None, None)]).x
     return np.asarray((curves.grid - shift) / factor)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from itl_dist._util import weighted
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
 from itl_dist.calibration.evidence import Evidence, HeldOut
@@ -37,7 +38,7 @@ def match_logits(task: Task, curves: Curves, rows: Rows) -> Array:
 
 
 def _most_probable(logits: Array, rows: Rows, factors: tuple[float, float]) -> tuple[float, Array]:
-    counts = rows.weight * rows.weight.sum() / (rows.weight @ rows.weight)
+    counts = weighted.effective_counts(rows.weight)
     counts = counts * (rows.y != NEW_CLASS)
     true = np.arange(len(rows)), rows.y.astype(np.intp)
     start = np.r_[1.0, np.zeros(logits.shape[1])]

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit
 
+from itl_dist._util import weighted
 from itl_dist._util.records import Array
 from itl_dist.calibration.levels import CALIBRATORS, Calibrator
 from itl_dist.data.rows import Rows
@@ -31,7 +32,7 @@ def fit_odds(task: Task, curves: Curves, rows: Rows) -> tuple[CurveStep, ...]:
 def match_odds(task: Task, curves: Curves, rows: Rows) -> Array:
     """The most probable shift of the log-odds, under a normal prior of deviation 1/2."""
     odds, y, weight = log_odds(curves), rows.y, rows.weight
-    counts = weight * weight.sum() / (weight @ weight)
+    counts = weighted.effective_counts(weight)
 
     def loss(shift: float) -> float:
         return float(counts @ np.logaddexp(0, -y * (odds + shift)) + 2 * shift**2)

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
+from itl_dist._util import weighted
 from itl_dist._util.errors import InputError
 from itl_dist.data.privacy import COMMON_ROWS
 from itl_dist.data.rows import Rows
@@ -57,11 +58,10 @@ def survival(ax: Axes, model: Model, rows: Rows) -> None:
     for (third, name), color in zip(thirds, (ORANGE, GREY, BLUE), strict=True):
         if len(third) < COMMON_ROWS:
             continue
-        steps, index = np.unique(values[third], return_inverse=True)
-        weight, ended = rows.weight[third], 1 - rows.y[third, 1]
-        at_risk = np.bincount(index, weight)[::-1].cumsum()[::-1]
-        seen = np.r_[1, np.cumprod(1 - np.bincount(index, weight * ended) / at_risk)]
-        seen = np.where(times <= steps[-1], seen[np.searchsorted(steps, times, "right")], np.nan)
+        weight = rows.weight[third]
+        steps, shares = weighted.kaplan_meier(values[third], rows.y[third, 1] == 0, weight)
+        seen = np.r_[1, shares][np.searchsorted(steps, times, "right")]
+        seen[times > steps[-1]] = np.nan
         ax.plot(times, np.average(lasting[third], 0, weight), color=color, label=f"{name} third")
         ax.step(times, seen, ":", where="post", color=color)
     ax.plot([], ":", color="black", label="observed (Kaplan-Meier)")

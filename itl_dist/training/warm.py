@@ -14,7 +14,6 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from itl_dist._util.errors import InputError
-from itl_dist._util.progress import TimeBudget
 from itl_dist.calibration.evidence import HeldOut
 from itl_dist.data.columns import kind_of, words
 from itl_dist.data.rows import Rows
@@ -60,9 +59,8 @@ class _ColdError(Exception):
 
 
 def refit(job: Job, start: Fitted) -> Fitted:
-    """Fit from ``previous`` where that is valid, and else from nothing, saying why."""
-    budget = job.solver().budget
-    previous = start.model
+    """Fit from ``start`` where that is valid, and else from nothing, saying why."""
+    solver, previous = job.solver(), start.model
     try:
         if job.roles.other_targets or len(start.models) > 1:
             raise _ColdError("several targets share a forest, which is grown anew")
@@ -75,7 +73,7 @@ def refit(job: Job, start: Fitted) -> Fitted:
     else:
         job.monitor.stage("Fitting all rows from a warm start")
         with threadpool_limits(1, "blas"):
-            model = _solve(weighed, previous, sample, new, budget).finished(previous.steps)
+            model = _solve(weighed, previous, sample, new, solver).finished(previous.steps)
         return model.with_summary(model.summary | {"warm": lineage})
     return fit(job)
 
@@ -193,7 +191,7 @@ def _check_target(previous: Model, rows: Rows) -> None:
         raise _ColdError("the target takes values that the earlier model cannot predict")
 
 
-def _solve(job: Job, start: Model, sample: Sample, new: Rows, budget: TimeBudget) -> Solved:
+def _solve(job: Job, start: Model, sample: Sample, new: Rows, solver: Solver) -> Solved:
     """The earlier model's errors on the ``new`` rows stand for held-out ones, if they can."""
     settings, shares = job.settings, start.kernel.basis.shares
     factor = 1.0
@@ -212,7 +210,6 @@ def _solve(job: Job, start: Model, sample: Sample, new: Rows, budget: TimeBudget
 
     grown = (start.summary["chosen"].get("n_rounds") or 1) > 1
     tol = defaults.ROUND_TOL if grown else defaults.FINAL_TOL
-    solver = Solver(settings.max_iter, job.monitor, job.journal, budget)
     members = map(member, members_of(start.kernel))
     kernel = average(FinalFit(job, sample, solver, tol).each(members), shares)
     chosen = start.summary["chosen"] | {"regularization": kernel.penalty.regularization}

@@ -1,7 +1,5 @@
 """A forecaster's fit: read the panel, fit quantiles to its examples, and fit their dependence."""
 
-import secrets
-
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -31,7 +29,7 @@ _PRIOR_TARGETS = 300
 
 def fit_forecaster(job: Job, series_settings: SeriesSettings) -> Forecaster:
     """Fit to the long table of a job, whose task is that of quantiles."""
-    seed = secrets.randbits(32) if job.settings.random_state is None else job.settings.random_state
+    seed = job.seed()
     (columns, panel, counts), horizon = read_panel(job, series_settings), series_settings.horizon
     signs = signs_of(job, columns)
     with threadpool_limits(1, "blas"):

@@ -115,12 +115,8 @@ class FollowUp:
     @classmethod
     def of(cls, values: Array, ended: Array, weight: Array) -> "FollowUp":
         """Kaplan and Meier's estimates, of the censoring and of the target."""
-        distinct, index = np.unique(values, return_inverse=True)
-        at_risk = np.bincount(index, weight)[::-1].cumsum()[::-1]
-        followed, lasting = (
-            np.cumprod(np.maximum(1 - np.bincount(index, weight * leaves) / at_risk, 0))
-            for leaves in (~ended, ended)
-        )
+        distinct, followed = weighted.kaplan_meier(values, ~ended, weight)
+        _, lasting = weighted.kaplan_meier(values, ended, weight)
         kept = np.unique(np.searchsorted(distinct, np.quantile(values, np.linspace(0, 1, 129))))
         times = blurred(distinct[kept], np.sort(values))
         return cls(np.sort(times), followed[kept], float(times.max()), float(lasting[-1]))
