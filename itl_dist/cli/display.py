@@ -131,10 +131,8 @@ def show_tables(scores: Mapping[str, Any], console: Console) -> None:
     for key, table in scores.items():
         if not isinstance(table, dict) or key == "targets":
             continue
-        first, names = (
-            next(iter(table)),
-            _MAIN_COLUMNS if len(table) > 5 else {it: it for it in table},
-        )
+        first = next(iter(table))
+        names = _MAIN_COLUMNS if len(table) > 5 else {it: it for it in table}
         shown = {short: table[name] for name, short in names.items() if name in table}
         console.print()
         _show_columns({first: table[first]} | shown, console, 3)

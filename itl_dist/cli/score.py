@@ -196,8 +196,9 @@ def narrowed(model: "Fitted", targets: Sequence[str] | None) -> "Fitted":
     """The model, or if a command names one of its several targets, that one's."""
     from itl_dist.model.joint import model_for_target
 
-    one = len(model.models) > 1 and targets is not None and len(targets) == 1
-    return model_for_target(model, targets[0]) if one and targets else model
+    if len(model.models) > 1 and targets and len(targets) == 1:
+        return model_for_target(model, targets[0])
+    return model
 
 
 def samples_by_target(

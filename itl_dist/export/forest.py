@@ -47,9 +47,9 @@ def _tree(forest: Forest, x: Tensor, root: int, end: int) -> Tensor:
     splits = np.flatnonzero(fields >= 0)
     if not len(splits):
         return full(x, float(links[0]))
-    rows, leaves = np.unique(links[fields < 0], return_inverse=True)
+    rows = links[fields < 0]
     numbers = np.empty(len(fields), np.int64)
-    numbers[splits], numbers[fields < 0] = np.arange(len(splits)), ~leaves
+    numbers[splits], numbers[fields < 0] = np.arange(len(splits)), ~np.arange(len(rows))
     return ensemble(
         x,
         np.zeros(1, np.int64),

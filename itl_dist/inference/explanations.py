@@ -29,10 +29,8 @@ class ClassExplainer:
 
     def __call__(self, X: Array, threads: int = 1) -> tuple[Array, Array]:
         """See `Explainer.__call__`."""
-        likeliest, columns = (
-            self.model.curves(X).values.argmax(axis=1),
-            len(self.model.encoder.names),
-        )
+        likeliest = self.model.curves(X).values.argmax(axis=1)
+        columns = len(self.model.encoder.names)
         values, variances = np.empty((len(X), 1 + columns)), np.empty((len(X), columns))
         for number in np.unique(likeliest).tolist():
             rows = likeliest == number

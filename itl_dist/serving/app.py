@@ -96,10 +96,8 @@ class _Service:
         A request that waits keeps only its body, which is parsed again when its turn comes.
         """
         with SpooledTemporaryFile(BUFFERED_BYTES) as body:
-            attempt, run = (
-                partial(self._answer, method, body),
-                asyncio.get_running_loop().run_in_executor,
-            )
+            attempt = partial(self._answer, method, body)
+            run = asyncio.get_running_loop().run_in_executor
             small = await _read_body(request, body) <= INLINE_BYTES
             response = attempt(lambda size: size.is_instant) if small else None
             response = response or await run(self.pool, attempt, lambda size: not size.is_costly)

@@ -61,9 +61,8 @@ class Trend:
         seasons = [wave for j in years for wave in CycleAxis(j, YEAR_DAYS)(rows.X)]
         design = np.column_stack([basis.features(rows.X, "float64"), *seasons, np.ones(len(rows))])
         root = np.sqrt(rows.weight)
-        slopes = np.linalg.lstsq(design * root[:, None], context.task.point_target(rows.y) * root)[
-            0
-        ]
+        target = context.task.point_target(rows.y)
+        slopes = np.linalg.lstsq(design * root[:, None], target * root)[0]
         return cls(basis, slopes[: basis.size])
 
     def __call__(self, X: Array) -> Array:
