@@ -29,8 +29,8 @@ from benchmarks.suite import LEVELS
 from itl_dist import InfiniteForecaster
 from itl_dist.data.rows import Roles
 from itl_dist.data.sources.memory import TableSource
-from itl_dist.estimators.base import job_for
 from itl_dist.estimators.forecaster import rows_of, series_settings
+from itl_dist.estimators.storable import job_for
 from itl_dist.executors.local_cluster import connect
 from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.forecasting.features.base import BASE, SCALE

@@ -10,7 +10,8 @@ from sklearn.base import ClassifierMixin
 from itl_dist._util.errors import InputError
 from itl_dist._util.records import Array
 from itl_dist.estimators.answers import AnswerMethod
-from itl_dist.estimators.base import InfiniteEstimator, LevelScoreMixin
+from itl_dist.estimators.base import InfiniteEstimator
+from itl_dist.estimators.scoring import LevelScoreMixin
 from itl_dist.inference import classes
 from itl_dist.model.tasks.columns import Signs
 from itl_dist.model.tasks.cost import CostTask, Surrogate

@@ -5,7 +5,8 @@ from typing import ClassVar
 
 from sklearn.base import RegressorMixin
 
-from itl_dist.estimators.base import InfiniteEstimator, LevelScoreMixin
+from itl_dist.estimators.base import InfiniteEstimator
+from itl_dist.estimators.scoring import LevelScoreMixin
 from itl_dist.model.target_scale import Bounds
 from itl_dist.model.tasks.columns import Signs
 from itl_dist.model.tasks.expectile import ExpectileTask

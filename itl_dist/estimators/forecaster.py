@@ -22,14 +22,14 @@ from itl_dist.data.sources.memory import has_names, is_collection, to_table
 from itl_dist.data.sources.view import View
 from itl_dist.data.spelling import match_names
 from itl_dist.estimators.answers import AnswerMethod
-from itl_dist.estimators.base import (
+from itl_dist.estimators.inputs import labelled_source
+from itl_dist.estimators.storable import (
     StorableEstimator,
     arguments_of,
     executor_for,
     job_for,
     target_for,
 )
-from itl_dist.estimators.inputs import labelled_source
 from itl_dist.forecasting import scenarios
 from itl_dist.forecasting.columns import MissingPeriods, SeriesSettings
 from itl_dist.forecasting.explanations import explain, explanation_columns

@@ -5,7 +5,8 @@ from typing import Any, get_type_hints
 
 from sklearn.base import RegressorMixin
 
-from itl_dist.estimators.base import InfiniteEstimator, LevelScoreMixin
+from itl_dist.estimators.base import InfiniteEstimator
+from itl_dist.estimators.scoring import LevelScoreMixin
 from itl_dist.model.tasks import Task
 
 

@@ -9,7 +9,8 @@ from sklearn.base import RegressorMixin
 
 from itl_dist._util.records import Array
 from itl_dist.estimators.answers import AnswerMethod
-from itl_dist.estimators.base import InfiniteEstimator, LevelScoreMixin, model_of
+from itl_dist.estimators.base import InfiniteEstimator, model_of
+from itl_dist.estimators.scoring import LevelScoreMixin
 from itl_dist.inference import lasso
 from itl_dist.model.tasks.lasso import LassoTask
 

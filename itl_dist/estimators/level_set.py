@@ -8,7 +8,8 @@ from sklearn.base import OutlierMixin
 
 from itl_dist._util.records import Array
 from itl_dist.estimators.answers import AnswerMethod
-from itl_dist.estimators.base import InfiniteEstimator, LevelScoreMixin
+from itl_dist.estimators.base import InfiniteEstimator
+from itl_dist.estimators.scoring import LevelScoreMixin
 from itl_dist.inference.answers import declared
 from itl_dist.model.tasks.level_set import LevelSetTask
 

@@ -13,7 +13,8 @@ from itl_dist._util.records import Array
 from itl_dist.data.columns import flags
 from itl_dist.data.sources.memory import to_column
 from itl_dist.estimators.answers import AnswerMethod
-from itl_dist.estimators.base import InfiniteEstimator, LevelScoreMixin
+from itl_dist.estimators.base import InfiniteEstimator
+from itl_dist.estimators.scoring import LevelScoreMixin
 from itl_dist.estimators.targets import for_each_target, stacked
 from itl_dist.inference import answers
 from itl_dist.inference.schema import Schema

@@ -7,8 +7,6 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import r2_score
-from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from itl_dist._util.errors import InputError
 from itl_dist._util.notices import collected
@@ -94,12 +92,3 @@ def side_by_side(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
 def one_below_another(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """Frames, with a first column for the target."""
     return pd.concat(frames, names=["target"]).reset_index(0).reset_index(drop=True)
-
-
-def r2_of_present(y: Any, answers: Any, weight: Any) -> float:
-    """R² over the rows that have a target."""
-    y, answers = column_or_1d(np.asarray(y, np.float64)), np.asarray(answers)
-    check_consistent_length(y, answers, weight)
-    present = ~np.isnan(y)
-    weight = None if weight is None else np.asarray(weight)[present]
-    return float(r2_score(y[present], answers[present], sample_weight=weight))

@@ -14,9 +14,9 @@ from itl_dist.data.columns import require
 from itl_dist.data.rows import Source
 from itl_dist.data.sources.filters.narrowing import filtered_by
 from itl_dist.data.sources.view import View
-from itl_dist.estimators.base import arguments_of, job_for
 from itl_dist.estimators.forecaster import InfiniteForecaster, series_settings
 from itl_dist.estimators.inputs import roles_for
+from itl_dist.estimators.storable import arguments_of, job_for
 from itl_dist.executors.base import Executor
 from itl_dist.forecasting.fitting.fit import fit_forecaster
 from itl_dist.inference.schema import with_schema

@@ -13,8 +13,8 @@ from numpy.testing import assert_array_equal
 
 from itl_dist import InfiniteQuantileRegressor, ItlError
 from itl_dist.data.sources.memory import TableSource
-from itl_dist.estimators.base import executor_for
 from itl_dist.estimators.inputs import labelled_source
+from itl_dist.estimators.storable import executor_for
 from tests.fixtures.cluster import threaded_cluster
 
 LEVELS = [0.1, 0.5, 0.9]

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from itl_dist import InfiniteForecaster, ItlError, ItlWarning
 from itl_dist.data.rows import Roles
 from itl_dist.data.sources.memory import TableSource
-from itl_dist.estimators.base import job_for
 from itl_dist.estimators.forecaster import series_settings
+from itl_dist.estimators.storable import job_for
 from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.forecasting.fitting.table import read_panel
 from tests.fixtures.series import cut, forecaster_of, inputs_and_target, long_table, sales

@@ -15,7 +15,7 @@ from itl_dist import InfiniteCostClassifier, InfiniteQuantileRegressor, ItlWarni
 from itl_dist.data.rows import Roles
 from itl_dist.data.sources.memory import TableSource
 from itl_dist.estimators import ESTIMATORS
-from itl_dist.estimators.base import arguments_of, job_for
+from itl_dist.estimators.storable import arguments_of, job_for
 from itl_dist.executors.threads import ThreadExecutor
 from itl_dist.inference.schema import with_schema
 from itl_dist.training import defaults
